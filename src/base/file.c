@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+#include "base/file.h"
+
+#include "base/array.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define READ_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
+#define CHUNK 4096
+
+static int read_all(int fd, size_t limit, char **ret) {
+  ARRAY(char) text = {0};
+  int status;
+
+  while ((status = array_reserve(&text, CHUNK + 1)) == 0) {
+    ssize_t n =
+        read(fd, text.items + text.count, text.capacity - text.count - 1);
+    if (n < 0 && errno == EINTR)
+      continue;
+    if (n <= 0) {
+      status = n < 0 ? -errno : 0;
+      break;
+    }
+    text.count += (size_t)n;
+    if (text.count > limit) {
+      status = -EFBIG;
+      break;
+    }
+  }
+  if (status == 0 && memchr(text.items, '\0', text.count))
+    status = -EILSEQ;
+  if (status < 0) {
+    free(text.items);
+    return status;
+  }
+  text.items[text.count] = '\0';
+  *ret = text.items;
+  return 0;
+}
+
+int file_read(int dir, const char *path, size_t limit, char **ret) {
+  struct stat about;
+  int status;
+
+  int fd = openat(dir, path, READ_FLAGS);
+  if (fd < 0)
+    return -errno;
+  if (fstat(fd, &about) < 0)
+    status = -errno;
+  else if (!S_ISREG(about.st_mode))
+    status = S_ISDIR(about.st_mode) ? -EISDIR : -EINVAL;
+  else
+    status = read_all(fd, limit, ret);
+  close(fd);
+  return status;
+}
+
+int file_read_short(int dir, const char *path, char *buffer, size_t size) {
+  int fd = openat(dir, path, READ_FLAGS);
+  if (fd < 0)
+    return -errno;
+
+  ssize_t n = TEMP_FAILURE_RETRY(read(fd, buffer, size));
+  int status = n < 0 ? -errno : 0;
+  close(fd);
+  if (n < 0)
+    return status;
+  if ((size_t)n == size)
+    return -EFBIG;
+  buffer[n > 0 && buffer[n - 1] == '\n' ? n - 1 : n] = '\0';
+  return 0;
+}
+
+int file_read_u64(int dir, const char *path, uint64_t *ret) {
+  char text[32];
+  int status = file_read_short(dir, path, text, sizeof(text));
+
+  return status < 0 ? status : text_to_u64(text, ret);
+}
+
+int file_read_keyed(int dir, const char *path, const char *key, uint64_t *ret) {
+  char text[CHUNK];
+  int status = file_read_short(dir, path, text, sizeof(text));
+  if (status < 0)
+    return status;
+
+  for (char *rest = text; rest;) {
+    const char *number = text_after(strsep(&rest, "\n"), key);
+    if (number && *number == ' ')
+      return text_to_u64(number + 1, ret);
+  }
+  return -ENODATA;
+}
+
+int file_write(int dir, const char *path, const char *text) {
+  int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
+  if (fd < 0)
+    return -errno;
+
+  ssize_t n = TEMP_FAILURE_RETRY(write(fd, text, strlen(text)));
+  int status = n < 0 ? -errno : 0;
+  close(fd);
+  return status;
+}
+
+DIR *dir_open(int dir, const char *path) {
+  int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0)
+    return NULL;
+
+  DIR *listing = fdopendir(fd);
+  if (!listing) {
+    close(fd);
+    errno = ENOMEM;
+  }
+  return listing;
+}
+
+struct dirent *dir_next(DIR *dir) {
+  for (;;) {
+    errno = 0;
+    struct dirent *entry = readdir(dir);
+    if (!entry)
+      return NULL;
+    if ((entry->d_type == DT_DIR || entry->d_type == DT_LNK ||
+         entry->d_type == DT_UNKNOWN) &&
+        strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+      return entry;
+  }
+}

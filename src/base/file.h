@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+/* Whole files and directory listings. Paths are relative to `dir`. */
+#ifndef CGPERF_BASE_FILE_H
+#define CGPERF_BASE_FILE_H
+
+#include <dirent.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * Reads a regular file of at most `limit` bytes (else -EFBIG) into a string
+ * that the caller frees. Never waits for a FIFO or a device (-EINVAL), and
+ * refuses a file with a NUL byte (-EILSEQ).
+ */
+int file_read(int dir, const char *path, size_t limit, char **ret);
+
+/* Reads a short kernel file with one call, and drops its last newline. */
+int file_read_short(int dir, const char *path, char *buffer, size_t size);
+
+int file_read_u64(int dir, const char *path, uint64_t *ret);
+
+/* The number after `key` in a short file of "key number" lines. */
+int file_read_keyed(int dir, const char *path, const char *key, uint64_t *ret);
+
+/* Writes to a file that exists, with one call. */
+int file_write(int dir, const char *path, const char *text);
+
+/* Like opendir(). */
+DIR *dir_open(int dir, const char *path);
+
+/*
+ * The next subdirectory, or link, other than "." and "..". At the end it gives
+ * NULL and errno is 0.
+ */
+struct dirent *dir_next(DIR *dir);
+
+#endif

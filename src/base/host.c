@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT
+#include "base/host.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PF_EXITING 0x4
+
+int host_open(struct host *host, const char *root, struct error *error) {
+  host->root = realpath(root, host->prefix)
+                   ? fd_keep(open(root, O_PATH | O_DIRECTORY | O_CLOEXEC))
+                   : -errno;
+  if (host->root < 0)
+    return fail(error, -host->root, "cannot open the host's root \"%s\": %s",
+                root, strerror(-host->root));
+  if (strcmp(host->prefix, "/") == 0)
+    host->prefix[0] = '\0';
+  return 0;
+}
+
+void host_close(struct host *host) {
+  fd_drop(&host->root);
+}
+
+static uint64_t ticks_to_ns(uint64_t ticks) {
+  return ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+/* Splits at spaces. A field that is not a number reads as 0. */
+static int parse_fields(char *text, uint64_t *fields, size_t count) {
+  char *rest;
+
+  for (size_t i = 0; i < count; i++) {
+    const char *field = strtok_r(i ? NULL : text, " \n", &rest);
+    if (!field)
+      return -EINVAL;
+    if (text_to_u64(field, &fields[i]) < 0)
+      fields[i] = 0;
+  }
+  return 0;
+}
+
+int host_busy_time(const struct host *host, uint64_t *ret) {
+  enum { LABEL, USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, FIELDS };
+  uint64_t field[FIELDS];
+  char *text;
+
+  int status = file_read(host->root, "proc/stat", (size_t)4 << 20, &text);
+  if (status < 0)
+    return status;
+  status = parse_fields(text, field, FIELDS);
+  free(text);
+  if (status == 0)
+    *ret = ticks_to_ns(field[USER] + field[NICE] + field[SYSTEM] + field[IRQ] +
+                       field[SOFTIRQ]);
+  return status;
+}
+
+int host_task(const struct host *host, pid_t tid, struct task_state *ret) {
+  /* Counted from the field after the name, which proc(5) numbers 3. */
+  enum { FLAGS = 6, UTIME = 11, STIME = 12, STARTTIME = 19, FIELDS };
+  uint64_t field[FIELDS];
+  char path[64], text[2048];
+
+  text_format(path, sizeof(path), "proc/%d/task/%d/stat", tid, tid);
+  int status = file_read_short(host->root, path, text, sizeof(text));
+  if (status < 0)
+    return status;
+
+  char *name_end = strrchr(text, ')');
+  if (!name_end || parse_fields(name_end + 1, field, FIELDS) < 0)
+    return -EINVAL;
+  *ret = (struct task_state){
+      .exiting = field[FLAGS] & PF_EXITING,
+      .runtime = ticks_to_ns(field[UTIME] + field[STIME]),
+      .started = field[STARTTIME],
+  };
+  return 0;
+}

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: MIT
+/* The host's /proc, /sys, /run and /var, which a container sees elsewhere. */
+#ifndef CGPERF_BASE_HOST_H
+#define CGPERF_BASE_HOST_H
+
+#include "base/log.h"
+
+#include <limits.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct host {
+  int root;              /* for openat(), with paths such as "proc/stat" */
+  char prefix[PATH_MAX]; /* the same as a path; "" for "/" */
+};
+
+int host_open(struct host *host, const char *root, struct error *error);
+void host_close(struct host *host);
+
+/* Time that all CPUs have spent on tasks and interrupts since boot, in ns. */
+int host_busy_time(const struct host *host, uint64_t *ret);
+
+struct task_state {
+  bool exiting;     /* or a zombie */
+  uint64_t runtime; /* ns */
+  uint64_t started; /* clock ticks after boot */
+};
+
+int host_task(const struct host *host, pid_t tid, struct task_state *ret);
+
+#endif

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: MIT
+#include "base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define GUESS_MAX_LENGTH 127
+
+bool text_format(char *buffer, size_t size, const char *format, ...) {
+  va_list args;
+
+  va_start(args, format);
+  int length = vsnprintf(buffer, size, format, args);
+  va_end(args);
+  return length >= 0 && (size_t)length < size;
+}
+
+bool text_append(char *buffer, size_t size, const char *format, ...) {
+  size_t used = strlen(buffer);
+  va_list args;
+
+  va_start(args, format);
+  int length = vsnprintf(buffer + used, size - used, format, args);
+  va_end(args);
+  return length >= 0 && (size_t)length < size - used;
+}
+
+void text_list(char *buffer, size_t size, const char *item) {
+  text_append(buffer, size, "%s%s", *buffer ? ", " : "", item);
+}
+
+const char *text_after(const char *text, const char *prefix) {
+  size_t length = strlen(prefix);
+
+  return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix) {
+  size_t whole = strlen(text), tail = strlen(suffix);
+
+  return whole >= tail && strcmp(text + whole - tail, suffix) == 0;
+}
+
+bool text_is_made_of(const char *text, const char *characters) {
+  return *text && !text[strspn(text, characters)];
+}
+
+bool text_has_word(const char *list, const char *separators, const char *word) {
+  while (*list) {
+    size_t length = strcspn(list, separators);
+    if (length == strlen(word) && strncmp(list, word, length) == 0)
+      return true;
+    list += length;
+    list += strspn(list, separators);
+  }
+  return false;
+}
+
+int text_to_u64(const char *text, uint64_t *ret) {
+  if (!text_is_made_of(text, TEXT_DIGITS))
+    return -EINVAL;
+  errno = 0;
+  uint64_t number = strtoull(text, NULL, 10);
+  if (errno)
+    return -ERANGE;
+  *ret = number;
+  return 0;
+}
+
+void text_make_printable(char *text) {
+  for (; *text; text++)
+    if ((unsigned char)*text < ' ' || *text == 0x7f)
+      *text = '?';
+}
+
+/* Levenshtein's, without regard to case. */
+static size_t edit_distance(const char *a, const char *b) {
+  size_t row[GUESS_MAX_LENGTH + 1];
+  size_t length = strnlen(b, GUESS_MAX_LENGTH);
+
+  for (size_t j = 0; j <= length; j++)
+    row[j] = j;
+  for (; *a; a++) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= length; j++) {
+      bool differ =
+          tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]);
+      size_t best = MIN(diagonal + differ, MIN(row[j], row[j - 1]) + 1);
+      diagonal = row[j];
+      row[j] = best;
+    }
+  }
+  return row[length];
+}
+
+void guess_consider(struct guess *guess, const char *candidate) {
+  size_t length = strlen(guess->word);
+  size_t distance = edit_distance(guess->word, candidate);
+
+  /* "nginx" for "service-nginx" is as good as a slip of two keys. */
+  if (distance > 2 && length >= 3 && strcasestr(candidate, guess->word))
+    distance = 2;
+  if (distance <= 2 + length / 10 && distance < length &&
+      (!guess->best || distance < guess->distance)) {
+    guess->best = candidate;
+    guess->distance = distance;
+  }
+}
+
+const char *guess_hint(struct guess *guess) {
+  if (guess->best)
+    text_format(guess->hint, sizeof(guess->hint), " (did you mean \"%s\"?)",
+                guess->best);
+  return guess->hint;
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: MIT
+/* Strings in fixed buffers. Character classes are ASCII in any locale. */
+#ifndef CGPERF_BASE_TEXT_H
+#define CGPERF_BASE_TEXT_H
+
+#include "base/log.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define TEXT_DIGITS "0123456789"
+#define TEXT_HEX TEXT_DIGITS "abcdef"
+#define TEXT_LOWER "abcdefghijklmnopqrstuvwxyz"
+#define TEXT_UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+/* Both return false if the result had to be cut. It is always terminated. */
+bool text_format(char *buffer, size_t size, const char *format, ...)
+    PRINTF_LIKE(3);
+bool text_append(char *buffer, size_t size, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* Appends an item to a comma-separated list. */
+void text_list(char *buffer, size_t size, const char *item);
+
+/* What follows the prefix, or NULL if the text does not begin with it. */
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* Whether the text is not empty and has only the given characters. */
+bool text_is_made_of(const char *text, const char *characters);
+
+/* Whether `word` is one of the items between separators. */
+bool text_has_word(const char *list, const char *separators, const char *word);
+
+/* The whole text as a decimal number. Returns 0, -EINVAL or -ERANGE. */
+int text_to_u64(const char *text, uint64_t *ret);
+
+/* Replaces control characters by '?'. */
+void text_make_printable(char *text);
+
+/* Finds the candidate that a mistyped word was probably meant to be. */
+struct guess {
+  const char *word; /* set this, and zero the rest */
+  const char *best; /* NULL while nothing is near */
+  size_t distance;
+  char hint[160];
+};
+
+void guess_consider(struct guess *guess, const char *candidate);
+
+/* ` (did you mean "BEST"?)`, or nothing, to follow the word in a message. */
+const char *guess_hint(struct guess *guess);
+
+#endif
