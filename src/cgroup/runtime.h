@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Names from the state files of container runtimes, the kubelet and libvirt.
+ * Each function returns false if its file is missing, or not yet complete.
+ * What they give is untrusted text.
+ */
+#ifndef CGPERF_CGROUP_RUNTIME_H
+#define CGPERF_CGROUP_RUNTIME_H
+
+#include "base/host.h"
+
+#define RUNTIME_TEXT_SIZE 256
+
+/* A field that the runtime does not record is "". */
+struct metadata {
+  char container[RUNTIME_TEXT_SIZE];
+  char image[RUNTIME_TEXT_SIZE];
+  char namespace[RUNTIME_TEXT_SIZE]; /* of the pod */
+  char pod[RUNTIME_TEXT_SIZE];
+  bool sandbox; /* it only holds a pod's namespaces */
+};
+
+bool runtime_docker(const struct host *host, const char *id,
+                    struct metadata *ret);
+bool runtime_podman(const struct host *host, const char *id,
+                    struct metadata *ret);
+bool runtime_crio(const struct host *host, const char *id,
+                  struct metadata *ret);
+
+/* `namespace` is containerd's own; NULL tries each. */
+bool runtime_containerd(const struct host *host, const char *namespace,
+                        const char *id, struct metadata *ret);
+
+bool runtime_pod(const struct host *host, const char *uid,
+                 struct metadata *ret);
+
+/* The true name of the QEMU domain with this number. */
+bool runtime_libvirt(const struct host *host, const char *number,
+                     char ret[RUNTIME_TEXT_SIZE]);
+
+#endif

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+/* What a cgroup's path alone says about it: each manager has its own layout. */
+#ifndef CGPERF_CGROUP_SHAPE_H
+#define CGPERF_CGROUP_SHAPE_H
+
+#include "cgroup/tree.h"
+
+enum shape_form {
+  SHAPE_NONE,
+  SHAPE_SERVICE, /* id: the unit, less ".service" */
+  SHAPE_DOCKER,  /* id: 64 hex digits, as for the next three */
+  SHAPE_PODMAN,
+  SHAPE_CONTAINERD,
+  SHAPE_CRIO,
+  SHAPE_POD,     /* id: the pod's UID */
+  SHAPE_MACHINE, /* id: the machine's name, still escaped */
+  SHAPE_JOB,     /* id: the job's number or SLUID */
+};
+
+struct shape {
+  enum shape_form form;
+  bool in_pod;   /* a container of Kubernetes */
+  bool rootless; /* under a user's manager, so its state is that user's */
+  char id[NAME_MAX + 1];
+};
+
+/* A cgroup inside another of its own form has none, so they never overlap. */
+void shape_of(const struct cgroup *cgroup, struct shape *ret);
+
+/* A systemd unit's name less its type, or false if the cgroup is no unit. */
+bool shape_unit(const struct cgroup *cgroup, char ret[NAME_MAX + 1]);
+
+/* Decodes systemd's \xNN in place. */
+void shape_unescape(char *text);
+
+#endif

@@ -1,0 +1,427 @@
+// SPDX-License-Identifier: MIT
+#include "cgroup/tree.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mount.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <search.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define WATCHED (IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
+
+/* Reads of the inotify queue per call, so that a storm cannot keep us there. */
+#define MAX_BATCHES 256
+
+struct cgroup *cgroup_next(const struct cgroup *at, const struct cgroup *top) {
+  if (!LIST_EMPTY(&at->children))
+    return LIST_FIRST(&at->children);
+  for (; at != top; at = at->parent)
+    if (LIST_NEXT(at, sibling))
+      return LIST_NEXT(at, sibling);
+  return NULL;
+}
+
+/*
+ * Writes "/a/b" at the end of the buffer, climbing from *at for as long as the
+ * names fit. Leaves *at at the cgroup where the result starts.
+ */
+static char *path_upwards(const struct cgroup **at, char buffer[PATH_MAX]) {
+  char *start = buffer + PATH_MAX - 1;
+
+  *start = '\0';
+  for (; (*at)->parent; *at = (*at)->parent) {
+    size_t length = strlen((*at)->name);
+    if (length >= (size_t)(start - buffer))
+      break;
+    start = memcpy(start - length, (*at)->name, length);
+    *--start = '/';
+  }
+  return start;
+}
+
+int cgroup_path(const struct cgroup *cgroup, char ret[PATH_MAX]) {
+  char buffer[PATH_MAX];
+  const char *path = path_upwards(&cgroup, buffer);
+
+  if (cgroup->parent)
+    return -ENAMETOOLONG;
+  text_format(ret, PATH_MAX, "%s", *path ? path : "/");
+  return 0;
+}
+
+/* Goes down from the mount in as many steps as PATH_MAX demands. */
+static int open_path(const struct tree *tree, const struct cgroup *cgroup) {
+  const struct cgroup *reached = tree->root;
+  int dir = tree->mount;
+
+  do {
+    const struct cgroup *from = cgroup, *to;
+    char buffer[PATH_MAX];
+    const char *path;
+
+    do {
+      to = from;
+      path = path_upwards(&from, buffer);
+    } while (from != reached);
+
+    int next =
+        openat(dir, *path ? path + 1 : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (next < 0)
+      next = -errno;
+    if (dir != tree->mount)
+      close(dir);
+    dir = next;
+    reached = to;
+  } while (dir >= 0 && reached != cgroup);
+  return dir;
+}
+
+int tree_open(const struct tree *tree, const struct cgroup *cgroup) {
+  struct stat about;
+
+  int dir = cgroup->died ? -ENOENT : open_path(tree, cgroup);
+  if (dir >= 0 && (fstat(dir, &about) < 0 || about.st_ino != cgroup->id)) {
+    close(dir);
+    return -ENOENT;
+  }
+  return dir == -ENODEV ? -ENOENT : dir;
+}
+
+int tree_cpu_time(const struct tree *tree, const struct cgroup *cgroup,
+                  uint64_t *ret) {
+  uint64_t us;
+
+  int dir = tree_open(tree, cgroup);
+  if (dir < 0)
+    return dir;
+  int status = file_read_keyed(dir, "cpu.stat", "usage_usec", &us);
+  close(dir);
+  if (status == 0)
+    *ret = us * NS_PER_US;
+  return status;
+}
+
+struct cgroup *tree_find(const struct tree *tree, uint64_t id) {
+  return map_get(&tree->by_id, id);
+}
+
+static int compare_names(const void *a, const void *b) {
+  const struct cgroup *x = a, *y = b;
+
+  return strcmp(x->name, y->name);
+}
+
+static struct cgroup *find_child(const struct cgroup *parent,
+                                 const char *name) {
+  struct cgroup key = {.name = name};
+  struct cgroup **found = tfind(&key, &parent->by_name, compare_names);
+
+  return found ? *found : NULL;
+}
+
+static void kill_leaf(struct tree *tree, struct cgroup *cgroup) {
+  if (cgroup->parent) {
+    LIST_REMOVE(cgroup, sibling);
+    tdelete(cgroup, &cgroup->parent->by_name, compare_names);
+  }
+  /* cgroupfs sends no IN_DELETE_SELF, so a watch would stay for ever. */
+  if (cgroup->watch >= 0 &&
+      map_get(&tree->by_watch, (uint64_t)cgroup->watch) == cgroup) {
+    inotify_rm_watch(tree->inotify, cgroup->watch);
+    map_remove(&tree->by_watch, (uint64_t)cgroup->watch);
+  }
+  cgroup->died = clock_now();
+  TAILQ_INSERT_TAIL(&tree->graveyard, cgroup, grave);
+  if (tree->observer.died)
+    tree->observer.died(tree->observer.data, cgroup);
+}
+
+static void kill_subtree(struct tree *tree, struct cgroup *top) {
+  for (struct cgroup *at = top; !top->died; at = at->parent) {
+    while (!LIST_EMPTY(&at->children))
+      at = LIST_FIRST(&at->children);
+    kill_leaf(tree, at);
+  }
+}
+
+/* Makes `name` the cgroup `id`. Returns it if that is news, else NULL. */
+static struct cgroup *add_child(struct tree *tree, struct cgroup *parent,
+                                uint64_t id, const char *name, bool newborn) {
+  struct cgroup *old = parent ? find_child(parent, name) : NULL;
+
+  if (old && old->id == id)
+    return NULL;
+  if (old)
+    kill_subtree(tree, old);
+
+  /* cgroup v1 can rename. The new name's first interval is not whole. */
+  struct cgroup *renamed = tree_find(tree, id);
+  if (renamed) {
+    kill_subtree(tree, renamed);
+    newborn = false;
+  }
+
+  size_t size = strlen(name) + 1;
+  struct cgroup *cgroup = malloc(sizeof(*cgroup) + size);
+  if (!cgroup)
+    goto no_memory;
+  *cgroup = (struct cgroup){.id = id,
+                            .parent = parent,
+                            .watch = -1,
+                            .listed = true,
+                            .name = memcpy(cgroup + 1, name, size)};
+  if (parent && !tsearch(cgroup, &parent->by_name, compare_names))
+    goto no_memory;
+  if (map_put(&tree->by_id, id, cgroup) < 0) {
+    if (parent)
+      tdelete(cgroup, &parent->by_name, compare_names);
+    goto no_memory;
+  }
+  if (parent)
+    LIST_INSERT_HEAD(&parent->children, cgroup, sibling);
+  else
+    tree->root = cgroup;
+  if (tree->observer.born)
+    tree->observer.born(tree->observer.data, cgroup, newborn);
+  return cgroup;
+
+no_memory:
+  free(cgroup);
+  tree->stale = true;
+  return NULL;
+}
+
+static void lose_watch(struct tree *tree, int code) {
+  tree->stale = true;
+  log_once(&tree->said_unwatched, LOG_WARNING,
+           "cannot watch the cgroups with inotify (%s), so they are listed at "
+           "each read; raise fs.inotify.max_user_watches and "
+           "max_user_instances",
+           code == ENOSPC ? "too many watches" : strerror(code));
+}
+
+static void add_watch(struct tree *tree, struct cgroup *cgroup, int dir) {
+  char path[32];
+
+  if (tree->inotify < 0 || cgroup->watch >= 0)
+    return;
+  text_format(path, sizeof(path), "/proc/self/fd/%d", dir);
+  int watch = inotify_add_watch(tree->inotify, path, WATCHED);
+  if (watch < 0)
+    lose_watch(tree, errno);
+  else if (map_put(&tree->by_watch, (uint64_t)watch, cgroup) < 0)
+    tree->stale = true;
+  else
+    cgroup->watch = watch;
+}
+
+/* The watch comes first, so that no child falls between it and the listing. */
+static int list_children(struct tree *tree, struct cgroup *parent,
+                         bool newborn) {
+  struct cgroup *child, *next;
+
+  int dir = tree_open(tree, parent);
+  if (dir < 0)
+    return dir;
+  add_watch(tree, parent, dir);
+  DIR *listing = fdopendir(dir);
+  if (!listing) {
+    close(dir);
+    return -ENOMEM;
+  }
+
+  LIST_FOREACH (child, &parent->children, sibling)
+    child->listed = false;
+  for (struct dirent *entry; (entry = dir_next(listing));) {
+    add_child(tree, parent, entry->d_ino, entry->d_name, newborn);
+    child = find_child(parent, entry->d_name);
+    if (child)
+      child->listed = true;
+  }
+  int status = -errno;
+  closedir(listing);
+
+  for (child = LIST_FIRST(&parent->children); child; child = next) {
+    next = LIST_NEXT(child, sibling);
+    if (status == 0 && !child->listed)
+      kill_subtree(tree, child);
+  }
+  return status;
+}
+
+static void scan_from(struct tree *tree, struct cgroup *top, bool newborn) {
+  for (struct cgroup *at = top; at; at = cgroup_next(at, top)) {
+    int status = list_children(tree, at, newborn);
+    if (status < 0 && status != -ENOENT && status != -EACCES)
+      tree->stale = true;
+  }
+}
+
+void tree_scan(struct tree *tree) {
+  struct stat about;
+
+  /* If inotify could not be had, there is nothing but scans. */
+  tree->stale = tree->said_unwatched && tree->inotify < 0;
+  if (!tree->root && fstat(tree->mount, &about) == 0)
+    add_child(tree, NULL, about.st_ino, "", false);
+  if (tree->root)
+    scan_from(tree, tree->root, false);
+  else
+    tree->stale = true;
+}
+
+/* Events carry no id and may be old, so the filesystem has the last word. */
+static void refresh_child(struct tree *tree, struct cgroup *parent,
+                          const char *name) {
+  struct stat about;
+
+  int dir = tree_open(tree, parent);
+  int status = dir;
+  if (dir >= 0) {
+    status = fstatat(dir, name, &about, 0) < 0 ? -errno : 0;
+    close(dir);
+  }
+
+  if (status == 0) {
+    struct cgroup *child = add_child(tree, parent, about.st_ino, name, true);
+    if (child)
+      scan_from(tree, child, true);
+  } else if (status == -ENOENT) {
+    struct cgroup *child = find_child(parent, name);
+    if (child)
+      kill_subtree(tree, child);
+  } else {
+    tree->stale = true;
+  }
+}
+
+void tree_follow(struct tree *tree) {
+  alignas(struct inotify_event) char buffer[8192];
+
+  for (int i = 0; i < MAX_BATCHES && tree->inotify >= 0; i++) {
+    ssize_t size = read(tree->inotify, buffer, sizeof(buffer));
+    if (size <= 0)
+      return;
+    for (const char *at = buffer; at < buffer + size;) {
+      const struct inotify_event *event = (const void *)at;
+      struct cgroup *parent = map_get(&tree->by_watch, (uint64_t)event->wd);
+
+      if (event->mask & IN_Q_OVERFLOW)
+        tree->stale = true;
+      else if (parent && (event->mask & IN_ISDIR) && event->len)
+        refresh_child(tree, parent, event->name);
+      at += sizeof(*event) + event->len;
+    }
+  }
+}
+
+void tree_watch(struct tree *tree) {
+  int inotify = fd_keep(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+
+  if (inotify < 0)
+    lose_watch(tree, -inotify);
+  else
+    tree->inotify = inotify;
+}
+
+void tree_add(struct tree *tree, uint64_t parent_id, uint64_t id,
+              const char *name) {
+  struct cgroup *parent = tree_find(tree, parent_id);
+
+  if (!parent || parent->died || tree_find(tree, id))
+    return;
+
+  /* Ids only grow: a scan may have seen a later cgroup of this name. */
+  const struct cgroup *namesake = find_child(parent, name);
+  if (!namesake || namesake->id < id)
+    add_child(tree, parent, id, name, true);
+}
+
+void tree_kill(struct tree *tree, uint64_t id) {
+  struct cgroup *cgroup = tree_find(tree, id);
+
+  if (cgroup)
+    kill_subtree(tree, cgroup);
+}
+
+void tree_bury(struct tree *tree, uint64_t before) {
+  struct cgroup *next;
+
+  for (struct cgroup *cgroup = TAILQ_FIRST(&tree->graveyard);
+       cgroup && cgroup->died < before; cgroup = next) {
+    next = TAILQ_NEXT(cgroup, grave);
+    TAILQ_REMOVE(&tree->graveyard, cgroup, grave);
+    if (tree->observer.buried)
+      tree->observer.buried(tree->observer.data, cgroup);
+    if (tree_find(tree, cgroup->id) == cgroup)
+      map_remove(&tree->by_id, cgroup->id);
+    free(cgroup);
+  }
+}
+
+/* perf_event is on cgroup v2 unless a v1 hierarchy has claimed it. */
+static int open_hierarchy(struct tree *tree, const struct host *host,
+                          struct error *error) {
+  tree->version = 1;
+  int status = mount_find(host, "cgroup", "perf_event", "cgroup.procs",
+                          tree->mount_path);
+  if (status == -ENOENT) {
+    tree->version = 2;
+    status =
+        mount_find(host, "cgroup2", NULL, "cgroup.procs", tree->mount_path);
+  }
+  if (status == -ENOENT)
+    return fail(error, ENOENT,
+                "found neither cgroup v2 nor the perf_event hierarchy of "
+                "cgroup v1 under \"%s/\"; mount one, or in a container bind "
+                "the host's /proc and /sys under HostRoot",
+                host->prefix);
+  if (status == 0)
+    status = tree->mount =
+        fd_keep(open(tree->mount_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (status < 0)
+    return fail(error, -status, "cannot open the cgroup hierarchy: %s",
+                strerror(-status));
+  return 0;
+}
+
+int tree_new(const struct host *host, struct tree_observer observer,
+             struct tree **ret, struct error *error) {
+  struct tree *tree = malloc(sizeof(*tree));
+  if (!tree)
+    return fail_errno(error, -ENOMEM);
+  *tree = (struct tree){.mount = -1, .inotify = -1, .observer = observer};
+  TAILQ_INIT(&tree->graveyard);
+
+  int status = open_hierarchy(tree, host, error);
+  if (status < 0) {
+    tree_free(tree);
+    return status;
+  }
+  *ret = tree;
+  return 0;
+}
+
+void tree_free(struct tree *tree) {
+  if (!tree)
+    return;
+  fd_drop(&tree->inotify);
+  map_done(&tree->by_watch);
+  tree->observer.died = NULL;
+  if (tree->root)
+    kill_subtree(tree, tree->root);
+  tree_bury(tree, UINT64_MAX);
+  map_done(&tree->by_id);
+  fd_drop(&tree->mount);
+  free(tree);
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The cgroup hierarchy that perf_event belongs to, mirrored in memory.
+ *
+ * The tree follows the hierarchy either by inotify (tree_watch) or by being
+ * told (tree_add, tree_kill). A removed cgroup stays in it, dead, until
+ * tree_bury(), so that its last counts can be read.
+ */
+#ifndef CGPERF_CGROUP_TREE_H
+#define CGPERF_CGROUP_TREE_H
+
+#include "base/host.h"
+#include "base/map.h"
+
+#include <sys/queue.h>
+
+struct cgroup {
+  uint64_t id; /* the inode number, which is also BPF's cgroup id */
+  struct cgroup *parent;
+  void *user;    /* the observer's */
+  uint64_t died; /* when its removal was seen; 0 while it lives */
+  LIST_HEAD(, cgroup) children; /* those that live */
+
+  /* The tree's own. */
+  LIST_ENTRY(cgroup) sibling;
+  TAILQ_ENTRY(cgroup) grave;
+  void *by_name;
+  int watch;
+  bool listed;
+
+  const char *name; /* "" for the root */
+};
+
+/* A parent is born before its children, and dies and is buried after them. */
+struct tree_observer {
+  /* `newborn`: made a moment ago, as opposed to found by a scan. */
+  void (*born)(void *data, struct cgroup *cgroup, bool newborn);
+  void (*died)(void *data, struct cgroup *cgroup);
+  void (*buried)(void *data, struct cgroup *cgroup);
+  void *data;
+};
+
+struct tree {
+  int version; /* of cgroups: 1 or 2 */
+  char mount_path[PATH_MAX];
+  int mount;
+  struct cgroup *root; /* NULL before the first scan */
+  bool stale;          /* changes were missed: it needs a scan */
+  int inotify;         /* readable when tree_follow() has work; or -1 */
+
+  /* The tree's own. */
+  struct tree_observer observer;
+  struct map by_id, by_watch;
+  TAILQ_HEAD(, cgroup) graveyard;
+  bool said_unwatched;
+};
+
+/* Finds the hierarchy. The tree is empty until tree_scan(). */
+int tree_new(const struct host *host, struct tree_observer observer,
+             struct tree **ret, struct error *error);
+
+/* Buries every cgroup, without telling of their death. */
+void tree_free(struct tree *tree);
+
+/* Turns inotify on. Call it before the first scan. */
+void tree_watch(struct tree *tree);
+
+/* Applies what inotify has seen. Never waits. */
+void tree_follow(struct tree *tree);
+
+/* Walks the whole hierarchy. The tree stays stale if that fails in part. */
+void tree_scan(struct tree *tree);
+
+/* News from elsewhere. What is known already is ignored. */
+void tree_add(struct tree *tree, uint64_t parent_id, uint64_t id,
+              const char *name);
+void tree_kill(struct tree *tree, uint64_t id);
+
+/* Frees the cgroups that died before the given time. */
+void tree_bury(struct tree *tree, uint64_t before);
+
+/* A cgroup that is not yet buried, or NULL. */
+struct cgroup *tree_find(const struct tree *tree, uint64_t id);
+
+/* Opens the directory, or gives -ENOENT if this very cgroup is gone. */
+int tree_open(const struct tree *tree, const struct cgroup *cgroup);
+
+/* CPU time that it has used, descendants included, in ns. Needs cgroup v2. */
+int tree_cpu_time(const struct tree *tree, const struct cgroup *cgroup,
+                  uint64_t *ret);
+
+/* Walks the living cgroups from `top` down, parents first. NULL at the end. */
+struct cgroup *cgroup_next(const struct cgroup *at, const struct cgroup *top);
+
+/* The path from the hierarchy's root, or -ENAMETOOLONG. */
+int cgroup_path(const struct cgroup *cgroup, char ret[PATH_MAX]);
+
+/* Whether it is the kernel's own root, where idle CPUs are accounted. */
+static inline bool cgroup_is_root(const struct cgroup *cgroup) {
+  return cgroup->id == 1;
+}
+
+#endif
