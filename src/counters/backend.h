@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: MIT
+/* What engine.c and the two ways of counting ask of each other. */
+#ifndef CGPERF_COUNTERS_BACKEND_H
+#define CGPERF_COUNTERS_BACKEND_H
+
+#include "counters/engine.h"
+
+/* stop, detach and cpus_changed may be NULL. */
+struct engine_ops {
+  const char *name;
+
+  /* If start fails, stop is called and must cope. */
+  int (*start)(struct engine *engine, struct error *error);
+  void (*stop)(struct engine *engine);
+
+  /* No meter is attached when the CPUs change. */
+  int (*attach)(struct engine *engine, struct meter *meter, bool newborn);
+  void (*detach)(struct engine *engine, struct meter *meter);
+  int (*cpus_changed)(struct engine *engine);
+
+  void (*follow)(struct engine *engine);
+  void (*collect)(struct engine *engine);
+};
+
+extern const struct engine_ops fd_engine, bpf_engine;
+
+/* Adds what the meter's set counted on one CPU. */
+void meter_add(struct engine *engine, struct meter *meter,
+               const struct cpu *cpu, const struct reading *difference);
+
+/* Marks the meter as partial. */
+void meter_spoil(struct engine *engine, struct meter *meter);
+
+#endif

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT
+#include "counters/cpus.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define CPU_DIR "sys/devices/system/cpu"
+#define PMU_DIR "sys/bus/event_source/devices"
+
+int cpus_parse_list(const char *text, bool ret[CPUS_MAX]) {
+  memset(ret, 0, CPUS_MAX * sizeof(*ret));
+  while (strspn(text, TEXT_DIGITS)) {
+    char *end;
+    unsigned long first = strtoul(text, &end, 10), last = first;
+
+    if (*end == '-' && strspn(end + 1, TEXT_DIGITS))
+      last = strtoul(end + 1, &end, 10);
+    if (last < first || last >= CPUS_MAX)
+      return -ERANGE;
+    while (first <= last)
+      ret[first++] = true;
+    text = end + (*end == ',');
+  }
+  return *text ? -EINVAL : 0;
+}
+
+static int read_list(const struct host *host, const char *path,
+                     bool ret[CPUS_MAX]) {
+  char text[4096];
+  int status = file_read_short(host->root, path, text, sizeof(text));
+
+  return status < 0 ? status : cpus_parse_list(text, ret);
+}
+
+static int read_pmu_cpus(const struct host *host, const char *pmu,
+                         bool ret[CPUS_MAX]) {
+  char path[PATH_MAX];
+
+  text_format(path, sizeof(path), PMU_DIR "/%s/cpus", pmu);
+  return read_list(host, path, ret);
+}
+
+/* A core PMU is called "cpu" or has a list of "cpus"; others have "cpumask". */
+static int find_pmus(struct cpus *cpus, const struct host *host) {
+  DIR *devices = dir_open(host->root, PMU_DIR);
+  if (!devices)
+    return errno == ENOENT ? 0 : -errno;
+
+  for (const struct dirent *entry;
+       cpus->nr_pmus < CPUS_MAX_PMUS && (entry = dir_next(devices));) {
+    struct pmu *pmu = &cpus->pmus[cpus->nr_pmus];
+    bool listed[CPUS_MAX];
+    char path[PATH_MAX];
+    uint64_t type;
+
+    text_format(path, sizeof(path), "%s/type", entry->d_name);
+    if ((strcmp(entry->d_name, "cpu") == 0 ||
+         read_pmu_cpus(host, entry->d_name, listed) == 0) &&
+        file_read_u64(dirfd(devices), path, &type) == 0 &&
+        text_format(pmu->name, sizeof(pmu->name), "%s", entry->d_name)) {
+      pmu->type = (uint32_t)type;
+      cpus->nr_pmus++;
+    }
+  }
+  closedir(devices);
+  return 0;
+}
+
+/*
+ * Going offline kills a CPU's events for good, and they do not say so. The
+ * kernel also removes the CPU's topology folder; the next has another inode.
+ */
+static uint64_t generation_of(const struct host *host, int cpu) {
+  char path[64];
+  struct stat about;
+
+  text_format(path, sizeof(path), CPU_DIR "/cpu%d/topology", cpu);
+  return fstatat(host->root, path, &about, 0) == 0 ? about.st_ino : 0;
+}
+
+static void assign_pmus(struct cpus *cpus, const struct host *host) {
+  for (size_t pmu = 1; pmu < cpus->nr_pmus; pmu++) {
+    bool listed[CPUS_MAX];
+
+    if (read_pmu_cpus(host, cpus->pmus[pmu].name, listed) < 0)
+      continue;
+    ARRAY_FOREACH (cpu, &cpus->online)
+      if (listed[cpu->id])
+        cpu->pmu = pmu;
+  }
+}
+
+static bool same_cpus(const struct cpus *a, const struct cpus *b) {
+  if (a->online.count != b->online.count)
+    return false;
+  for (size_t i = 0; i < a->online.count; i++)
+    if (a->online.items[i].id != b->online.items[i].id ||
+        a->online.items[i].generation != b->online.items[i].generation)
+      return false;
+  return true;
+}
+
+int cpus_refresh(struct cpus *cpus, const struct host *host) {
+  struct cpus now = *cpus;
+  bool online[CPUS_MAX];
+
+  int status = read_list(host, CPU_DIR "/online", online);
+  memset(&now.online, 0, sizeof(now.online));
+  for (const bool *at = online;
+       status == 0 && (at = memchr(at, true, (size_t)(online + CPUS_MAX - at)));
+       at++) {
+    int id = (int)(at - online);
+    struct cpu cpu = {.id = id, .generation = generation_of(host, id)};
+    status = array_push(&now.online, cpu);
+  }
+  if (status == 0 && now.online.count == 0)
+    status = -ENODEV;
+  if (status < 0 || same_cpus(cpus, &now)) {
+    cpus_done(&now);
+    return status;
+  }
+  assign_pmus(&now, host);
+  cpus_done(cpus);
+  *cpus = now;
+  return 1;
+}
+
+int cpus_init(struct cpus *cpus, const struct host *host) {
+  *cpus = (struct cpus){0};
+  int status = find_pmus(cpus, host);
+  if (status == 0)
+    status = cpus_refresh(cpus, host);
+  return status < 0 ? status : 0;
+}
+
+void cpus_done(struct cpus *cpus) {
+  free(cpus->online.items);
+  *cpus = (struct cpus){0};
+}

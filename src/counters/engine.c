@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: MIT
+/* The meters, their failures and CPU hotplug: what both backends share. */
+#include "counters/backend.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+int engine_kind_parse(const char *text, enum engine_kind *ret,
+                      struct error *error) {
+  static const char *const names[] = {
+      [ENGINE_AUTO] = "auto", [ENGINE_FD] = "fd", [ENGINE_BPF] = "bpf"};
+
+  for (size_t i = 0; i < COUNT_OF(names); i++) {
+    if (strcasecmp(text, names[i]) == 0) {
+      *ret = (enum engine_kind)i;
+      return 0;
+    }
+  }
+  return fail(error, EINVAL, "unknown engine \"%s\"; allowed: auto, fd, bpf",
+              text);
+}
+
+static void note(struct engine *engine, struct meter *meter) {
+  if (!meter->noted)
+    LIST_INSERT_HEAD(&engine->noted, meter, noted_link);
+  meter->noted = true;
+}
+
+void meter_add(struct engine *engine, struct meter *meter,
+               const struct cpu *cpu, const struct reading *difference) {
+  if (difference->enabled == 0)
+    return;
+  tally_add(&meter->tallies[cpu->pmu], difference,
+            engine->sets[meter->set].size);
+  meter->active = true;
+  note(engine, meter);
+}
+
+void meter_spoil(struct engine *engine, struct meter *meter) {
+  meter->partial = true;
+  note(engine, meter);
+}
+
+static bool still_exists(const struct tree *tree, const struct cgroup *cgroup) {
+  int dir = tree_open(tree, cgroup);
+
+  if (dir >= 0)
+    close(dir);
+  return dir != -ENOENT;
+}
+
+static void report_failure(struct engine *engine, const struct meter *meter) {
+  if (meter->failure == -EMFILE) {
+    log_once(&engine->said_no_descriptors, LOG_WARNING,
+             "out of descriptors, so some targets are left out; raise the hard "
+             "limit (LimitNOFILE), or select fewer cgroups or groups");
+  } else if (meter->failure != -ENOENT) {
+    engine->errors++;
+    log_once(&engine->said_failure, LOG_WARNING,
+             "cannot count for the cgroup \"%s\" (%s); such failures are "
+             "retried at each read and counted in plugin-errors",
+             meter->cgroup->name, strerror(-meter->failure));
+  } else if (still_exists(engine->tree, meter->cgroup)) {
+    engine->errors++;
+    log_once(&engine->said_no_controller, LOG_WARNING,
+             "the kernel cannot count for \"%s\" until some controller is "
+             "enabled: echo +pids >%s/cgroup.subtree_control",
+             meter->cgroup->name, engine->tree->mount_path);
+  }
+}
+
+static void attach(struct engine *engine, struct meter *meter, bool newborn) {
+  meter->failure = engine->ops->attach(engine, meter, newborn);
+  if (meter->failure < 0) {
+    meter_spoil(engine, meter);
+    report_failure(engine, meter);
+  }
+}
+
+static void detach(struct engine *engine, struct meter *meter) {
+  if (meter->failure == 0 && engine->ops->detach)
+    engine->ops->detach(engine, meter);
+  meter->failure = -EAGAIN;
+}
+
+struct meter *engine_acquire(struct engine *engine, struct cgroup *cgroup,
+                             size_t set, bool newborn) {
+  struct meter *first = map_get(&engine->by_cgroup, cgroup->id), *meter;
+
+  for (meter = first; meter; meter = meter->next_of_cgroup) {
+    if (meter->cgroup == cgroup && meter->set == set) {
+      meter->users++;
+      return meter;
+    }
+  }
+
+  meter = calloc(1, sizeof(*meter) + engine->nr_tallies * sizeof(struct tally));
+  if (!meter || map_put(&engine->by_cgroup, cgroup->id, meter) < 0) {
+    free(meter);
+    engine->lacks_meters = true;
+    engine->errors++;
+    return NULL;
+  }
+  meter->cgroup = cgroup;
+  meter->set = set;
+  meter->users = 1;
+  meter->next_of_cgroup = first;
+  TAILQ_INSERT_TAIL(&engine->meters, meter, link);
+  if (!newborn && !engine->at_boundary)
+    meter_spoil(engine, meter);
+  attach(engine, meter, newborn);
+  return meter;
+}
+
+void engine_release(struct engine *engine, struct meter *meter) {
+  if (!meter || --meter->users > 0)
+    return;
+
+  uint64_t id = meter->cgroup->id;
+  struct meter *first = map_get(&engine->by_cgroup, id), **at = &first;
+  while (*at != meter)
+    at = &(*at)->next_of_cgroup;
+  *at = meter->next_of_cgroup;
+  if (first)
+    map_put(&engine->by_cgroup, id, first);
+  else
+    map_remove(&engine->by_cgroup, id);
+
+  detach(engine, meter);
+  TAILQ_REMOVE(&engine->meters, meter, link);
+  if (meter->noted)
+    LIST_REMOVE(meter, noted_link);
+  free(meter);
+}
+
+void engine_follow(struct engine *engine) {
+  engine->ops->follow(engine);
+}
+
+/* Counts on a CPU that came or went are incomplete, and its events are dead. */
+static void follow_cpus(struct engine *engine) {
+  struct meter *meter;
+
+  int status = cpus_refresh(engine->cpus, engine->host);
+  if (status == 0)
+    return;
+  engine->blind = true;
+  engine->errors++;
+  if (status < 0)
+    return;
+
+  log_message(LOG_NOTICE,
+              "CPUs went offline or came online, so one interval of counters "
+              "is withheld; %zu are online",
+              engine->cpus->online.count);
+  TAILQ_FOREACH (meter, &engine->meters, link) {
+    detach(engine, meter);
+    meter_spoil(engine, meter);
+  }
+  if (engine->ops->cpus_changed)
+    engine->ops->cpus_changed(engine);
+}
+
+void engine_collect(struct engine *engine) {
+  engine->ops->collect(engine);
+  follow_cpus(engine);
+}
+
+void engine_reset(struct engine *engine) {
+  struct meter *next;
+
+  engine->blind = false;
+  engine->at_boundary = true;
+  for (struct meter *meter = LIST_FIRST(&engine->noted); meter; meter = next) {
+    next = LIST_NEXT(meter, noted_link);
+    memset(meter->tallies, 0, engine->nr_tallies * sizeof(struct tally));
+    meter->active = false;
+    if (meter->failure == 0) {
+      meter->partial = meter->noted = false;
+      LIST_REMOVE(meter, noted_link);
+    }
+  }
+}
+
+/* Failed meters get another try, the oldest first. */
+void engine_begin(struct engine *engine) {
+  struct meter *meter =
+      LIST_EMPTY(&engine->noted) ? NULL : TAILQ_FIRST(&engine->meters);
+  bool exhausted = false;
+
+  for (; meter; meter = TAILQ_NEXT(meter, link)) {
+    if (meter->failure == 0)
+      continue;
+    if (exhausted) {
+      meter->failure = -EMFILE;
+      continue;
+    }
+    meter->partial = false;
+    attach(engine, meter, false);
+    exhausted = meter->failure == -EMFILE;
+  }
+  engine->at_boundary = false;
+}
+
+static int start(struct engine *engine, const struct engine_ops *ops,
+                 struct error *error) {
+  int status = ops->start(engine, error);
+
+  if (status < 0) {
+    if (ops->stop)
+      ops->stop(engine);
+    return status;
+  }
+  engine->ops = ops;
+  engine->name = ops->name;
+  return 0;
+}
+
+int engine_new(enum engine_kind kind, const struct host *host,
+               struct tree *tree, struct cpus *cpus,
+               const struct event_set *sets, size_t nr_sets,
+               struct engine **ret, struct error *error) {
+  struct engine *engine = malloc(sizeof(*engine));
+  if (!engine)
+    return fail_errno(error, -ENOMEM);
+  *engine = (struct engine){.fd = -1,
+                            .nr_tallies = cpus->nr_pmus ? cpus->nr_pmus : 1,
+                            .host = host,
+                            .tree = tree,
+                            .cpus = cpus,
+                            .sets = sets,
+                            .nr_sets = nr_sets};
+  TAILQ_INIT(&engine->meters);
+
+  bool shared = kind != ENGINE_FD && nr_sets > 0;
+  int status = start(engine, shared ? &bpf_engine : &fd_engine, error);
+  if (status < 0 && kind == ENGINE_AUTO) {
+    log_message(LOG_NOTICE, "using the fd engine, because bpf cannot work: %s",
+                error->text);
+    status = start(engine, &fd_engine, error);
+  }
+  if (status < 0) {
+    free(engine);
+    return fail_in(error, status, "the bpf engine cannot work");
+  }
+  *ret = engine;
+  return 0;
+}
+
+void engine_free(struct engine *engine) {
+  if (!engine)
+    return;
+  if (engine->ops->stop)
+    engine->ops->stop(engine);
+  map_done(&engine->by_cgroup);
+  free(engine);
+}

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MIT
+/*
+ * An engine gives each interval's counts for (cgroup, event set), descendants
+ * included, and keeps the cgroup tree up to date. It knows nothing of names.
+ */
+#ifndef CGPERF_COUNTERS_ENGINE_H
+#define CGPERF_COUNTERS_ENGINE_H
+
+#include "cgroup/tree.h"
+#include "counters/set.h"
+
+enum engine_kind { ENGINE_AUTO, ENGINE_FD, ENGINE_BPF };
+
+int engine_kind_parse(const char *text, enum engine_kind *ret,
+                      struct error *error);
+
+/* One event set, counted for one cgroup. */
+struct meter {
+  /* These three describe the interval that engine_collect() ended. */
+  bool active;  /* else the tallies are empty */
+  bool partial; /* it missed a part: the tallies must not be used */
+  int failure;  /* 0, or why it is not counting, as a negative errno */
+
+  struct cgroup *cgroup;
+  size_t set;
+
+  /* The engine's own. */
+  size_t users;
+  void *backend;
+  struct meter *next_of_cgroup;
+  TAILQ_ENTRY(meter) link;
+  LIST_ENTRY(meter) noted_link;
+  bool noted;
+
+  struct tally tallies[]; /* one for each PMU */
+};
+
+struct engine {
+  const char *name;  /* "fd" or "bpf" */
+  int fd;            /* readable when engine_follow() has work; or -1 */
+  bool blind;        /* no meter has all of this interval */
+  bool lacks_meters; /* memory has run out for one */
+  uint64_t errors;   /* failures and losses, for the user to reset */
+  size_t nr_tallies;
+
+  /* The meters that are active, partial or failed; the others were idle. */
+  LIST_HEAD(, meter) noted;
+
+  /* For the backends. */
+  const struct engine_ops *ops;
+  void *backend;
+  const struct host *host;
+  struct tree *tree;
+  struct cpus *cpus;
+  const struct event_set *sets;
+  size_t nr_sets;
+  TAILQ_HEAD(, meter) meters;
+  struct map by_cgroup; /* id -> the first of its meters */
+
+  bool at_boundary;
+  bool said_no_descriptors, said_no_controller, said_failure;
+};
+
+/*
+ * Borrows its arguments. Make it before the tree's first scan. ENGINE_AUTO logs
+ * why, if it has to fall back.
+ */
+int engine_new(enum engine_kind kind, const struct host *host,
+               struct tree *tree, struct cpus *cpus,
+               const struct event_set *sets, size_t nr_sets,
+               struct engine **ret, struct error *error);
+
+/* Every meter must have been released. */
+void engine_free(struct engine *engine);
+
+/*
+ * A share in the meter for a cgroup and a set; NULL without memory. A new meter
+ * is partial unless the cgroup is newborn or an interval is just beginning.
+ */
+struct meter *engine_acquire(struct engine *engine, struct cgroup *cgroup,
+                             size_t set, bool newborn);
+void engine_release(struct engine *engine, struct meter *meter);
+
+/* Brings the tree up to date. Never waits. */
+void engine_follow(struct engine *engine);
+
+/*
+ * An interval ends with engine_collect(). Then read the meters, and call
+ * engine_reset(). What is acquired from then until engine_begin() counts as
+ * whole in the next interval.
+ */
+void engine_collect(struct engine *engine);
+void engine_reset(struct engine *engine);
+void engine_begin(struct engine *engine);
+
+#endif

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT
+/* The kernel's own cgroup events: one event set for each cgroup on each CPU. */
+#include "counters/backend.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* CPU time that a newborn cgroup may have used before its events are open. */
+#define MAX_MISSED (20 * NS_PER_MS)
+
+/* One set on one CPU. A meter has one for each online CPU, in their order. */
+struct counter {
+  struct reading last;
+  int fds[GROUP_MAX_EVENTS];
+};
+
+struct counters {
+  size_t count;
+  struct counter on[];
+};
+
+static void fd_detach(struct engine *engine, struct meter *meter) {
+  struct counters *counters = meter->backend;
+
+  for (size_t c = 0; c < counters->count; c++)
+    set_close(&engine->sets[meter->set], counters->on[c].fds);
+  free(counters);
+  meter->backend = NULL;
+}
+
+static int open_counters(struct engine *engine, struct meter *meter, int dir) {
+  const struct cpus *cpus = engine->cpus;
+
+  struct counters *counters = calloc(
+      1, sizeof(*counters) + cpus->online.count * sizeof(struct counter));
+  if (!counters)
+    return -ENOMEM;
+  meter->backend = counters;
+
+  ARRAY_FOREACH (cpu, &cpus->online) {
+    int status = set_open(&engine->sets[meter->set], cpus, cpu, dir,
+                          counters->on[counters->count++].fds);
+    if (status < 0) {
+      fd_detach(engine, meter);
+      return status;
+    }
+  }
+  return 0;
+}
+
+static int fd_attach(struct engine *engine, struct meter *meter, bool newborn) {
+  uint64_t used_us;
+
+  int dir = tree_open(engine->tree, meter->cgroup);
+  if (dir < 0)
+    return dir;
+  int status = open_counters(engine, meter, dir);
+  if (status == 0 && newborn &&
+      file_read_keyed(dir, "cpu.stat", "usage_usec", &used_us) == 0 &&
+      used_us * NS_PER_US > MAX_MISSED)
+    meter_spoil(engine, meter);
+  close(dir);
+  return status;
+}
+
+static int read_counter(struct engine *engine, struct meter *meter,
+                        struct counter *counter, const struct cpu *cpu) {
+  const struct event_set *set = &engine->sets[meter->set];
+  struct reading now, difference, *last = &counter->last;
+
+  int status = set_read(set, counter->fds[0], &now);
+  if (status < 0)
+    return status;
+
+  bool fell = now.enabled < last->enabled || now.running < last->running;
+  difference.enabled = now.enabled - last->enabled;
+  difference.running = now.running - last->running;
+  for (size_t i = 0; i < set->size; i++) {
+    fell |= now.counts[i] < last->counts[i];
+    difference.counts[i] = now.counts[i] - last->counts[i];
+  }
+  *last = now;
+  if (fell)
+    return -ERANGE;
+  meter_add(engine, meter, cpu, &difference);
+  return 0;
+}
+
+static void fd_collect(struct engine *engine) {
+  struct meter *meter;
+
+  TAILQ_FOREACH (meter, &engine->meters, link) {
+    struct counters *counters = meter->backend;
+    int status = 0;
+
+    for (size_t c = 0; counters && c < counters->count && status == 0; c++)
+      status = read_counter(engine, meter, &counters->on[c],
+                            &engine->cpus->online.items[c]);
+    /* Opened anew, so that no difference spans two intervals. */
+    if (status < 0) {
+      fd_detach(engine, meter);
+      meter->failure = status;
+      meter_spoil(engine, meter);
+      engine->errors++;
+    }
+  }
+}
+
+static void fd_follow(struct engine *engine) {
+  tree_follow(engine->tree);
+}
+
+static int fd_start(struct engine *engine, struct error *error) {
+  (void)error;
+  tree_watch(engine->tree);
+  engine->fd = engine->tree->inotify;
+  return 0;
+}
+
+const struct engine_ops fd_engine = {
+    .name = "fd",
+    .start = fd_start,
+    .attach = fd_attach,
+    .detach = fd_detach,
+    .follow = fd_follow,
+    .collect = fd_collect,
+};

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: MIT
+/* Charges shared counters to cgroups. slices.h describes the tables. */
+#include "counters/slices.h"
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define MAX_PROBES 8
+#define MAX_ERRNO 4095
+
+/* The few kernel fields that we use; libbpf finds their offsets. */
+#pragma clang attribute push(__attribute__((preserve_access_index)),           \
+                             apply_to = record)
+struct kernfs_node {
+  const char *name;
+  __u64 id;
+};
+struct cgroup_root {
+  int hierarchy_id;
+};
+struct cgroup_subsys_state {
+  struct cgroup *cgroup;
+  struct cgroup_subsys_state *parent;
+};
+struct cgroup {
+  struct cgroup_subsys_state self;
+  struct kernfs_node *kn;
+  struct cgroup_root *root;
+};
+struct css_set {
+  struct cgroup *dfl_cgrp;
+};
+struct rq {
+  struct task_struct *curr;
+};
+struct cfs_rq {
+  struct rq *rq;
+};
+struct sched_entity {
+  struct cfs_rq *cfs_rq;
+};
+struct signal_struct {
+  int nr_threads;
+};
+struct task_struct {
+  struct sched_entity se;
+  struct css_set *cgroups;
+  struct signal_struct *signal;
+  int on_cpu;
+};
+#pragma clang attribute pop
+
+const volatile struct slices_config config = {0};
+
+/* User space sizes these three. */
+struct {
+  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(int));
+} events SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(struct slices_cpu));
+} cpus SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(struct slices_row));
+} rows SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 1 << 20);
+} news SEC(".maps");
+
+static __always_inline struct slices_cpu *this_cpu(void) {
+  __u32 id = bpf_get_smp_processor_id();
+
+  return bpf_map_lookup_elem(&cpus, &id);
+}
+
+static __always_inline struct slices_row *row_at(__u32 table, __u32 index) {
+  __u32 key = (2 * bpf_get_smp_processor_id() + table) * SLICES_ROWS + index;
+
+  return bpf_map_lookup_elem(&rows, &key);
+}
+
+static __always_inline void tell(const void *record, __u64 size) {
+  struct slices_cpu *cpu = this_cpu();
+
+  if (bpf_ringbuf_output(&news, (void *)record, size, 0) && cpu)
+    __sync_fetch_and_add(&cpu->news_lost, 1);
+}
+
+static __always_inline void ask_for_flush(void) {
+  __u64 type = SLICES_FLUSH;
+
+  tell(&type, sizeof(type));
+}
+
+/*
+ * The row of the open slice, or -1. A hint counts only if its row points back
+ * at it. When probing fails a cgroup gets a second row, which does no harm:
+ * rows are added up. User space zeroes the rows that it has read.
+ *
+ * This and the next are global, so that the verifier checks them only once.
+ */
+__noinline int find_row(void) {
+  struct slices_cpu *cpu = this_cpu();
+  if (!cpu)
+    return -1;
+
+  __u32 active = cpu->active & 1, used = cpu->tables[active].used;
+  __u32 home = (__u32)(cpu->owner * 0x9e3779b97f4a7c15ULL >> 32), hint = 0;
+  struct slices_row *row;
+
+  for (__u32 probe = 0; probe < MAX_PROBES; probe++) {
+    hint = (home + probe) % SLICES_HINTS;
+    __u32 index = cpu->hints[hint];
+    row = index < used ? row_at(active, index) : NULL;
+    if (!row || row->hint != hint)
+      break;
+    if (row->cgroup == cpu->owner)
+      return (int)index;
+  }
+
+  row = used < SLICES_ROWS ? row_at(active, used) : NULL;
+  if (!row)
+    return -1;
+  row->cgroup = cpu->owner;
+  row->hint = hint;
+  cpu->hints[hint] = (__u16)used;
+  cpu->tables[active].used = used + 1;
+  if (used == SLICES_ROWS / 2)
+    ask_for_flush();
+  return (int)used;
+}
+
+static __always_inline void
+charge(struct slices_cpu *cpu, struct slices_row *row, __u32 word, __u64 now) {
+  if (word >= SLICES_MAX_WORDS || word >= config.nr_words)
+    return;
+  if (row)
+    row->words[word] += now - cpu->last[word];
+  cpu->last[word] = now;
+}
+
+/* Ends the open slice, and opens one for the cgroup `next`. */
+__noinline int end_slice(__u64 next) {
+  struct slices_cpu *cpu = this_cpu();
+  if (!cpu)
+    return 0;
+
+  int index = cpu->owner ? find_row() : -1;
+  __u32 active = cpu->active & 1, word = 0;
+  __u32 first = bpf_get_smp_processor_id() * config.nr_events;
+  struct slices_row *row = index < 0 ? NULL : row_at(active, (__u32)index);
+  __u32 *lost = &cpu->tables[active].lost;
+
+  if (!row && cpu->owner)
+    ++*lost;
+  cpu->owner = next;
+
+  for (__u32 i = 0; i < SLICES_MAX_EVENTS && i < config.nr_events; i++) {
+    struct bpf_perf_event_value now;
+    bool failed;
+
+    /* The times are the same for a whole set, and cost extra to read. */
+    if (config.leaders >> i & 1) {
+      failed = bpf_perf_event_read_value(&events, first + i, &now, sizeof(now));
+      charge(cpu, row, word++, now.enabled);
+      charge(cpu, row, word++, now.running);
+    } else {
+      now.counter = bpf_perf_event_read(&events, first + i);
+      failed = now.counter >= (__u64)-MAX_ERRNO;
+    }
+    if (failed) {
+      ++*lost;
+      cpu->owner = 0;
+      return 0;
+    }
+    charge(cpu, row, word++, now.counter);
+  }
+  return 0;
+}
+
+/*
+ * Runs in the outgoing task, when the next is in another cgroup. A slice
+ * belongs to the cgroup that it began in, as a task may be moved while it runs.
+ * The run queue already names the next task.
+ */
+SEC("perf_event")
+int on_switch(void *context) {
+  struct task_struct *outgoing = bpf_get_current_task_btf();
+
+  (void)context;
+  end_slice(outgoing->se.cfs_rq->rq->curr->cgroups->dfl_cgrp->kn->id);
+  return 0;
+}
+
+/*
+ * User space runs this on each CPU, which interrupts it or, on the caller's
+ * own, keeps it from switching. Returns the table that may now be read.
+ */
+SEC("raw_tp")
+int flush(void *context) {
+  struct slices_cpu *cpu = this_cpu();
+
+  (void)context;
+  if (!cpu)
+    return 0;
+  end_slice(bpf_get_current_cgroup_id());
+  cpu->active ^= 1;
+  return !cpu->active;
+}
+
+static __always_inline bool is_v2(struct cgroup *cgroup) {
+  return BPF_CORE_READ(cgroup, root, hierarchy_id) == 0;
+}
+
+/*
+ * Moving a task is no switch. If it moved itself, its slice ends here. If it
+ * runs elsewhere, only user space can reach that CPU. The kernel fires this
+ * with interrupts off, so a flush cannot come in between.
+ */
+SEC("raw_tp/cgroup_attach_task")
+int on_move(struct bpf_raw_tracepoint_args *context) {
+  struct task_struct *task = (void *)context->args[2];
+  bool whole_process = context->args[3] & 1;
+
+  if (!is_v2((void *)context->args[0]))
+    return 0;
+  end_slice(bpf_get_current_cgroup_id());
+  if ((whole_process && BPF_CORE_READ(task, signal, nr_threads) > 1) ||
+      ((__u64)task != bpf_get_current_task() && BPF_CORE_READ(task, on_cpu)))
+    ask_for_flush();
+  return 0;
+}
+
+static __always_inline int tell_of(struct cgroup *cgroup, __u64 type) {
+  struct slices_news record = {.type = type};
+
+  if (!is_v2(cgroup))
+    return 0;
+  record.id = BPF_CORE_READ(cgroup, kn, id);
+  record.parent = BPF_CORE_READ(cgroup, self.parent, cgroup, kn, id);
+  long length = bpf_probe_read_kernel_str(record.name, sizeof(record.name),
+                                          BPF_CORE_READ(cgroup, kn, name));
+  if (length > 0 && length <= SLICES_NAME_SIZE)
+    tell(&record, sizeof(record) - sizeof(record.name) + (__u64)length);
+  return 0;
+}
+
+SEC("raw_tp/cgroup_mkdir")
+int on_mkdir(struct bpf_raw_tracepoint_args *context) {
+  return tell_of((void *)context->args[0], SLICES_MKDIR);
+}
+
+SEC("raw_tp/cgroup_rmdir")
+int on_rmdir(struct bpf_raw_tracepoint_args *context) {
+  return tell_of((void *)context->args[0], SLICES_RMDIR);
+}
+
+/* The kernel lets only programs with a compatible licence read counters. */
+char licence[] SEC("license") = "Dual MIT/GPL";
