@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+#include "rdt/internal.h"
+
+#include "base/clock.h"
+
+#define BUSY_SHARE 0.01 /* of one CPU */
+#define IDLE_READS 4
+
+bool activity_is_idle(const struct rdt_subject *subject) {
+  return subject->quiet_reads >= IDLE_READS;
+}
+
+static uint64_t time_of_cgroups(const struct rdt *rdt,
+                                const struct rdt_subject *subject) {
+  uint64_t sum = 0, used;
+
+  ARRAY_FOREACH (cgroup, &subject->cgroups)
+    if (tree_cpu_time(rdt->tree, *cgroup, &used) == 0)
+      sum += used;
+  return sum;
+}
+
+/* The perf_event hierarchy of cgroup v1 has no CPU accounting. */
+static uint64_t time_of_threads(const struct rdt *rdt,
+                                const struct census *census,
+                                const struct rdt_subject *subject) {
+  struct task_state state;
+  uint64_t sum = 0;
+
+  ARRAY_FOREACH (thread, &census->threads)
+    if (thread->within && signature_has(thread->within, subject) &&
+        host_task(rdt->host, thread->tid, &state) == 0)
+      sum += state.runtime;
+  return sum;
+}
+
+void activity_measure(struct rdt *rdt, const struct census *census) {
+  uint64_t now = clock_now();
+  double threshold = BUSY_SHARE * (double)(now - rdt->activity_time);
+  struct rdt_subject *subject;
+
+  rdt->activity_time = now;
+  TAILQ_FOREACH (subject, &rdt->subjects, link) {
+    if (!rdt->short_of_rmids || !subject->threads) {
+      subject->measured = subject->busy = false;
+      subject->quiet_reads = 0;
+      continue;
+    }
+
+    uint64_t used = rdt->tree->version == 2
+                        ? time_of_cgroups(rdt, subject)
+                        : time_of_threads(rdt, census, subject);
+    /* A sum that fell has lost a part that ended, which is activity too. */
+    if (subject->measured) {
+      subject->busy = (double)(used - subject->cpu_time) > threshold;
+      subject->quiet_reads = subject->busy ? 0 : subject->quiet_reads + 1;
+    }
+    subject->cpu_time = used;
+    subject->measured = true;
+  }
+}

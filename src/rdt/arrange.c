@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Makes, removes and fills our monitoring groups. This is the only code that
+ * changes resctrl, and it writes only to the tasks of groups that are ours.
+ */
+#include "rdt/internal.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* By default a quarter of the RMIDs, and at least two, are left to others. */
+#define RESERVE_SHARE 4
+#define MIN_RESERVE 2
+
+static size_t less(size_t a, size_t b) {
+  return a > b ? a - b : 0;
+}
+
+static size_t budget_of(const struct rdt *rdt, const struct census *census) {
+  const struct resctrl *fs = &rdt->fs;
+  bool by_default = rdt->max_rmids == RDT_DEFAULT_BUDGET;
+  size_t others = census->classes.count;
+  const struct mon_group *group;
+
+  TAILQ_FOREACH (group, &rdt->groups, link)
+    others += !group->ours;
+  size_t budget = less(fs->rmids, others);
+  if (by_default)
+    budget = less(budget, MAX(MIN_RESERVE, fs->rmids / RESERVE_SHARE));
+
+  if (fs->assignable) {
+    size_t each = MAX(1U, 0U + fs->has[RESCTRL_TOTAL] + fs->has[RESCTRL_LOCAL]);
+    size_t countable = groups_held(rdt) + fs->free_counters / each;
+    budget = MIN(budget, less(countable, by_default ? MIN_RESERVE : 0));
+  }
+  return MIN(budget, rdt->max_rmids);
+}
+
+/* Its threads go back to their class. */
+static int remove_group(struct rdt *rdt, struct census *census,
+                        struct mon_group *group) {
+  int status = resctrl_lock(&rdt->fs);
+  if (status == 0)
+    status = resctrl_remove(&rdt->fs, group->path);
+  if (status < 0)
+    return status;
+
+  ARRAY_FOREACH (thread, &census->threads)
+    if (thread->group == group)
+      thread->group = NULL;
+  if (group->cell)
+    group->cell->group = NULL;
+  group_forget(rdt, group);
+  return 0;
+}
+
+static int remove_where(struct rdt *rdt, struct census *census,
+                        bool (*condition)(const struct mon_group *group)) {
+  struct mon_group *next;
+  int status = 0;
+
+  for (struct mon_group *group = TAILQ_FIRST(&rdt->groups);
+       group && status == 0; group = next) {
+    next = TAILQ_NEXT(group, link);
+    if (condition(group))
+      status = remove_group(rdt, census, group);
+  }
+  return status;
+}
+
+static bool is_orphan(const struct mon_group *group) {
+  return group->orphan;
+}
+
+static bool is_spare(const struct mon_group *group) {
+  return group->ours && !group->cell;
+}
+
+static bool is_same(const struct mon_group *group, const struct cell *cell) {
+  return group->owners.count == cell->subjects.count &&
+         signature_within(&group->owners, &cell->subjects);
+}
+
+/* A parent's group that goes to a child, or the reverse, skips limbo. */
+static bool is_akin(const struct mon_group *group, const struct cell *cell) {
+  return signature_within(&group->owners, &cell->subjects)
+             ? group->owners.count > 0 || group->threads == 0
+             : signature_within(&cell->subjects, &group->owners);
+}
+
+static void match(struct rdt *rdt, struct census *census,
+                  bool (*fits)(const struct mon_group *group,
+                               const struct cell *cell)) {
+  ARRAY_FOREACH (cell, &census->cells) {
+    struct mon_group *group;
+
+    TAILQ_FOREACH (group, &rdt->groups, link) {
+      if (!cell->group && is_spare(group) && group->class == cell->class &&
+          fits(group, cell)) {
+        cell->group = group;
+        group->cell = cell;
+      }
+    }
+  }
+}
+
+static int make_group(struct rdt *rdt, const struct census *census,
+                      size_t class, struct mon_group **ret) {
+  int status = resctrl_lock(&rdt->fs);
+
+  if (status == 0)
+    status = group_make(rdt, census->classes.items[class], ret);
+  if (status == 0)
+    (*ret)->class = class;
+  return status;
+}
+
+/* No RMID is free (ENOSPC), or those that are still wait in limbo (EBUSY). */
+static bool is_shortage(int status) {
+  return status == -ENOSPC || status == -EBUSY;
+}
+
+static int give_groups(struct rdt *rdt, struct census *census) {
+  struct mon_group *group;
+
+  TAILQ_FOREACH (group, &rdt->groups, link)
+    group->cell = NULL;
+  match(rdt, census, is_same);
+  match(rdt, census, is_akin);
+
+  int status = remove_where(rdt, census, is_spare);
+  ARRAY_FOREACH (cell, &census->cells) {
+    if (status == 0 && !cell->group)
+      status = make_group(rdt, census, cell->class, &cell->group);
+    if (cell->group)
+      cell->group->cell = cell;
+  }
+  return status;
+}
+
+/* The second plan must not take what the first one promised for granted. */
+static void fund_only_owners(struct rdt *rdt) {
+  struct rdt_subject *subject;
+  const struct mon_group *group;
+
+  TAILQ_FOREACH (subject, &rdt->subjects, link)
+    subject->funded = false;
+  TAILQ_FOREACH (group, &rdt->groups, link)
+    for (size_t i = 0; group->ours && i < group->owners.count; i++)
+      group->owners.subjects[i]->funded = true;
+}
+
+/* Plans, with less each time, until every cell has a group. */
+static int plan_and_give(struct rdt *rdt, struct census *census) {
+  size_t budget = budget_of(rdt, census);
+
+  for (;;) {
+    fund_only_owners(rdt);
+    int unfunded = plan_cells(rdt, census, budget);
+    if (unfunded < 0)
+      return unfunded;
+    rdt->short_of_rmids = unfunded > 0;
+
+    int status = give_groups(rdt, census);
+    if (!is_shortage(status) || budget == 0)
+      return status;
+    budget = MIN(budget - 1, groups_held(rdt));
+  }
+}
+
+static struct mon_group *destination(const struct census *census,
+                                     const struct thread *thread) {
+  size_t cell = thread->atom == SIZE_MAX
+                    ? SIZE_MAX
+                    : census->atoms.items[thread->atom].cell;
+
+  return cell == SIZE_MAX ? NULL : census->cells.items[cell].group;
+}
+
+/* Others do not all take the lock, so look again just before the write. */
+static bool may_take(const struct rdt *rdt, pid_t tid) {
+  char name[NAME_MAX + 1];
+  int status = resctrl_group_of(rdt->host, tid, name);
+
+  return status == -ENOSYS ||
+         (status == 0 && (!*name || text_after(name, rdt->prefix)));
+}
+
+static int move_thread(struct rdt *rdt, struct thread *thread,
+                       struct mon_group *group, int *tasks) {
+  int status = resctrl_lock(&rdt->fs);
+
+  if (status == 0 && *tasks < 0)
+    status = *tasks = resctrl_open_tasks(&rdt->fs, group->path);
+  if (status >= 0 && !may_take(rdt, thread->tid))
+    return 0;
+  if (status >= 0)
+    status = resctrl_move(*tasks, thread->tid);
+  if (status == 0)
+    thread->group = group;
+  /* The thread has ended or changed class, or the group has been removed. */
+  if (status == -ESRCH || status == -EINVAL || status == -ENOENT ||
+      status == -ENODEV)
+    return 0;
+  return status < 0 ? status : 1;
+}
+
+static bool is_unwanted(const struct census *census,
+                        const struct thread *thread) {
+  return thread->group && thread->group->ours &&
+         (thread->stray || (thread->within && !destination(census, thread)));
+}
+
+/* Moves in the threads of its cell or, for a group with none, the unwanted. */
+static int fill(struct rdt *rdt, struct census *census,
+                struct mon_group *group) {
+  int tasks = -1, moved = 0;
+
+  ARRAY_FOREACH (thread, &census->threads) {
+    if (thread->group == group || thread->class != group->class ||
+        !(group->cell ? destination(census, thread) == group
+                      : is_unwanted(census, thread)))
+      continue;
+    int status = move_thread(rdt, thread, group, &tasks);
+    moved = status < 0 ? status : moved + status;
+    if (status < 0)
+      break;
+  }
+  if (tasks >= 0)
+    close(tasks);
+  return moved;
+}
+
+/*
+ * The plain way out of a monitoring group is a write to the class's tasks,
+ * which could undo a change of class made at that moment. So the unwanted go
+ * into a group that is removed at once. With no RMID for that, their own is
+ * removed, and made again in the next pass.
+ */
+static int evict(struct rdt *rdt, struct census *census,
+                 const struct thread *thread) {
+  struct mon_group *exit;
+
+  int status = groups_held(rdt) < rdt->max_rmids
+                   ? make_group(rdt, census, thread->class, &exit)
+                   : -ENOSPC;
+  if (is_shortage(status))
+    return remove_group(rdt, census, thread->group);
+  if (status < 0)
+    return status;
+
+  int moved = fill(rdt, census, exit);
+  status = remove_group(rdt, census, exit);
+  return moved < 0 ? moved : status;
+}
+
+static void label(struct mon_group *group, const struct cell *cell) {
+  if (!signature_within(&cell->subjects, &group->owners)) {
+    group->warm = false;
+    group->cold_reads = 0;
+    group->last_occupancy = 0;
+    group->sampled = 0;
+  }
+  group->owners = cell->subjects;
+}
+
+int arrange_groups(struct rdt *rdt, struct census *census) {
+  int changes = 0;
+
+  int status = remove_where(rdt, census, is_orphan);
+  if (status == 0)
+    status = plan_and_give(rdt, census);
+  ARRAY_FOREACH (cell, &census->cells) {
+    if (status >= 0)
+      status = fill(rdt, census, cell->group);
+    if (status >= 0)
+      label(cell->group, cell);
+    changes += status > 0 ? status : 0;
+  }
+  ARRAY_FOREACH (thread, &census->threads) {
+    if (status >= 0 && is_unwanted(census, thread)) {
+      status = evict(rdt, census, thread);
+      changes++;
+    }
+  }
+
+  struct mon_group *group;
+  TAILQ_FOREACH (group, &rdt->groups, link)
+    group->cell = NULL;
+  return status < 0 ? status : changes;
+}

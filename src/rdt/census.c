@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: MIT
+/*
+ * resctrl is read first and the cgroups second. A thread born in between is
+ * unknown, and left for the next census; one that died in between would look
+ * like a stray, and so is checked.
+ */
+#include "rdt/internal.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+struct taker {
+  struct rdt *rdt;
+  struct census *census;
+  tids_t tids;
+  struct map by_tid;    /* to 1 + the index of the thread */
+  struct map by_cgroup; /* to the signature */
+};
+
+static void *index_to_value(size_t index) {
+  return (void *)(index + 1); // NOLINT(performance-no-int-to-ptr)
+}
+
+static struct thread *find_thread(const struct taker *taker, pid_t tid) {
+  size_t value = (size_t)map_get(&taker->by_tid, (uint64_t)tid);
+
+  return value ? &taker->census->threads.items[value - 1] : NULL;
+}
+
+/* A class lists the threads of its monitoring groups too. */
+static int visit_group(void *data, const char *path, const char *name,
+                       uint64_t inode) {
+  struct taker *taker = data;
+  struct census *census = taker->census;
+  struct thread thread = {.atom = SIZE_MAX};
+  char tasks[PATH_MAX];
+
+  text_format(tasks, sizeof(tasks), "%s/tasks", path);
+  int status = tids_read(taker->rdt->fs.root, tasks, &taker->tids);
+  if (status == -ENOENT || status == -ENODEV)
+    status = 0; /* just removed; the next census will miss it */
+  if (status == 0 && !name)
+    status = strings_add(&census->classes, path);
+  if (status < 0)
+    return status;
+
+  thread.class = census->classes.count - 1;
+  if (name) {
+    thread.group = group_meet(taker->rdt, path, name, inode);
+    if (!thread.group)
+      return -ENOMEM;
+    thread.group->class = thread.class;
+  }
+  ARRAY_FOREACH (tid, &taker->tids) {
+    struct thread *known = find_thread(taker, *tid);
+
+    thread.tid = *tid;
+    if (known)
+      *known = thread;
+    else if (map_put(&taker->by_tid, (uint64_t)*tid,
+                     index_to_value(census->threads.count)) < 0 ||
+             array_push(&census->threads, thread) < 0)
+      return -ENOMEM;
+  }
+  return 0;
+}
+
+static int mark_cgroup(struct taker *taker, const struct cgroup *cgroup,
+                       struct rdt_subject *subject) {
+  struct signature *signature = map_get(&taker->by_cgroup, cgroup->id);
+
+  if (!signature) {
+    signature = calloc(1, sizeof(*signature));
+    if (!signature || array_push(&taker->census->signatures, signature) < 0) {
+      free(signature);
+      return -ENOMEM;
+    }
+  }
+  signature_add(signature, subject);
+  return map_put(&taker->by_cgroup, cgroup->id, signature);
+}
+
+static int list_threads(struct taker *taker, const struct cgroup *cgroup,
+                        const struct signature *signature) {
+  const struct tree *tree = taker->rdt->tree;
+
+  int dir = tree_open(tree, cgroup);
+  int status = dir;
+  if (dir >= 0) {
+    status = tids_read(dir, tree->version == 2 ? "cgroup.threads" : "tasks",
+                       &taker->tids);
+    close(dir);
+  }
+  if (status < 0)
+    return status == -ENOENT || status == -ENODEV ? 0 : status;
+
+  ARRAY_FOREACH (tid, &taker->tids) {
+    struct thread *thread = find_thread(taker, *tid);
+    if (thread)
+      thread->within = signature;
+  }
+  return 0;
+}
+
+/* Parents come first, so each cgroup adds its own subjects to its parent's. */
+static int visit_cgroup(struct taker *taker, const struct cgroup *cgroup) {
+  struct signature *own = map_get(&taker->by_cgroup, cgroup->id);
+  struct signature *inherited =
+      cgroup->parent ? map_get(&taker->by_cgroup, cgroup->parent->id) : NULL;
+
+  if (own && inherited) {
+    struct signature both = *inherited;
+    for (size_t i = 0; i < own->count; i++)
+      signature_add(&both, own->subjects[i]);
+    *own = both;
+  } else if (inherited) {
+    own = inherited;
+    if (map_put(&taker->by_cgroup, cgroup->id, own) < 0)
+      return -ENOMEM;
+  }
+  return own ? list_threads(taker, cgroup, own) : 0;
+}
+
+static int visit_cgroups(struct taker *taker) {
+  const struct cgroup *root = taker->rdt->tree->root;
+  struct rdt_subject *subject;
+  int status = 0;
+
+  TAILQ_FOREACH (subject, &taker->rdt->subjects, link)
+    ARRAY_FOREACH (cgroup, &subject->cgroups)
+      if (status == 0 && !(*cgroup)->died)
+        status = mark_cgroup(taker, *cgroup, subject);
+  for (const struct cgroup *at = root; at && status == 0;
+       at = cgroup_next(at, root))
+    status = visit_cgroup(taker, at);
+  return status;
+}
+
+static void find_holders(struct rdt *rdt, struct census *census) {
+  ARRAY_FOREACH (thread, &census->threads) {
+    struct mon_group *group = thread->group;
+
+    if (group && thread->within && group->threads++ == 0)
+      group->holders = *thread->within;
+    else if (group && thread->within)
+      signature_intersect(&group->holders, thread->within);
+  }
+  ARRAY_FOREACH (thread, &census->threads) {
+    struct mon_group *group = thread->group;
+    struct task_state state;
+
+    if (!group || thread->within || (!group->ours && !group->holders.count))
+      continue;
+    thread->stray =
+        host_task(rdt->host, thread->tid, &state) == 0 && !state.exiting;
+    if (thread->stray) {
+      group->threads++;
+      group->holders.count = 0;
+    }
+  }
+}
+
+static int form_atoms(struct census *census) {
+  struct map atoms = {0};
+  int status = 0;
+
+  ARRAY_FOREACH (thread, &census->threads) {
+    const struct mon_group *group = thread->group;
+    if (!thread->within || (group && !group->ours && !group->orphan))
+      continue;
+
+    /* Exact: addresses have 56 bits at most, and there are few classes. */
+    uint64_t key = (uintptr_t)thread->within ^ (uint64_t)thread->class << 56;
+    size_t value = (size_t)map_get(&atoms, key);
+    thread->atom = value ? value - 1 : census->atoms.count;
+    if (value)
+      continue;
+    struct atom atom = {thread->within, thread->class, SIZE_MAX};
+    if (map_put(&atoms, key, index_to_value(thread->atom)) < 0 ||
+        array_push(&census->atoms, atom) < 0) {
+      status = -ENOMEM;
+      break;
+    }
+  }
+  map_done(&atoms);
+  return status;
+}
+
+int census_take(struct rdt *rdt, struct census *ret) {
+  struct taker taker = {.rdt = rdt, .census = ret};
+  struct mon_group *group;
+
+  *ret = (struct census){0};
+  TAILQ_FOREACH (group, &rdt->groups, link) {
+    group->seen = false;
+    group->threads = 0;
+    group->holders = group->owners; /* stands if it has no threads */
+  }
+  int status = resctrl_walk(&rdt->fs, visit_group, &taker);
+  if (status == 0)
+    status = visit_cgroups(&taker);
+  if (status == 0) {
+    find_holders(rdt, ret);
+    status = form_atoms(ret);
+  }
+  free(taker.tids.items);
+  map_done(&taker.by_tid);
+  map_done(&taker.by_cgroup);
+  return status;
+}
+
+void census_done(struct census *census) {
+  ARRAY_FOREACH (signature, &census->signatures)
+    free(*signature);
+  free(census->signatures.items);
+  free(census->threads.items);
+  free(census->atoms.items);
+  free(census->cells.items);
+  strings_done(&census->classes);
+  *census = (struct census){0};
+}

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Spends the budget of RMIDs. Subjects are funded one by one, in order of
+ * merit. Funding one splits each cell that it holds only in part, and each
+ * split costs an RMID: so a parent alone is one group, and a child that has
+ * all of its parent's threads is free.
+ */
+#include "rdt/internal.h"
+
+#include <stdlib.h>
+
+enum rank {
+  KEEPS,  /* funded, and not known to be idle: never robbed */
+  CLAIMS, /* busy, and not funded */
+  YIELDS, /* funded, but idle */
+  WAITS,
+};
+
+struct plan_entry {
+  struct rdt_subject *subject;
+  size_t order; /* of creation, so that the plan is stable */
+  enum rank rank;
+  struct signature parents;
+  ARRAY(size_t) atoms;
+};
+
+/* Atoms that share a fate so far. The first ones are the classes, unfunded. */
+struct part {
+  size_t size, hits;
+  size_t cell; /* SIZE_MAX: unfunded */
+  size_t heir; /* the part that the hit atoms go to */
+};
+
+struct planner {
+  struct census *census;
+  ARRAY(struct plan_entry) entries;
+  ARRAY(struct part) parts;
+  size_t *part_of; /* by atom */
+};
+
+static enum rank rank_of(const struct rdt_subject *subject) {
+  if (subject->funded)
+    return activity_is_idle(subject) ? YIELDS : KEEPS;
+  return subject->busy ? CLAIMS : WAITS;
+}
+
+static int compare_merit(const void *a, const void *b) {
+  const struct plan_entry *x = a, *y = b;
+
+  if (x->rank != y->rank)
+    return ORDER(x->rank, y->rank);
+  if (x->parents.count != y->parents.count)
+    return ORDER(x->parents.count, y->parents.count);
+  return ORDER(x->order, y->order);
+}
+
+/* A subject's parents are those that are further out in all of its atoms. */
+static int enter_atom(struct planner *planner, size_t index) {
+  const struct atom *atom = &planner->census->atoms.items[index];
+  struct signature outer = *atom->within;
+
+  planner->part_of[index] = atom->class;
+  planner->parts.items[atom->class].size++;
+  while (outer.count > 0) {
+    struct plan_entry *entry = outer.subjects[--outer.count]->entry;
+
+    if (entry->atoms.count == 0)
+      entry->parents = outer;
+    else
+      signature_intersect(&entry->parents, &outer);
+    if (array_push(&entry->atoms, index) < 0)
+      return -ENOMEM;
+  }
+  return 0;
+}
+
+static int prepare(struct planner *planner, struct rdt *rdt) {
+  const struct census *census = planner->census;
+  struct rdt_subject *subject;
+
+  TAILQ_FOREACH (subject, &rdt->subjects, link) {
+    struct plan_entry entry = {.subject = subject,
+                               .order = planner->entries.count,
+                               .rank = rank_of(subject)};
+    if (array_push(&planner->entries, entry) < 0)
+      return -ENOMEM;
+  }
+  ARRAY_FOREACH (entry, &planner->entries)
+    entry->subject->entry = entry;
+
+  for (size_t i = 0; i < census->classes.count; i++)
+    if (array_push(&planner->parts, (struct part){.cell = SIZE_MAX}) < 0)
+      return -ENOMEM;
+  planner->part_of = calloc(census->atoms.count + 1, sizeof(size_t));
+  if (!planner->part_of)
+    return -ENOMEM;
+  for (size_t i = 0; i < census->atoms.count; i++)
+    if (enter_atom(planner, i) < 0)
+      return -ENOMEM;
+
+  ARRAY_FOREACH (entry, &planner->entries) {
+    for (size_t i = 0; i < entry->parents.count; i++) {
+      struct plan_entry *parent = entry->parents.subjects[i]->entry;
+      if (parent->rank > entry->rank)
+        parent->rank = entry->rank;
+    }
+  }
+  array_sort(&planner->entries, compare_merit);
+  return 0;
+}
+
+static struct part *part_of(const struct planner *planner, size_t atom) {
+  return &planner->parts.items[planner->part_of[atom]];
+}
+
+static bool must_split(const struct part *part) {
+  return part->cell == SIZE_MAX || part->hits < part->size;
+}
+
+static size_t cost_of(struct planner *planner, const struct plan_entry *entry) {
+  size_t cost = 0;
+
+  ARRAY_FOREACH (atom, &entry->atoms) {
+    part_of(planner, *atom)->hits = 0;
+    part_of(planner, *atom)->heir = SIZE_MAX;
+  }
+  ARRAY_FOREACH (atom, &entry->atoms)
+    part_of(planner, *atom)->hits++;
+  ARRAY_FOREACH (atom, &entry->atoms) {
+    struct part *part = part_of(planner, *atom);
+
+    if (part->heir == SIZE_MAX)
+      part->heir = must_split(part) ? planner->parts.count + cost++
+                                    : planner->part_of[*atom];
+  }
+  return cost;
+}
+
+/* Follows cost_of(), which has numbered the new parts in this same order. */
+static int fund(struct planner *planner, const struct plan_entry *entry) {
+  struct census *census = planner->census;
+
+  ARRAY_FOREACH (index, &entry->atoms) {
+    struct atom *atom = &census->atoms.items[*index];
+    struct part old = *part_of(planner, *index);
+
+    if (old.heir == planner->parts.count) {
+      struct part part = {.cell = census->cells.count};
+      struct cell cell = {.class = atom->class};
+
+      if (old.cell != SIZE_MAX)
+        cell.subjects = census->cells.items[old.cell].subjects;
+      if (array_push(&planner->parts, part) < 0 ||
+          array_push(&census->cells, cell) < 0)
+        return -ENOMEM;
+    }
+    part_of(planner, *index)->size--;
+    planner->part_of[*index] = old.heir;
+    part_of(planner, *index)->size++;
+    atom->cell = part_of(planner, *index)->cell;
+    signature_add(&census->cells.items[atom->cell].subjects, entry->subject);
+  }
+  return 0;
+}
+
+static bool parents_funded(const struct plan_entry *entry) {
+  for (size_t i = 0; i < entry->parents.count; i++)
+    if (!entry->parents.subjects[i]->funded)
+      return false;
+  return true;
+}
+
+static int spend(struct planner *planner, size_t budget) {
+  int unfunded = 0;
+
+  ARRAY_FOREACH (entry, &planner->entries)
+    entry->subject->funded = false;
+  ARRAY_FOREACH (entry, &planner->entries) {
+    if (entry->atoms.count == 0)
+      continue;
+    if (!parents_funded(entry) ||
+        planner->census->cells.count + cost_of(planner, entry) > budget) {
+      unfunded++;
+      continue;
+    }
+    if (fund(planner, entry) < 0)
+      return -ENOMEM;
+    entry->subject->funded = true;
+  }
+  return unfunded;
+}
+
+int plan_cells(struct rdt *rdt, struct census *census, size_t budget) {
+  struct planner planner = {.census = census};
+
+  census->cells.count = 0;
+  ARRAY_FOREACH (atom, &census->atoms)
+    atom->cell = SIZE_MAX;
+  int status = prepare(&planner, rdt);
+  if (status == 0)
+    status = spend(&planner, budget);
+
+  ARRAY_FOREACH (entry, &planner.entries)
+    free(entry->atoms.items);
+  free(planner.entries.items);
+  free(planner.parts.items);
+  free(planner.part_of);
+  return status;
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT
+/* Cache occupancy and memory bandwidth of sets of cgroups, from resctrl. */
+#ifndef CGPERF_RDT_RDT_H
+#define CGPERF_RDT_RDT_H
+
+#include "base/array.h"
+#include "cgroup/tree.h"
+#include "metrics/group.h"
+
+#define RDT_DEFAULT_BUDGET SIZE_MAX
+#define RDT_TOTAL (-1) /* in place of a domain */
+
+struct rdt_values {
+  int domain;
+  double of[NR_RDT_SERIES]; /* NaN: not measured */
+};
+
+/* What is monitored as one: cgroups and all that is below them. */
+struct rdt_subject {
+  /* Set before each update. None of them lies under another. */
+  ARRAY(struct cgroup *) cgroups;
+
+  /* The result of the last update. */
+  size_t threads;
+  struct rdt_values total;
+  ARRAY(struct rdt_values) domains;
+
+  /* The module's own. */
+  TAILQ_ENTRY(rdt_subject) link;
+  size_t covered, movable;
+  bool tainted;
+  bool funded; /* has the groups that it needs */
+  uint64_t cpu_time;
+  bool measured, busy;
+  unsigned quiet_reads;
+  struct plan_entry *entry;
+};
+
+struct rdt;
+
+/*
+ * `max_rmids` caps the groups that are made. With 0, none is made or removed,
+ * and only those of others are read.
+ */
+int rdt_new(const struct host *host, const struct tree *tree, size_t max_rmids,
+            struct rdt **ret);
+
+/* Removes our groups. Every subject must have been freed. */
+void rdt_free(struct rdt *rdt);
+
+struct rdt_subject *rdt_subject_new(struct rdt *rdt);
+void rdt_subject_free(struct rdt *rdt, struct rdt_subject *subject);
+
+/*
+ * Whether resctrl can be used now; it logs when that changes. If so, it stays
+ * open for the rdt_update() that must follow.
+ */
+bool rdt_is_usable(struct rdt *rdt);
+
+struct rdt_status {
+  size_t rmids; /* that we hold */
+  uint64_t errors;
+};
+
+/*
+ * Ends an interval: gives every subject its values, and then brings the
+ * monitoring groups in line with the cgroups. Logs what stands in the way.
+ */
+void rdt_update(struct rdt *rdt, struct rdt_status *ret);
+
+/* Removes the groups of cgperf processes that have died. Returns how many. */
+int rdt_remove_orphans(const struct host *host, struct error *error);
+
+#endif

@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: MIT
+#include "rdt/resctrl.h"
+
+#include "base/file.h"
+#include "base/mount.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define INFO "info/L3_MON/"
+#define TIDS_MAX_BYTES ((size_t)64 << 20)
+#define INITIAL_PID_NAMESPACE 0xeffffffcU /* its inode, on every kernel */
+
+static const char *const event_files[] = {
+    [RESCTRL_OCCUPANCY] = "llc_occupancy",
+    [RESCTRL_TOTAL] = "mbm_total_bytes",
+    [RESCTRL_LOCAL] = "mbm_local_bytes",
+};
+
+static int explain_absence(const struct host *host, struct error *error) {
+  char text[4096];
+
+  if (file_read_short(host->root, "proc/filesystems", text, sizeof(text)) ==
+          0 &&
+      text_has_word(text, "\t\n", "resctrl"))
+    return fail(error, ENODEV,
+                "resctrl is not mounted; run: " RESCTRL_MOUNT_COMMAND);
+  return fail(error, ENODEV,
+              "this host has no resctrl, which needs Intel RDT, AMD PQoS or "
+              "Arm MPAM; VMs rarely get it");
+}
+
+/* For a file of "DOMAIN=NUMBER;..."; both stay as they are if it is missing. */
+static void read_range(const struct resctrl *fs, const char *path,
+                       uint64_t *least, uint64_t *most) {
+  char text[4096];
+
+  if (file_read_short(fs->root, path, text, sizeof(text)) < 0)
+    return;
+  for (const char *at = text; (at = strchr(at, '='));) {
+    uint64_t number = strtoull(++at, NULL, 0);
+    *least = MIN(*least, number);
+    *most = MAX(*most, number);
+  }
+}
+
+static bool is_redefined(const struct resctrl *fs, const char *path,
+                         uint64_t usual) {
+  uint64_t least = usual, most = usual;
+
+  read_range(fs, path, &least, &most);
+  return least != most;
+}
+
+static int read_info(struct resctrl *fs, struct error *error) {
+  char text[1024];
+  uint64_t most = 0, telemetry;
+  bool any = false;
+
+  if (file_read_u64(fs->root, INFO "num_rmids", &fs->rmids) < 0 ||
+      file_read_short(fs->root, INFO "mon_features", text, sizeof(text)) < 0)
+    text[0] = '\0';
+  for (int e = 0; e < NR_RESCTRL_EVENTS; e++)
+    any |= fs->has[e] = text_has_word(text, "\n", event_files[e]);
+  if (!any)
+    return fail(error, ENODEV, "resctrl here can allocate, but not monitor");
+
+  if (file_read_u64(fs->root, "info/PERF_PKG_MON/num_rmids", &telemetry) == 0)
+    fs->rmids = MIN(fs->rmids, telemetry);
+  fs->redefined = is_redefined(fs, INFO "mbm_total_bytes_config", 0x7f) ||
+                  is_redefined(fs, INFO "mbm_local_bytes_config", 0x15);
+  fs->assignable = file_read_short(fs->root, INFO "mbm_assign_mode", text,
+                                   sizeof(text)) == 0 &&
+                   strstr(text, "[mbm_event]");
+  fs->free_counters = UINT32_MAX;
+  if (fs->assignable)
+    read_range(fs, INFO "available_mbm_cntrs", &fs->free_counters, &most);
+  return 0;
+}
+
+/* mountinfo can be large, so it is read only when there is something to find.
+ */
+static int open_root(struct resctrl *fs, const struct host *host) {
+  for (int attempt = 0; attempt < 2; attempt++) {
+    fs->root = open(fs->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fs->root >= 0 && faccessat(fs->root, "info", F_OK, 0) == 0)
+      return 0;
+    resctrl_close(fs);
+    if (faccessat(host->root, "sys/fs/resctrl", F_OK, 0) < 0 ||
+        mount_find(host, "resctrl", NULL, "info", fs->path) < 0)
+      break;
+  }
+  return -ENODEV;
+}
+
+int resctrl_open(struct resctrl *fs, const struct host *host,
+                 struct error *error) {
+  struct stat about;
+  int status;
+
+  if (open_root(fs, host) < 0)
+    return explain_absence(host, error);
+  /* Before Linux 6.5, tasks files list global ids but take local ones. */
+  if (fstatat(host->root, "proc/self/ns/pid", &about, 0) == 0 &&
+      about.st_ino != INITIAL_PID_NAMESPACE)
+    status = fail(error, ENODEV,
+                  "resctrl needs the host's PID namespace; give the container "
+                  "--pid=host or hostPID");
+  else
+    status = read_info(fs, error);
+  if (status < 0)
+    resctrl_close(fs);
+  else
+    flock(fs->root, LOCK_SH | LOCK_NB); /* reading is harmless without it */
+  return status;
+}
+
+void resctrl_close(struct resctrl *fs) {
+  if (fs->root >= 0)
+    close(fs->root);
+  fs->root = -1;
+  fs->locked = false;
+}
+
+int resctrl_lock(struct resctrl *fs) {
+  if (!fs->locked && flock(fs->root, LOCK_EX | LOCK_NB) < 0)
+    return -errno;
+  fs->locked = true;
+  return 0;
+}
+
+static int walk_class(const struct resctrl *fs, const char *class,
+                      resctrl_visitor *visit, void *data) {
+  char path[RESCTRL_PATH_SIZE];
+
+  text_format(path, sizeof(path), "%s/mon_groups", class);
+  DIR *groups = dir_open(fs->root, path);
+  if (!groups)
+    return errno == ENOENT ? 0 : -errno; /* removed, or pseudo-locked */
+
+  int status = visit(data, class, NULL, 0);
+  for (const struct dirent *entry; status == 0 && (entry = dir_next(groups));) {
+    text_format(path, sizeof(path), "%s/mon_groups/%s", class, entry->d_name);
+    status = visit(data, path, entry->d_name, entry->d_ino);
+  }
+  closedir(groups);
+  return status;
+}
+
+int resctrl_walk(const struct resctrl *fs, resctrl_visitor *visit, void *data) {
+  DIR *classes = dir_open(fs->root, ".");
+  if (!classes)
+    return -errno;
+
+  int status = walk_class(fs, ".", visit, data);
+  for (const struct dirent *entry; status == 0 && (entry = dir_next(classes));)
+    if (!text_has_word("info mon_data mon_groups", " ", entry->d_name))
+      status = walk_class(fs, entry->d_name, visit, data);
+  closedir(classes);
+  return status;
+}
+
+/* The kernel does this at mkdir too, unless that is turned off or it fails. */
+static int assign_counters(const struct resctrl *fs, const char *path) {
+  char file[PATH_MAX], request[128] = "";
+
+  for (int e = RESCTRL_TOTAL; e <= RESCTRL_LOCAL; e++)
+    if (fs->has[e])
+      text_append(request, sizeof(request), "%s:*=e\n", event_files[e]);
+  text_format(file, sizeof(file), "%s/mbm_L3_assignments", path);
+  return file_write(fs->root, file, request);
+}
+
+int resctrl_make(const struct resctrl *fs, const char *path, uint64_t *ret) {
+  struct stat about;
+
+  if (mkdirat(fs->root, path, 0755) < 0)
+    return -errno;
+  int status = fstatat(fs->root, path, &about, 0) < 0 ? -errno : 0;
+  if (status == 0 && fs->assignable)
+    status = assign_counters(fs, path);
+  if (status < 0) {
+    resctrl_remove(fs, path);
+    return status;
+  }
+  *ret = about.st_ino;
+  return 0;
+}
+
+int resctrl_remove(const struct resctrl *fs, const char *path) {
+  return unlinkat(fs->root, path, AT_REMOVEDIR) < 0 && errno != ENOENT ? -errno
+                                                                       : 0;
+}
+
+int resctrl_open_tasks(const struct resctrl *fs, const char *path) {
+  char file[PATH_MAX];
+
+  text_format(file, sizeof(file), "%s/tasks", path);
+  int fd = openat(fs->root, file, O_WRONLY | O_CLOEXEC);
+  return fd < 0 ? -errno : fd;
+}
+
+int resctrl_move(int tasks, pid_t tid) {
+  char text[16];
+
+  text_format(text, sizeof(text), "%d\n", tid);
+  return TEMP_FAILURE_RETRY(write(tasks, text, strlen(text))) < 0 ? -errno : 0;
+}
+
+int resctrl_group_of(const struct host *host, pid_t tid,
+                     char ret[NAME_MAX + 1]) {
+  char path[64], text[RESCTRL_PATH_SIZE];
+
+  text_format(path, sizeof(path), "proc/%d/cpu_resctrl_groups", tid);
+  if (file_read_short(host->root, path, text, sizeof(text)) < 0)
+    return faccessat(host->root, "proc/self/cpu_resctrl_groups", F_OK, 0) == 0
+               ? -ESRCH
+               : -ENOSYS;
+
+  const char *line = strstr(text, "\nmon:");
+  text_format(ret, NAME_MAX + 1, "%s", line ? line + strlen("\nmon:") : "");
+  return 0;
+}
+
+bool resctrl_read(const struct resctrl *fs, const char *path, unsigned domain,
+                  enum resctrl_event event, uint64_t *ret) {
+  char file[PATH_MAX];
+
+  text_format(file, sizeof(file), "%s/mon_data/mon_L3_%02u/%s", path, domain,
+              event_files[event]);
+  return fs->has[event] && file_read_u64(fs->root, file, ret) == 0;
+}
+
+int tids_read(int dir, const char *path, tids_t *tids) {
+  char *text;
+
+  tids->count = 0;
+  int status = file_read(dir, path, TIDS_MAX_BYTES, &text);
+  if (status < 0)
+    return status;
+  for (char *rest = text; rest && status == 0;) {
+    uint64_t tid;
+
+    /* 0 stands for a task out of sight; written back, it would mean us. */
+    if (text_to_u64(strsep(&rest, "\n"), &tid) == 0 && tid > 0 &&
+        tid <= INT32_MAX)
+      status = array_push(tids, (pid_t)tid);
+  }
+  free(text);
+  return status;
+}

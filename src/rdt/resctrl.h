@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The resctrl filesystem. It is opened for each read and closed after it:
+ * a descriptor that stayed would keep the operator from unmounting it.
+ */
+#ifndef CGPERF_RDT_RESCTRL_H
+#define CGPERF_RDT_RESCTRL_H
+
+#include "base/array.h"
+#include "base/host.h"
+
+#define RESCTRL_PATH_SIZE (2 * NAME_MAX + 16)
+#define RESCTRL_MOUNT_COMMAND "mount -t resctrl resctrl /sys/fs/resctrl"
+
+enum resctrl_event {
+  RESCTRL_OCCUPANCY,
+  RESCTRL_TOTAL,
+  RESCTRL_LOCAL,
+  NR_RESCTRL_EVENTS,
+};
+
+struct resctrl {
+  char path[PATH_MAX]; /* where it was found last */
+  int root;            /* -1 while closed */
+  bool locked;
+  uint64_t rmids;
+  bool has[NR_RESCTRL_EVENTS];
+  bool redefined;  /* total less local is not the remote traffic (AMD's BMEC) */
+  bool assignable; /* bandwidth needs a counter for each group (AMD's ABMC) */
+  uint64_t free_counters;
+};
+
+/* Gives -ENODEV, with the cause and the remedy, if nothing can be monitored. */
+int resctrl_open(struct resctrl *fs, const struct host *host,
+                 struct error *error);
+void resctrl_close(struct resctrl *fs);
+
+/* Takes the advisory lock for changes, until the close. Never waits. */
+int resctrl_lock(struct resctrl *fs);
+
+/*
+ * A group is a path from the root: "." and "gold" are classes, and
+ * "gold/mon_groups/x" is a monitoring group. Each class is visited, with `name`
+ * NULL, before its monitoring groups. A negative result ends the walk.
+ */
+typedef int resctrl_visitor(void *data, const char *path, const char *name,
+                            uint64_t inode);
+int resctrl_walk(const struct resctrl *fs, resctrl_visitor *visit, void *data);
+
+/* Makes a monitoring group that can count, and gives its inode. */
+int resctrl_make(const struct resctrl *fs, const char *path, uint64_t *ret);
+int resctrl_remove(const struct resctrl *fs, const char *path);
+
+/* Opens a monitoring group's tasks for resctrl_move(). */
+int resctrl_open_tasks(const struct resctrl *fs, const char *path);
+int resctrl_move(int tasks, pid_t tid);
+
+/*
+ * The name of the monitoring group that a thread is in now, or "". Gives
+ * -ESRCH if the thread is gone and -ENOSYS if the kernel does not tell.
+ */
+int resctrl_group_of(const struct host *host, pid_t tid,
+                     char ret[NAME_MAX + 1]);
+
+/* A counter of one cache domain, or false: it may also be a word. */
+bool resctrl_read(const struct resctrl *fs, const char *path, unsigned domain,
+                  enum resctrl_event event, uint64_t *ret);
+
+typedef ARRAY(pid_t) tids_t;
+
+/* Replaces the contents of `tids` by a file with one id on each line. */
+int tids_read(int dir, const char *path, tids_t *tids);
+
+#endif

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: MIT
+/* From the groups' counters to the subjects' values. NaN spreads by itself. */
+#include "rdt/internal.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <math.h>
+
+/*
+ * A group's occupancy counts only the lines that were filled since it was made.
+ * It is trusted once it has stopped growing, or has had time to.
+ */
+#define WARM_GROWTH 1.05
+#define MAX_COLD_READS 10
+
+/* Total and local are read a moment apart, so local may come out larger. */
+#define MAX_SKEW 0.01
+
+static struct domain *domain_for(struct rdt *rdt, unsigned id) {
+  for (size_t i = 0; i < rdt->nr_domains; i++)
+    if (rdt->domains[i].id == id)
+      return &rdt->domains[i];
+  if (rdt->nr_domains == RDT_MAX_DOMAINS)
+    return NULL;
+  rdt->domains[rdt->nr_domains] = (struct domain){.id = id};
+  return &rdt->domains[rdt->nr_domains++];
+}
+
+/* Only mon_L3_* are caches. Under sub-NUMA clustering they hold the sums. */
+int domains_refresh(struct rdt *rdt) {
+  uint64_t inodes[RDT_MAX_DOMAINS] = {0};
+  int status = 0;
+
+  DIR *listing = dir_open(rdt->fs.root, "mon_data");
+  if (!listing)
+    return -errno;
+  for (const struct dirent *entry; (entry = dir_next(listing));) {
+    const char *digits = text_after(entry->d_name, "mon_L3_");
+    uint64_t id;
+
+    if (!digits || text_to_u64(digits, &id) < 0 || id > INT32_MAX)
+      continue;
+    const struct domain *domain = domain_for(rdt, (unsigned)id);
+    if (domain)
+      inodes[domain - rdt->domains] = entry->d_ino;
+    else
+      status = -E2BIG;
+  }
+  closedir(listing);
+
+  for (size_t i = 0; i < rdt->nr_domains; i++) {
+    rdt->domains[i].changed = rdt->domains[i].inode != inodes[i];
+    rdt->domains[i].inode = inodes[i];
+  }
+  return status;
+}
+
+void values_clear(struct rdt_values *values, int domain) {
+  values->domain = domain;
+  for (int i = 0; i < NR_RDT_SERIES; i++)
+    values->of[i] = NAN;
+}
+
+/* A counter that fell was reset, and what it had counted is unknown. */
+static double rate(const struct sample *before, const struct sample *now,
+                   enum resctrl_event event, double seconds) {
+  if (!before->valid[event] || !now->valid[event] ||
+      now->bytes[event] < before->bytes[event])
+    return NAN;
+  return (double)(now->bytes[event] - before->bytes[event]) / seconds;
+}
+
+static void track_warmth(struct mon_group *group, double occupancy) {
+  if (occupancy > 0 && (occupancy <= WARM_GROWTH * group->last_occupancy ||
+                        ++group->cold_reads >= MAX_COLD_READS))
+    group->warm = true;
+  group->last_occupancy = occupancy;
+}
+
+static void sample_group(const struct rdt *rdt, struct mon_group *group,
+                         struct rdt_values *ret) {
+  uint64_t now = clock_now();
+  double seconds = clock_seconds(now - group->sampled), occupancy = 0;
+
+  for (size_t d = 0; d < rdt->nr_domains; d++) {
+    const struct domain *domain = &rdt->domains[d];
+    struct sample sample = {0}, *before = &group->samples[d];
+    double *of = ret[d].of;
+
+    for (int e = 0; domain->inode && e < NR_RESCTRL_EVENTS; e++)
+      sample.valid[e] =
+          resctrl_read(&rdt->fs, group->path, domain->id, e, &sample.bytes[e]);
+    values_clear(&ret[d], (int)domain->id);
+    if (group->sampled && !domain->changed) {
+      of[RDT_BANDWIDTH] = rate(before, &sample, RESCTRL_TOTAL, seconds);
+      of[RDT_BANDWIDTH_LOCAL] = rate(before, &sample, RESCTRL_LOCAL, seconds);
+    }
+    if (sample.valid[RESCTRL_OCCUPANCY]) {
+      of[RDT_LLC_OCCUPANCY] = (double)sample.bytes[RESCTRL_OCCUPANCY];
+      occupancy += of[RDT_LLC_OCCUPANCY];
+    }
+    *before = sample;
+  }
+
+  if (group->sampled)
+    track_warmth(group, occupancy);
+  for (size_t d = 0; !group->warm && d < rdt->nr_domains; d++)
+    ret[d].of[RDT_LLC_OCCUPANCY] = NAN;
+  group->sampled = now;
+}
+
+void values_baseline(struct rdt *rdt) {
+  struct rdt_values ignored[RDT_MAX_DOMAINS];
+  struct mon_group *group;
+
+  TAILQ_FOREACH (group, &rdt->groups, link) {
+    if (!group->owners.count)
+      group->sampled = 0;
+    else if (!group->sampled)
+      sample_group(rdt, group, ignored);
+  }
+}
+
+static void add_values(struct rdt_values *sum, const struct rdt_values *part) {
+  for (int i = 0; i < NR_RDT_SERIES; i++)
+    sum->of[i] += part->of[i];
+}
+
+static int credit(const struct rdt *rdt, struct rdt_subject *subject,
+                  const struct rdt_values *values) {
+  for (size_t d = 0; d < rdt->nr_domains; d++) {
+    if (d < subject->domains.count)
+      add_values(&subject->domains.items[d], &values[d]);
+    else if (array_push(&subject->domains, values[d]) < 0)
+      return -ENOMEM;
+  }
+  return 0;
+}
+
+/*
+ * A group counts for a subject if it was the subject's at both ends of the
+ * interval. If it was so only at the start, the sum has a hole or a stranger.
+ */
+static int credit_group(const struct rdt *rdt, struct mon_group *group) {
+  struct rdt_values values[RDT_MAX_DOMAINS];
+  int status = 0;
+
+  if (group->seen && group->owners.count)
+    sample_group(rdt, group, values);
+  for (size_t i = 0; i < group->owners.count && status == 0; i++) {
+    struct rdt_subject *subject = group->owners.subjects[i];
+
+    if (group->seen && signature_has(&group->holders, subject))
+      status = credit(rdt, subject, values);
+    else
+      subject->tainted = true;
+  }
+  return status;
+}
+
+static void count_threads(const struct census *census) {
+  ARRAY_FOREACH (thread, &census->threads) {
+    const struct mon_group *group = thread->group;
+
+    for (size_t i = 0; thread->within && i < thread->within->count; i++) {
+      struct rdt_subject *subject = thread->within->subjects[i];
+
+      subject->threads++;
+      subject->movable += thread->atom != SIZE_MAX;
+      subject->covered += group && signature_has(&group->owners, subject) &&
+                          signature_has(&group->holders, subject);
+    }
+  }
+}
+
+static void derive_remote(const struct rdt *rdt, struct rdt_values *values) {
+  double total = values->of[RDT_BANDWIDTH];
+  double remote = total - values->of[RDT_BANDWIDTH_LOCAL];
+
+  if (!rdt->fs.redefined && remote >= -MAX_SKEW * total)
+    values->of[RDT_BANDWIDTH_REMOTE] = remote > 0 ? remote : 0;
+}
+
+static void finish(const struct rdt *rdt, struct rdt_subject *subject) {
+  struct rdt_values *total = &subject->total;
+
+  if (subject->tainted || (subject->threads && !subject->covered))
+    subject->domains.count = 0;
+  if (subject->domains.count)
+    *total = (struct rdt_values){.domain = RDT_TOTAL};
+  for (size_t d = 0; d < subject->domains.count; d++) {
+    struct rdt_values *values = &subject->domains.items[d];
+
+    /* A domain that has just gone took its last traffic with it. */
+    if (rdt->domains[d].inode)
+      add_values(total, values);
+    else if (rdt->domains[d].changed)
+      total->of[RDT_BANDWIDTH] = total->of[RDT_BANDWIDTH_LOCAL] = NAN;
+    derive_remote(rdt, values);
+  }
+  derive_remote(rdt, total);
+
+  /* A subject that waits for an RMID says nothing at all. */
+  if (subject->threads &&
+      (subject->covered || subject->tainted || !subject->movable))
+    total->of[RDT_COVERAGE] =
+        100.0 * (double)subject->covered / (double)subject->threads;
+}
+
+int values_compute(struct rdt *rdt, const struct census *census) {
+  struct rdt_subject *subject;
+  struct mon_group *group;
+
+  TAILQ_FOREACH (group, &rdt->groups, link) {
+    int status = credit_group(rdt, group);
+    if (status < 0)
+      return status;
+  }
+  count_threads(census);
+  TAILQ_FOREACH (subject, &rdt->subjects, link)
+    finish(rdt, subject);
+  return 0;
+}
