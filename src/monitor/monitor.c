@@ -1,0 +1,373 @@
+// SPDX-License-Identifier: MIT
+#include "monitor/monitor.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "monitor/source.h"
+
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+enum self_series {
+  SELF_TARGETS,
+  SELF_DROPPED,
+  SELF_DESCRIPTORS,
+  SELF_RMIDS,
+  SELF_READ_SECONDS,
+  SELF_ERRORS,
+  NR_SELF_SERIES,
+};
+
+struct group_state {
+  struct source *source;
+  struct series available, withheld;
+  size_t nr_withheld;
+};
+
+struct monitor {
+  const struct settings *settings;
+  struct host host;
+  struct tree *tree;
+  struct targets targets;
+  struct source *sources[NR_SOURCES];
+  struct engine *engine;
+  struct publisher *publisher;
+  bool publishing;
+  int epoll, timer;
+  uint64_t timer_due;
+
+  uint64_t last_read; /* 0 before the first */
+  uint64_t errors;
+  struct series self[NR_SELF_SERIES];
+  struct group_state groups[MAX_SELECTED_GROUPS];
+};
+
+static void on_track(void *data, struct member *member, uint64_t groups,
+                     bool newborn) {
+  struct monitor *monitor = data;
+
+  for (int s = 0; s < NR_SOURCES; s++) {
+    struct source *source = monitor->sources[s];
+    if (source->ops->track)
+      source->ops->track(source, member, groups, newborn);
+  }
+}
+
+static void on_forget(void *data, struct target *target) {
+  struct monitor *monitor = data;
+
+  for (int s = 0; s < NR_SOURCES; s++) {
+    struct source *source = monitor->sources[s];
+    if (source->ops->forget)
+      source->ops->forget(source, target);
+  }
+}
+
+static void retry_names(struct monitor *monitor, bool last_try) {
+  uint64_t due = targets_retry_names(&monitor->targets, last_try);
+  struct itimerspec setting = {.it_value = clock_timespec(due)};
+
+  /* Setting the timer also takes back its last expiry. */
+  if (due != monitor->timer_due)
+    timerfd_settime(monitor->timer, TFD_TIMER_ABSTIME, &setting, NULL);
+  monitor->timer_due = due;
+}
+
+void monitor_follow(struct monitor *monitor) {
+  engine_follow(monitor->engine);
+  retry_names(monitor, false);
+}
+
+/* Whatever starts to be measured in here has the whole of the next interval. */
+static void begin_interval(struct monitor *monitor, bool last_try) {
+  engine_reset(monitor->engine);
+  tree_bury(monitor->tree, monitor->last_read);
+  if (monitor->tree->stale || !monitor->tree->root)
+    tree_scan(monitor->tree);
+  retry_names(monitor, last_try);
+  targets_settle(&monitor->targets);
+  engine_begin(monitor->engine);
+}
+
+void monitor_settle_names(struct monitor *monitor) {
+  begin_interval(monitor, true);
+}
+
+/* Returns false if the target is left out. */
+static bool report_target(struct monitor *monitor, struct target *target,
+                          uint64_t groups, struct snapshot *snapshot) {
+  size_t values_before = snapshot->values.count;
+  size_t names_before = snapshot->names.count;
+  uint64_t idle = 0, withheld = 0;
+  bool busy = false, fits = true;
+
+  snapshot_begin(snapshot, target->name);
+  for (; groups && fits; groups &= groups - 1) {
+    size_t g = (size_t)__builtin_ctzll(groups);
+    struct source *source = monitor->groups[g].source;
+    enum outcome outcome = source->ops->report(source, target, g, snapshot);
+
+    idle |= outcome == OUTCOME_IDLE ? BIT(g) : 0;
+    withheld |= outcome == OUTCOME_WITHHELD ? BIT(g) : 0;
+    busy |= outcome == OUTCOME_BUSY;
+    fits = outcome != OUTCOME_NO_ROOM;
+  }
+  for (; fits && withheld; withheld &= withheld - 1)
+    monitor->groups[__builtin_ctzll(withheld)].nr_withheld++;
+
+  /* A starved group's `running` is news even if the rest is idle. */
+  bool old_news = !busy && !target->stirred && !(idle & ~target->zeros_sent);
+  if (!fits || (monitor->settings->skip_idle && old_news)) {
+    snapshot->values.count = values_before;
+    snapshot->names.count = names_before;
+  }
+  target->zeros_sent = fits ? idle : 0;
+  return fits;
+}
+
+/* Returns how many targets were measured. */
+static size_t report_targets(struct monitor *monitor,
+                             struct snapshot *snapshot) {
+  uint64_t available = 0;
+  size_t measured = 0;
+
+  for (int s = 0; s < NR_SOURCES; s++)
+    available |= monitor->sources[s]->available;
+  ARRAY_FOREACH (at, &monitor->targets.all) {
+    struct target *target = *at;
+
+    if (target->placed)
+      measured +=
+          snapshot->seconds <= 0 ||
+          report_target(monitor, target, target->groups & available, snapshot);
+    target->stirred = false;
+  }
+  return measured;
+}
+
+static uint64_t take(uint64_t *counter) {
+  uint64_t count = *counter;
+
+  *counter = 0;
+  return count;
+}
+
+static void report_self(struct monitor *monitor, size_t measured,
+                        size_t dropped, struct snapshot *snapshot) {
+  uint64_t errors = take(&monitor->errors) + take(&monitor->targets.errors);
+  size_t rmids = 0;
+
+  for (int s = 0; s < NR_SOURCES; s++) {
+    errors += take(&monitor->sources[s]->errors);
+    rmids += monitor->sources[s]->rmids;
+  }
+  const double numbers[NR_SELF_SERIES] = {
+      [SELF_TARGETS] = (double)measured,
+      [SELF_DROPPED] = (double)dropped,
+      [SELF_DESCRIPTORS] = (double)fd_count(),
+      [SELF_RMIDS] = (double)rmids,
+      [SELF_READ_SECONDS] = clock_seconds(clock_now() - monitor->last_read),
+      [SELF_ERRORS] = (double)errors,
+  };
+
+  snapshot_begin(snapshot, NAME_SELF);
+  for (size_t g = 0; g < monitor->settings->nr_groups; g++) {
+    struct group_state *group = &monitor->groups[g];
+
+    snapshot_add(snapshot, &group->available, NO_DOMAIN,
+                 (group->source->available & BIT(g)) != 0);
+    snapshot_add(snapshot, &group->withheld, NO_DOMAIN,
+                 (double)group->nr_withheld);
+    group->nr_withheld = 0;
+  }
+  for (int i = 0; i < NR_SELF_SERIES; i++)
+    snapshot_add(snapshot, &monitor->self[i], NO_DOMAIN, numbers[i]);
+}
+
+/* Best effort: /run may be read-only, or another instance may have the job. */
+static void publish(struct monitor *monitor) {
+  struct roster roster;
+
+  if (!monitor->publisher &&
+      publisher_new(&monitor->host, &monitor->publisher) < 0)
+    return;
+  if (monitor_roster(monitor, &roster) == 0 &&
+      publisher_write(monitor->publisher, &roster) == 0)
+    monitor->targets.changed = false;
+  roster_done(&roster);
+}
+
+void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
+  monitor_follow(monitor);
+
+  uint64_t now = clock_now();
+  snapshot_clear(snapshot);
+  snapshot->seconds =
+      monitor->last_read ? clock_seconds(now - monitor->last_read) : 0;
+  if (!monitor->last_read)
+    targets_mention_unused(&monitor->targets);
+  monitor->last_read = now;
+
+  for (int s = 0; s < NR_SOURCES; s++)
+    monitor->sources[s]->ops->collect(monitor->sources[s], &monitor->targets,
+                                      snapshot->seconds);
+  size_t measured = report_targets(monitor, snapshot);
+  size_t dropped = monitor->targets.all.count - measured;
+  monitor->errors += monitor->tree->stale;
+
+  begin_interval(monitor, false);
+  engine_follow(monitor->engine);
+  if (monitor->publishing && monitor->targets.changed)
+    publish(monitor);
+  report_self(monitor, measured, dropped, snapshot);
+  monitor->errors += snapshot->incomplete;
+}
+
+int monitor_roster(const struct monitor *monitor, struct roster *ret) {
+  *ret = (struct roster){0};
+  ARRAY_FOREACH (target, &monitor->targets.all) {
+    const struct member *member;
+    char path[PATH_MAX];
+
+    if (!(*target)->placed)
+      continue;
+    strings_t *cgroups = roster_add(ret, (*target)->name);
+    if (!cgroups)
+      return -ENOMEM;
+    LIST_FOREACH (member, &(*target)->members, link)
+      if (cgroup_path(member->cgroup, path) == 0 &&
+          strings_add(cgroups, path) < 0)
+        return -ENOMEM;
+  }
+  roster_sort(ret);
+  return 0;
+}
+
+void monitor_publish(struct monitor *monitor) {
+  monitor->publishing = monitor->targets.changed = true;
+}
+
+void monitor_count_error(struct monitor *monitor) {
+  monitor->errors++;
+}
+
+const char *monitor_engine(const struct monitor *monitor) {
+  return monitor->engine->name;
+}
+
+int monitor_fd(const struct monitor *monitor) {
+  return monitor->epoll;
+}
+
+static void name_gauge(struct series *series, const char *group,
+                       const char *name) {
+  series->type = SERIES_GAUGE;
+  text_format(series->name, sizeof(series->name), "%s", name);
+  text_format(series->label, sizeof(series->label), "%s-%s", group, name);
+}
+
+static void name_self_series(struct monitor *monitor) {
+  static const char *const names[NR_SELF_SERIES] = {
+      [SELF_TARGETS] = "targets",           [SELF_DROPPED] = "targets_dropped",
+      [SELF_DESCRIPTORS] = "descriptors",   [SELF_RMIDS] = "rmids",
+      [SELF_READ_SECONDS] = "read_seconds", [SELF_ERRORS] = "errors",
+  };
+
+  for (int i = 0; i < NR_SELF_SERIES; i++)
+    name_gauge(&monitor->self[i], "plugin", names[i]);
+  for (size_t g = 0; g < monitor->settings->nr_groups; g++) {
+    const struct group *group = monitor->settings->groups[g];
+
+    monitor->groups[g].source = monitor->sources[group->source];
+    name_gauge(&monitor->groups[g].available, group->name, "available");
+    name_gauge(&monitor->groups[g].withheld, group->name, "withheld");
+  }
+}
+
+static int watch(int epoll, int fd) {
+  struct epoll_event event = {.events = EPOLLIN};
+
+  return fd >= 0 && epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno
+                                                                    : 0;
+}
+
+static int open_events(struct monitor *monitor) {
+  monitor->epoll = fd_keep(epoll_create1(EPOLL_CLOEXEC));
+  if (monitor->epoll < 0)
+    return monitor->epoll;
+  monitor->timer = fd_keep(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+  if (monitor->timer < 0)
+    return monitor->timer;
+
+  int status = watch(monitor->epoll, monitor->timer);
+  return status < 0 ? status : watch(monitor->epoll, monitor->engine->fd);
+}
+
+static int start(struct monitor *monitor, struct error *error) {
+  const struct settings *settings = monitor->settings;
+  struct targets *targets = &monitor->targets;
+  struct host *host = &monitor->host;
+  struct targets_observer observer = {
+      .track = on_track, .forget = on_forget, .data = monitor};
+
+  int status = host_open(host, settings->host_root, error);
+  if (status < 0)
+    return status;
+  if (targets_init(targets, settings, host, observer) < 0)
+    return fail_errno(error, -ENOMEM);
+  status =
+      tree_new(host, targets_tree_observer(targets), &monitor->tree, error);
+  if (status < 0)
+    return status;
+  targets->tree = monitor->tree;
+
+  status = counters_source_new(settings, host, monitor->tree,
+                               &monitor->sources[SOURCE_COUNTERS],
+                               &monitor->engine, error);
+  if (status < 0)
+    return status;
+  status = rdt_source_new(settings, host, monitor->tree,
+                          &monitor->sources[SOURCE_RDT]);
+  if (status == 0)
+    status = open_events(monitor);
+  if (status < 0)
+    return fail_errno(error, status);
+
+  name_self_series(monitor);
+  begin_interval(monitor, false);
+  return 0;
+}
+
+int monitor_new(const struct settings *settings, struct monitor **ret,
+                struct error *error) {
+  struct monitor *monitor = calloc(1, sizeof(*monitor));
+  if (!monitor)
+    return fail_errno(error, -ENOMEM);
+  monitor->settings = settings;
+  monitor->host.root = monitor->epoll = monitor->timer = -1;
+
+  int status = start(monitor, error);
+  if (status < 0) {
+    monitor_free(monitor);
+    return status;
+  }
+  *ret = monitor;
+  return 0;
+}
+
+void monitor_free(struct monitor *monitor) {
+  if (!monitor)
+    return;
+  publisher_free(monitor->publisher);
+  tree_free(monitor->tree);
+  targets_done(&monitor->targets);
+  for (int s = 0; s < NR_SOURCES; s++)
+    if (monitor->sources[s])
+      monitor->sources[s]->ops->free(monitor->sources[s]);
+  fd_drop(&monitor->timer);
+  fd_drop(&monitor->epoll);
+  host_close(&monitor->host);
+  free(monitor);
+}

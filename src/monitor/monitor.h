@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT
+/*
+ * From settings to values: what the plugin and the command both run. A monitor
+ * starts no thread, and only one thread may be in it at a time.
+ */
+#ifndef CGPERF_MONITOR_MONITOR_H
+#define CGPERF_MONITOR_MONITOR_H
+
+#include "monitor/roster.h"
+#include "monitor/settings.h"
+#include "monitor/snapshot.h"
+
+struct monitor;
+
+/* Borrows the finished settings. Logs what this host cannot do. */
+int monitor_new(const struct settings *settings, struct monitor **ret,
+                struct error *error);
+void monitor_free(struct monitor *monitor);
+
+/* Between reads, call monitor_follow() whenever this is readable. */
+int monitor_fd(const struct monitor *monitor);
+void monitor_follow(struct monitor *monitor);
+
+/* Ends an interval. The first read has no values but those of _self. */
+void monitor_read(struct monitor *monitor, struct snapshot *snapshot);
+
+/* For those who will not stay: stops waiting for the runtimes' state files. */
+void monitor_settle_names(struct monitor *monitor);
+
+/* The targets that have a place, by name. Call roster_done() either way. */
+int monitor_roster(const struct monitor *monitor, struct roster *ret);
+
+/* From now on each read keeps the roster in /run up to date. */
+void monitor_publish(struct monitor *monitor);
+
+/* Adds to plugin-errors. */
+void monitor_count_error(struct monitor *monitor);
+
+const char *monitor_engine(const struct monitor *monitor);
+
+#endif

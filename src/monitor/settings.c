@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: MIT
+#include "monitor/settings.h"
+
+#include "base/text.h"
+#include "rdt/rdt.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <string.h>
+
+int settings_init(struct settings *settings, struct error *error) {
+  *settings = (struct settings){.engine = ENGINE_AUTO,
+                                .host_root = "/",
+                                .max_targets = DEFAULT_MAX_TARGETS,
+                                .max_rmids = RDT_DEFAULT_BUDGET};
+  return catalog_init(&settings->catalog, error);
+}
+
+void settings_done(struct settings *settings) {
+  ARRAY_FOREACH (block, &settings->blocks)
+    block_free(*block);
+  free(settings->blocks.items);
+  strings_done(&settings->collect);
+  catalog_done(&settings->catalog);
+  *settings = (struct settings){0};
+}
+
+struct block *settings_add_block(struct settings *settings) {
+  struct block *block = calloc(1, sizeof(*block));
+
+  if (!block || array_push(&settings->blocks, block) < 0) {
+    free(block);
+    return NULL;
+  }
+  return block;
+}
+
+int settings_load_groups(struct settings *settings, const char *path,
+                         struct error *error) {
+  yajl_val file;
+
+  int status = json_load(AT_FDCWD, path, &file, error);
+  if (status < 0)
+    return status;
+  status = catalog_add_json(&settings->catalog, file, error);
+  yajl_tree_free(file);
+  return status;
+}
+
+static uint64_t series_matching(const struct group *group,
+                                const char *pattern) {
+  uint64_t series = 0;
+
+  for (size_t i = 0; i < group->nr_series; i++)
+    if (fnmatch(pattern, group->series[i].label, 0) == 0)
+      series |= BIT(i);
+  return series;
+}
+
+int settings_check_send(const struct settings *settings, const char *pattern,
+                        struct error *error) {
+  struct guess guess = {.word = pattern};
+
+  ARRAY_FOREACH (group, &settings->catalog.groups) {
+    if (series_matching(*group, pattern))
+      return 0;
+    for (size_t i = 0; i < (*group)->nr_series; i++)
+      guess_consider(&guess, (*group)->series[i].label);
+  }
+  return fail(error, EINVAL,
+              "\"%s\" fits no value%s; allowed: GROUP-VALUE, with \"*\", such "
+              "as \"core-cpi\" or \"rdt-*\"",
+              pattern, guess_hint(&guess));
+}
+
+static int select_group(struct settings *settings, struct block *block,
+                        const char *name, struct error *error) {
+  const struct group *group = catalog_find(&settings->catalog, name, error);
+  size_t index = 0;
+
+  if (!group)
+    return -EINVAL;
+  while (index < settings->nr_groups && settings->groups[index] != group)
+    index++;
+  if (index == MAX_SELECTED_GROUPS)
+    return fail(error, EINVAL, "more than %d groups are collected",
+                MAX_SELECTED_GROUPS);
+
+  uint64_t series = block->send.count ? 0 : series_matching(group, "*");
+  ARRAY_FOREACH (pattern, &block->send)
+    series |= series_matching(group, *pattern);
+  /* A group of which nothing is sent would only take up counters. */
+  if (series) {
+    settings->groups[index] = group;
+    settings->nr_groups += index == settings->nr_groups;
+    block->groups |= BIT(index);
+    block->series[index] = series;
+  }
+  return 0;
+}
+
+static int finish_block(struct settings *settings, struct block *block,
+                        struct error *error) {
+  const strings_t *names =
+      block->collect.count ? &block->collect : &settings->collect;
+
+  ARRAY_FOREACH (name, names) {
+    int status = select_group(settings, block, *name, error);
+    if (status < 0)
+      return status;
+  }
+  if (!block->groups)
+    return fail(error, EINVAL,
+                "Send fits no value of the groups that are collected");
+  return 0;
+}
+
+int settings_finish(struct settings *settings, struct error *error) {
+  char defaults[] = DEFAULT_GROUPS;
+
+  for (char *rest = settings->collect.count ? NULL : defaults; rest;)
+    if (strings_add(&settings->collect, strsep(&rest, " ")) < 0)
+      return fail_errno(error, -ENOMEM);
+  if (settings->blocks.count == 0) {
+    struct block *block = settings_add_block(settings);
+    if (!block)
+      return fail_errno(error, -ENOMEM);
+    block->kinds = KIND_DEFAULT;
+  }
+
+  for (size_t i = 0; !settings->names_only && i < settings->blocks.count; i++) {
+    int status = finish_block(settings, settings->blocks.items[i], error);
+    if (status < 0)
+      return fail_in(error, status, "<Cgroups> block %zu", i + 1);
+  }
+  return 0;
+}

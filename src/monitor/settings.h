@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: MIT
+/* What to measure, from collectd.conf or from a command line. */
+#ifndef CGPERF_MONITOR_SETTINGS_H
+#define CGPERF_MONITOR_SETTINGS_H
+
+#include "counters/engine.h"
+#include "metrics/catalog.h"
+#include "monitor/block.h"
+
+#define DEFAULT_GROUPS "os core cache rdt"
+#define DEFAULT_MAX_TARGETS 1000
+
+struct settings {
+  enum engine_kind engine;
+  char host_root[PATH_MAX];
+  size_t max_targets, max_rmids;
+  bool skip_idle, by_domain;
+  bool names_only; /* find the targets, and measure nothing */
+  struct catalog catalog;
+  strings_t collect;
+  ARRAY(struct block *) blocks;
+
+  /* From settings_finish(): the groups that some block collects. */
+  size_t nr_groups;
+  const struct group *groups[MAX_SELECTED_GROUPS];
+};
+
+/* Sets the defaults. Call settings_done() even if it fails. */
+int settings_init(struct settings *settings, struct error *error);
+void settings_done(struct settings *settings);
+
+/* An empty block at the end of the list; NULL without memory. */
+struct block *settings_add_block(struct settings *settings);
+
+int settings_load_groups(struct settings *settings, const char *path,
+                         struct error *error);
+
+/* Checks that a pattern for Send fits a value of some known group. */
+int settings_check_send(const struct settings *settings, const char *pattern,
+                        struct error *error);
+
+/* Fills in defaults and looks up the groups. Change nothing afterwards. */
+int settings_finish(struct settings *settings, struct error *error);
+
+#endif

@@ -1,0 +1,405 @@
+// SPDX-License-Identifier: MIT
+#include "monitor/targets.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <search.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* How long a container with tasks waits for its runtime's state file. */
+#define NAME_PATIENCE (5 * NS_PER_SECOND)
+#define FIRST_RETRY (10 * NS_PER_MS)
+#define LAST_RETRY (10 * NS_PER_SECOND)
+
+/* A cgroup whose name is not known yet. It is measured meanwhile. */
+struct wait {
+  LIST_ENTRY(wait) link;
+  struct cgroup *cgroup;
+  uint64_t since, next_try;
+};
+
+static int compare_names(const void *a, const void *b) {
+  const struct target *x = a, *y = b;
+
+  return strcmp(x->name, y->name);
+}
+
+static int compare_priority(const void *a, const void *b) {
+  const struct target *const *x = a, *const *y = b;
+
+  if ((*x)->first_block != (*y)->first_block)
+    return ORDER((*x)->first_block, (*y)->first_block);
+  return compare_names(*x, *y);
+}
+
+static const struct block *block_of(const struct targets *targets,
+                                    const struct member *member) {
+  return targets->settings->blocks.items[member->block];
+}
+
+/* Whether another member of its target already includes its counts. */
+static bool is_covered(const struct member *member) {
+  for (const struct member *m = member->next_of_cgroup; m;
+       m = m->next_of_cgroup)
+    if (m->target == member->target)
+      return true;
+  for (const struct cgroup *up = member->cgroup->parent; up; up = up->parent)
+    for (const struct member *m = up->user; m; m = m->next_of_cgroup)
+      if (m->target == member->target)
+        return true;
+  return false;
+}
+
+static void track(struct targets *targets, struct member *member,
+                  uint64_t groups, bool newborn) {
+  if (groups != member->groups)
+    targets->observer.track(targets->observer.data, member, groups, newborn);
+  member->groups = groups;
+}
+
+static void sync_member(struct targets *targets, struct member *member,
+                        bool newborn) {
+  const struct target *target = member->target;
+
+  track(targets, member,
+        target->placed && !is_covered(member) ? target->groups : 0, newborn);
+}
+
+/* Those that start come first, so that a shared meter is never interrupted. */
+static void sync_target(struct targets *targets, struct target *target) {
+  struct member *member;
+
+  LIST_FOREACH (member, &target->members, link)
+    if (!member->groups)
+      sync_member(targets, member, false);
+  LIST_FOREACH (member, &target->members, link)
+    sync_member(targets, member, false);
+}
+
+static void unite(const struct targets *targets, struct target *target,
+                  const struct member *member) {
+  const struct block *block = block_of(targets, member);
+
+  target->groups |= block->groups;
+  target->first_block = MIN(target->first_block, member->block);
+  for (size_t g = 0; g < targets->settings->nr_groups; g++)
+    target->series[g] |= block->series[g];
+}
+
+static struct target *target_named(struct targets *targets, const char *name) {
+  struct target key = {.name = name};
+  struct target **found = tfind(&key, &targets->by_name, compare_names);
+  if (found)
+    return *found;
+
+  size_t head = sizeof(key) + targets->settings->nr_groups * sizeof(uint64_t);
+  size_t size = strlen(name) + 1;
+  struct target *target = calloc(1, head + size);
+  if (!target)
+    return NULL;
+  target->name = memcpy((char *)target + head, name, size);
+  target->first_block = SIZE_MAX;
+  if (array_reserve(&targets->all, 1) < 0 ||
+      !tsearch(target, &targets->by_name, compare_names)) {
+    free(target);
+    return NULL;
+  }
+  targets->all.items[targets->all.count++] = target;
+  return target;
+}
+
+static void free_target(struct targets *targets, struct target *target) {
+  targets->observer.forget(targets->observer.data, target);
+  targets->nr_placed -= target->placed;
+  tdelete(target, &targets->by_name, compare_names);
+  free(target);
+}
+
+static struct member *add_member(struct targets *targets, struct cgroup *cgroup,
+                                 size_t block) {
+  struct member *member =
+      calloc(1, sizeof(*member) +
+                    targets->settings->nr_groups * sizeof(struct meter *));
+
+  if (!member) {
+    targets->errors++;
+    return NULL;
+  }
+  member->cgroup = cgroup;
+  member->block = block;
+  member->next_of_cgroup = cgroup->user;
+  cgroup->user = member;
+  return member;
+}
+
+static void remove_member(struct targets *targets, struct member *member) {
+  struct member *first = member->cgroup->user, **at = &first;
+
+  while (*at != member)
+    at = &(*at)->next_of_cgroup;
+  *at = member->next_of_cgroup;
+  member->cgroup->user = first;
+
+  track(targets, member, 0, false);
+  if (member->target) {
+    LIST_REMOVE(member, link);
+    member->target->changed = targets->lost_members = targets->changed = true;
+  }
+  free(member);
+}
+
+/* `late`: it waited for its name, so descendants may have joined before it. */
+static void join(struct targets *targets, struct member *member,
+                 const char *name, bool newborn, bool late) {
+  struct target *target = target_named(targets, name);
+  if (!target) {
+    targets->errors++;
+    remove_member(targets, member);
+    return;
+  }
+
+  uint64_t groups_before = target->groups;
+  member->target = target;
+  LIST_INSERT_HEAD(&target->members, member, link);
+  unite(targets, target, member);
+  targets->block_used[member->block] = targets->changed = true;
+
+  /* Without a queue, a newborn need not wait for the next read. */
+  if ((newborn || late) && !target->placed &&
+      targets->nr_placed + 1 == targets->all.count &&
+      targets->nr_placed < targets->settings->max_targets) {
+    target->placed = true;
+    targets->nr_placed++;
+  }
+  sync_member(targets, member, newborn);
+  if (late || target->groups != groups_before)
+    sync_target(targets, target);
+}
+
+static bool start_waiting(struct targets *targets, struct cgroup *cgroup) {
+  struct wait *wait = calloc(1, sizeof(*wait));
+
+  if (wait) {
+    wait->cgroup = cgroup;
+    wait->since = clock_now();
+    wait->next_try = wait->since + FIRST_RETRY;
+    LIST_INSERT_HEAD(&targets->waits, wait, link);
+  }
+  return wait != NULL;
+}
+
+static void on_birth(void *data, struct cgroup *cgroup, bool newborn) {
+  struct targets *targets = data;
+  const struct settings *settings = targets->settings;
+  bool identified = false, waiting = false;
+  char path[PATH_MAX], name[NAME_SIZE];
+  struct identity identity;
+
+  /* One with too long a path still counts toward its ancestors. */
+  if (cgroup_path(cgroup, path) < 0)
+    return;
+  for (size_t b = 0; b < settings->blocks.count; b++) {
+    const struct block *block = settings->blocks.items[b];
+    bool needed = block_needs_identity(block);
+    struct captures captures;
+    struct member *member;
+
+    if (!block_matches(block, path, &captures))
+      continue;
+    if (needed && !identified)
+      identity_of(targets->host, cgroup, path, &identity);
+    identified |= needed;
+    if (needed && block->kinds && !(block->kinds & identity.kind))
+      continue;
+
+    if (needed && identity.provisional &&
+        (waiting || (waiting = start_waiting(targets, cgroup)))) {
+      member = add_member(targets, cgroup, b);
+      if (member && targets->nr_placed < settings->max_targets)
+        track(targets, member, block->groups, newborn);
+    } else if (block_name(block, path, &captures, needed ? &identity : NULL,
+                          name)) {
+      member = add_member(targets, cgroup, b);
+      if (member)
+        join(targets, member, name, newborn, false);
+    }
+  }
+}
+
+/* A pod's cgroup can stand empty for minutes before there is a name for it. */
+static bool has_tasks(const struct tree *tree, const struct cgroup *cgroup) {
+  uint64_t populated = 1;
+
+  int dir = tree_open(tree, cgroup);
+  if (dir >= 0) {
+    file_read_keyed(dir, "cgroup.events", "populated", &populated);
+    close(dir);
+  }
+  return populated;
+}
+
+/* Returns false if the cgroup goes on waiting. */
+static bool try_name(struct targets *targets, struct wait *wait,
+                     bool last_try) {
+  struct cgroup *cgroup = wait->cgroup;
+  char path[PATH_MAX], name[NAME_SIZE];
+  struct identity identity;
+  struct member *next;
+
+  cgroup_path(cgroup, path);
+  identity_of(targets->host, cgroup, path, &identity);
+  if (identity.provisional && !last_try &&
+      (clock_now() - wait->since < NAME_PATIENCE ||
+       !has_tasks(targets->tree, cgroup)))
+    return false;
+
+  for (struct member *member = cgroup->user; member; member = next) {
+    const struct block *block = block_of(targets, member);
+    struct captures captures;
+
+    next = member->next_of_cgroup;
+    if (member->target)
+      continue;
+    if (block_matches(block, path, &captures) &&
+        block_name(block, path, &captures, &identity, name))
+      join(targets, member, name, false, true);
+    else
+      remove_member(targets, member);
+  }
+  LIST_REMOVE(wait, link);
+  free(wait);
+  return true;
+}
+
+uint64_t targets_retry_names(struct targets *targets, bool last_try) {
+  uint64_t now = clock_now(), earliest = UINT64_MAX;
+  struct wait *next;
+
+  for (struct wait *wait = LIST_FIRST(&targets->waits); wait; wait = next) {
+    next = LIST_NEXT(wait, link);
+    if (last_try || wait->next_try <= now) {
+      if (try_name(targets, wait, last_try))
+        continue;
+      wait->next_try =
+          now + MIN(FIRST_RETRY + (now - wait->since) / 4, LAST_RETRY);
+    }
+    earliest = MIN(earliest, wait->next_try);
+  }
+  return earliest == UINT64_MAX ? 0 : earliest;
+}
+
+static void on_death(void *data, struct cgroup *cgroup) {
+  struct targets *targets = data;
+  struct wait *wait;
+
+  LIST_FOREACH (wait, &targets->waits, link) {
+    if (wait->cgroup == cgroup) {
+      try_name(targets, wait, true);
+      return;
+    }
+  }
+}
+
+static void on_burial(void *data, struct cgroup *cgroup) {
+  struct member *next;
+
+  for (struct member *member = cgroup->user; member; member = next) {
+    next = member->next_of_cgroup;
+    remove_member(data, member);
+  }
+}
+
+struct tree_observer targets_tree_observer(struct targets *targets) {
+  return (struct tree_observer){
+      .born = on_birth, .died = on_death, .buried = on_burial, .data = targets};
+}
+
+static void reunite(struct targets *targets, struct target *target) {
+  uint64_t groups_before = target->groups;
+  const struct member *member;
+
+  target->groups = 0;
+  target->first_block = SIZE_MAX;
+  memset(target->series, 0, targets->settings->nr_groups * sizeof(uint64_t));
+  LIST_FOREACH (member, &target->members, link)
+    unite(targets, target, member);
+  if (target->groups != groups_before)
+    sync_target(targets, target);
+  target->changed = false;
+}
+
+static void drop_empty(struct targets *targets) {
+  size_t kept = 0;
+
+  ARRAY_FOREACH (target, &targets->all) {
+    if (LIST_EMPTY(&(*target)->members)) {
+      free_target(targets, *target);
+      continue;
+    }
+    if ((*target)->changed)
+      reunite(targets, *target);
+    targets->all.items[kept++] = *target;
+  }
+  targets->all.count = kept;
+  targets->lost_members = false;
+}
+
+void targets_settle(struct targets *targets) {
+  size_t limit = targets->settings->max_targets;
+
+  if (targets->lost_members)
+    drop_empty(targets);
+  if (targets->nr_placed < MIN(limit, targets->all.count)) {
+    array_sort(&targets->all, compare_priority);
+    ARRAY_FOREACH (target, &targets->all) {
+      if (!(*target)->placed && targets->nr_placed < limit) {
+        (*target)->placed = targets->changed = true;
+        targets->nr_placed++;
+        sync_target(targets, *target);
+      }
+    }
+  }
+  if (targets->nr_placed < targets->all.count)
+    log_once(&targets->said_full, LOG_WARNING,
+             "%zu targets are left out, as MaxTargets is %zu; raise it, or "
+             "select fewer; plugin-targets_dropped counts them",
+             targets->all.count - targets->nr_placed, limit);
+}
+
+void targets_mention_unused(const struct targets *targets) {
+  for (size_t b = 0; b < targets->settings->blocks.count; b++) {
+    const patterns_t *match = &targets->settings->blocks.items[b]->match;
+
+    if (!targets->block_used[b])
+      log_message(LOG_NOTICE,
+                  "<Cgroups> block %zu (%s%s) selects nothing so far in %s",
+                  b + 1, match->count ? "Match " : "by Kind",
+                  match->count ? pattern_text(match->items[0]) : "",
+                  targets->tree->mount_path);
+  }
+}
+
+int targets_init(struct targets *targets, const struct settings *settings,
+                 const struct host *host, struct targets_observer observer) {
+  *targets = (struct targets){
+      .settings = settings, .host = host, .observer = observer};
+  targets->block_used = calloc(settings->blocks.count, sizeof(bool));
+  return targets->block_used ? 0 : -ENOMEM;
+}
+
+void targets_done(struct targets *targets) {
+  struct wait *next;
+
+  for (struct wait *wait = LIST_FIRST(&targets->waits); wait; wait = next) {
+    next = LIST_NEXT(wait, link);
+    free(wait);
+  }
+  ARRAY_FOREACH (target, &targets->all)
+    free_target(targets, *target);
+  free(targets->all.items);
+  free(targets->block_used);
+  *targets = (struct targets){0};
+}

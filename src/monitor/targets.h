@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT
+/* Which cgroups carry which name, kept up to date as the tree changes. */
+#ifndef CGPERF_MONITOR_TARGETS_H
+#define CGPERF_MONITOR_TARGETS_H
+
+#include "monitor/settings.h"
+
+/* A cgroup as one block selects it. cgroup->user is the first of its members.
+ */
+struct member {
+  struct cgroup *cgroup;
+  size_t block;
+  struct target *target; /* NULL while the cgroup waits for its name */
+  struct member *next_of_cgroup;
+  LIST_ENTRY(member) link;
+  uint64_t groups;        /* that are measured for it; none if it is covered */
+  struct meter *meters[]; /* by group, for the counters source */
+};
+
+struct target {
+  /* A read of an idle target touches only these. */
+  uint64_t groups;
+  uint64_t zeros_sent; /* the groups whose last values were an idle target's */
+  bool stirred;        /* a meter has something to say */
+  const char *name;
+
+  struct rdt_subject *rdt;
+  LIST_HEAD(, member) members;
+  size_t first_block;
+  bool placed;       /* it is within MaxTargets, and measured */
+  bool changed;      /* it has lost a member */
+  uint64_t series[]; /* by group, those that are sent */
+};
+
+struct targets_observer {
+  /* Start and stop measuring, so that the member has exactly these groups. */
+  void (*track)(void *data, struct member *member, uint64_t groups,
+                bool newborn);
+  void (*forget)(void *data, struct target *target);
+  void *data;
+};
+
+struct targets {
+  ARRAY(struct target *) all;
+  size_t nr_placed;
+  bool changed; /* for the user to reset */
+  uint64_t errors;
+  struct tree *tree;
+
+  /* The module's own. */
+  const struct settings *settings;
+  const struct host *host;
+  struct targets_observer observer;
+  void *by_name;
+  bool *block_used;
+  bool lost_members, said_full;
+  LIST_HEAD(, wait) waits;
+};
+
+/* Then make the tree with targets_tree_observer(), and set targets->tree. */
+int targets_init(struct targets *targets, const struct settings *settings,
+                 const struct host *host, struct targets_observer observer);
+struct tree_observer targets_tree_observer(struct targets *targets);
+
+/* Free the tree first. */
+void targets_done(struct targets *targets);
+
+/*
+ * Looks again for the names that cgroups wait for. Returns when to call it
+ * next, or 0. With `last_try`, none keeps waiting.
+ */
+uint64_t targets_retry_names(struct targets *targets, bool last_try);
+
+/* Between intervals: drops empty targets, and gives out the free places. */
+void targets_settle(struct targets *targets);
+
+/* Logs each block that has not selected anything. */
+void targets_mention_unused(const struct targets *targets);
+
+#endif
