@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: MIT
+#include "cli/cli.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define DEFAULT_SECONDS 2.0
+#define EVENTS_GROUP "events"
+
+/* What is needed to turn arguments into targets. */
+struct finder {
+  struct options *options;
+  struct tree *tree;
+  struct roster known, chosen;
+  bool have_known;
+};
+
+static int choose(struct finder *finder, const char *name, char *const *paths,
+                  size_t count, struct error *error) {
+  strings_t *cgroups = roster_add(&finder->chosen, name);
+
+  for (size_t i = 0; cgroups && i < count; i++)
+    if (strings_add(cgroups, paths[i]) < 0)
+      cgroups = NULL;
+  if (!cgroups)
+    return fail_errno(error, -ENOMEM);
+  return select_exactly(&finder->options->settings, name, cgroups, error);
+}
+
+static int choose_path(struct finder *finder, const char *argument,
+                       struct error *error) {
+  const char *mount = finder->tree->mount_path;
+  char given[2 * PATH_MAX], real[PATH_MAX], root[PATH_MAX], name[NAME_SIZE];
+  const char *rest = text_after(argument, mount);
+  struct stat about;
+
+  text_format(given, sizeof(given), "%s/%s", mount,
+              rest && (!*rest || *rest == '/') ? rest : argument);
+  rest = realpath(given, real) && realpath(mount, root) ? text_after(real, root)
+                                                        : NULL;
+  if (!rest || (*rest && *rest != '/') || stat(real, &about) < 0 ||
+      !S_ISDIR(about.st_mode))
+    return fail(error, ENOENT, "there is no cgroup \"%s\" in %s", argument,
+                mount);
+
+  char *path = given;
+  text_format(given, sizeof(given), "%s", *rest ? rest : "/");
+  name_from_path(path, name);
+  return choose(finder, name, &path, 1, error);
+}
+
+static int choose_name(struct finder *finder, const char *name,
+                       struct error *error) {
+  struct guess guess = {.word = name};
+  bool running;
+
+  if (!finder->have_known) {
+    int status = find_targets(finder->options, &finder->known, &running, error);
+    if (status < 0)
+      return status;
+    finder->have_known = true;
+  }
+  ARRAY_FOREACH (entry, &finder->known.entries) {
+    if (strcmp(entry->name, name) == 0)
+      return choose(finder, name, entry->cgroups.items, entry->cgroups.count,
+                    error);
+    guess_consider(&guess, entry->name);
+  }
+
+  int status = choose_path(finder, name, error);
+  if (status == -ENOENT)
+    return fail(error, ENOENT,
+                "there is no target or cgroup \"%s\"%s; \"cgperf targets\" "
+                "lists the names",
+                name, guess_hint(&guess));
+  return status;
+}
+
+static int choose_all(struct finder *finder, struct error *error) {
+  const struct options *options = finder->options;
+  int status =
+      tree_new(&options->host, (struct tree_observer){0}, &finder->tree, error);
+
+  for (int i = 0; status == 0 && i < options->nr_arguments; i++) {
+    const char *argument = options->arguments[i];
+    status = *argument == '/' ? choose_path(finder, argument, error)
+             : *argument      ? choose_name(finder, argument, error)
+                              : fail(error, ENOENT, "a CGROUP is empty");
+  }
+  return status;
+}
+
+static int define_events(struct options *options, struct error *error) {
+  struct settings *settings = &options->settings;
+  struct group *group;
+
+  int status = group_new(EVENTS_GROUP, SOURCE_COUNTERS, &group, error);
+  if (status < 0)
+    return status;
+  ARRAY_FOREACH (event, &options->events) {
+    status = group_add_event(group, *event, NULL, true, error);
+    if (status < 0) {
+      group_free(group);
+      return fail_in(error, status, "-e %s", *event);
+    }
+  }
+  status = catalog_add(&settings->catalog, group, error);
+  if (status == 0 && strings_add(&settings->collect, EVENTS_GROUP) < 0)
+    status = fail_errno(error, -ENOMEM);
+  return status;
+}
+
+static bool belongs(const struct snapshot *snapshot, const struct value *value,
+                    const struct roster_entry *target) {
+  return strcmp(value_target(snapshot, value), target->name) == 0;
+}
+
+static void print_text(const struct snapshot *snapshot,
+                       struct roster_entry *target) {
+  char path[PATH_MAX];
+
+  text_format(path, sizeof(path), "%s", target->cgroups.items[0]);
+  text_make_printable(path);
+  printf("%s (%s%s), %.2f s\n", target->name, path,
+         target->cgroups.count > 1 ? " and others" : "", snapshot->seconds);
+  ARRAY_FOREACH (value, &snapshot->values) {
+    const struct series *series = value->series;
+    double number = value->number;
+
+    if (!belongs(snapshot, value, target))
+      continue;
+    if (series->type == SERIES_RATE)
+      printf("%18.0f    %-26s %16.1f /s\n", number * snapshot->seconds,
+             series->label, number);
+    else
+      printf("%18.*f %-2s %s\n", fabs(number) < 1e5 ? 3 : 0, number,
+             series->type == SERIES_PERCENT ? "%"
+             : series->type == SERIES_BYTES ? "B"
+                                            : "",
+             series->label);
+  }
+}
+
+static void put_values(yajl_gen json, const struct snapshot *snapshot,
+                       const struct roster_entry *target, bool totals) {
+  json_put_string(json, totals ? "totals" : "values");
+  yajl_gen_map_open(json);
+  ARRAY_FOREACH (value, &snapshot->values) {
+    if (!belongs(snapshot, value, target) ||
+        (totals && value->series->type != SERIES_RATE))
+      continue;
+    json_put_string(json, value->series->label);
+    json_put_number(json, totals ? round(value->number * snapshot->seconds)
+                                 : value->number);
+  }
+  yajl_gen_map_close(json);
+}
+
+static int print_json(const struct snapshot *snapshot,
+                      const struct roster *targets) {
+  yajl_gen json = json_writer(stdout);
+  if (!json)
+    return -ENOMEM;
+
+  yajl_gen_map_open(json);
+  json_put_string(json, "seconds");
+  json_put_number(json, snapshot->seconds);
+  json_put_string(json, "targets");
+  yajl_gen_array_open(json);
+  ARRAY_FOREACH (target, &targets->entries) {
+    yajl_gen_map_open(json);
+    roster_put_entry(json, target);
+    put_values(json, snapshot, target, true);
+    put_values(json, snapshot, target, false);
+    yajl_gen_map_close(json);
+  }
+  yajl_gen_array_close(json);
+  yajl_gen_map_close(json);
+  yajl_gen_free(json);
+  return 0;
+}
+
+static enum exit_status report(const struct snapshot *snapshot,
+                               struct roster *targets, bool json) {
+  enum exit_status result = EXIT_DONE;
+  bool printed = false;
+
+  ARRAY_FOREACH (target, &targets->entries) {
+    bool measured = false;
+
+    ARRAY_FOREACH (value, &snapshot->values)
+      measured |= belongs(snapshot, value, target);
+    if (!measured) {
+      result = complain(EXIT_FAILED, "nothing could be measured for %s",
+                        target->name);
+    } else if (!json) {
+      fputs(printed ? "\n" : "", stdout);
+      print_text(snapshot, target);
+      printed = true;
+    }
+  }
+  if (json && print_json(snapshot, targets) < 0)
+    return complain(EXIT_FAILED, "%s", strerror(ENOMEM));
+  return result;
+}
+
+static enum exit_status measure(struct options *options,
+                                struct roster *targets) {
+  double seconds = options->seconds > 0 ? options->seconds : DEFAULT_SECONDS;
+  enum exit_status result;
+  struct session session;
+  struct error error;
+
+  if (session_begin(&session, options, &error) < 0) {
+    result = complain(EXIT_FAILED, "%s", error.text);
+  } else {
+    uint64_t deadline = clock_now() + (uint64_t)(seconds * NS_PER_SECOND);
+    while (session_wait(&session, deadline, -1) == WAKE_RESIZE)
+      ;
+    monitor_read(session.monitor, &session.snapshot);
+    result = report(&session.snapshot, targets, options->json);
+  }
+  session_end(&session);
+  return result;
+}
+
+static enum exit_status run(struct options *options) {
+  struct finder finder = {.options = options};
+  struct error error;
+
+  if (options->nr_arguments == 0)
+    return complain(EXIT_USAGE, "name a CGROUP; see \"cgperf stat --help\"");
+  if (options->events.count && define_events(options, &error) < 0)
+    return complain(EXIT_USAGE, "%s", error.text);
+  ARRAY_FOREACH (name, &options->settings.collect)
+    if (!catalog_find(&options->settings.catalog, *name, &error))
+      return complain(EXIT_USAGE, "%s", error.text);
+
+  enum exit_status result = choose_all(&finder, &error) < 0
+                                ? complain(EXIT_FAILED, "%s", error.text)
+                                : measure(options, &finder.chosen);
+  tree_free(finder.tree);
+  roster_done(&finder.known);
+  roster_done(&finder.chosen);
+  return result;
+}
+
+const struct command stat_command = {
+    .name = "stat",
+    .summary = "totals and ratios of cgroups over some seconds",
+    .help =
+        "Usage: cgperf stat [OPTION]... CGROUP...\n"
+        "Counts for cgroups, descendants included. A CGROUP is a name that\n"
+        "\"cgperf targets\" lists, a path from the hierarchy's root, or a full "
+        "path.\n\n"
+        "  --seconds N        how long (default 2); Ctrl-C ends it early\n"
+        "  --collect GROUPS   groups, between commas (default "
+        "os,core,cache,rdt)\n"
+        "  -e, --events LIST  events, between commas, counted as one group\n"
+        "  --json             print JSON\n" HELP_ENGINE HELP_GROUP_FILE
+            HELP_HOST_ROOT "\nExamples:\n"
+        "  sudo cgperf stat service-nginx docker-web\n"
+        "  sudo cgperf stat --seconds 10 --collect core,branch /system.slice\n"
+        "  sudo cgperf stat -e cycles:u,page-faults --json /\n",
+    .options = "seconds collect events json engine group-file",
+    .max_arguments = INT_MAX,
+    .run = run,
+};

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT
+/* The table of `cgperf top`, as lines of text. */
+#ifndef CGPERF_CLI_TABLE_H
+#define CGPERF_CLI_TABLE_H
+
+#include "cli/cli.h"
+
+#define TABLE_LINE_SIZE 512
+#define TABLE_MAX_COLUMNS 16
+
+struct row {
+  const char *name; /* borrowed from the snapshot */
+  double cells[TABLE_MAX_COLUMNS];
+};
+
+struct table {
+  bool shown[TABLE_MAX_COLUMNS]; /* those that this host measures */
+  int sort;                      /* a column, or -1 for the name */
+  bool reversed;
+  ARRAY(struct row) rows;
+  int longest_name;
+};
+
+/* Sets table->sort from a column's title. */
+int table_sort_by(struct table *table, const char *title, struct error *error);
+
+/* Moves the sorting to the next column that is shown: `step` is 1 or -1. */
+void table_step_sort(struct table *table, int step);
+
+/* Returns how many columns this host measures, or -ENOMEM. */
+int table_fill(struct table *table, const struct session *session);
+void table_sort(struct table *table);
+
+/*
+ * One row or, with NULL, the titles. With a `width`, names are cut and columns
+ * left out to fit it, and the title that sorts is marked.
+ */
+void table_line(const struct table *table, const struct row *row, int width,
+                char ret[TABLE_LINE_SIZE]);
+
+#endif

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+#include "cli/cli.h"
+
+#include "base/text.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+static void print_table(struct roster *roster) {
+  int width = 0;
+
+  ARRAY_FOREACH (entry, &roster->entries)
+    width = MAX(width, (int)strlen(entry->name));
+  ARRAY_FOREACH (entry, &roster->entries) {
+    ARRAY_FOREACH (path, &entry->cgroups) {
+      text_make_printable(*path);
+      printf("%-*s  %s\n", width, entry->name, *path);
+    }
+  }
+}
+
+static enum exit_status run(struct options *options) {
+  struct roster roster;
+  struct error error;
+  bool running;
+
+  int status = find_targets(options, &roster, &running, &error);
+  if (status == 0 && !running)
+    log_message(LOG_NOTICE, "the plugin is not running; %s",
+                roster.entries.count
+                    ? "these are the targets that it has by default"
+                    : "by default it would have no targets, as there are no "
+                      "services, containers, VMs or jobs here");
+  if (status == 0 && !options->json)
+    print_table(&roster);
+  else if (status == 0 && roster_print_json(&roster, stdout) < 0)
+    status = fail_errno(&error, -ENOMEM);
+  roster_done(&roster);
+  return status < 0 ? complain(EXIT_FAILED, "%s", error.text) : EXIT_DONE;
+}
+
+const struct command targets_command = {
+    .name = "targets",
+    .summary = "the names in the graphs, and their cgroups",
+    .help = "Usage: cgperf targets [OPTION]...\n"
+            "Lists the running plugin's targets, or else the default ones,\n"
+            "with one line for each cgroup.\n\n"
+            "  --json             print JSON\n" HELP_HOST_ROOT "\nExample:\n"
+            "  cgperf targets | grep docker-\n",
+    .options = "json",
+    .run = run,
+};
