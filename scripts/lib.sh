@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it changes to the top of the source tree.
+
+cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." || exit
+top=$PWD
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+step() {
+	printf '\n== %s\n' "$*" >&2
+}
+
+need_root() {
+	[ "$(id -u)" = 0 ] || die "this needs root: sudo $0"
+}
+
+# wanted_packages USER...: Build-Depends, and those lines of tests/packages.
+wanted_packages() {
+	echo build-essential
+	sed -n '/^Build-Depends:/,/^[^ ]/{s/^Build-Depends://;/^[^ ]/!p}' debian/control |
+		tr , '\n' | awk 'NF { sub(/-compat$/, "", $1); sub(/:native$/, "", $1); print $1 }'
+	awk -v users=" $* " 'index(users, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
+		tests/packages
+}
+
+# install_packages USER...
+# Debian would start the servers among them on every interface, now and at each
+# boot. The tests start their own, on loopback.
+install_packages() (
+	local package missing=() policy=/usr/sbin/policy-rc.d
+
+	for package in $(wanted_packages "$@"); do
+		[ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+			missing+=("$package")
+	done
+	[ ${#missing[@]} -gt 0 ] || return 0
+
+	step "installing ${missing[*]}"
+	if [ ! -e $policy ]; then
+		trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+		printf '#!/bin/sh\nexit 101\n' >$policy
+		chmod +x $policy
+	fi
+	export DEBIAN_FRONTEND=noninteractive
+	apt-get -qq update
+	apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+
+	[ -d /run/systemd/system ] || return 0
+	for package in "${missing[@]}"; do
+		case $package in
+		collectd-core) systemctl disable collectd ;;
+		graphite-carbon) systemctl disable carbon-cache ;;
+		nginx-light) systemctl disable nginx ;;
+		influxdb | containerd) systemctl disable "$package" ;;
+		esac
+	done
+)
+
+# build NAME [CONFIGURE_OPTION]...: builds in build/NAME.
+build() {
+	local dir=$top/build/$1 log=$top/build/$1.log
+
+	mkdir -p "$dir"
+	{
+		{ [ -x configure ] || autoreconf -i; } &&
+			{ [ -e "$dir/Makefile" ] || (cd "$dir" && ../../configure "${@:2}"); } &&
+			make -C "$dir" -j"$(nproc)"
+	} >"$log" 2>&1 || {
+		tail -n 40 "$log" >&2
+		die "the build failed; see $log"
+	}
+}

@@ -1,0 +1,61 @@
+"""What the system tests and the benchmark share. CGPERF_BUILD names the build."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("CGPERF_BUILD", SOURCE)).resolve()
+COMMAND = BUILD / "cgperf"
+PLUGIN_DIR = BUILD / ".libs"
+WORKLOAD = BUILD / "tests/workload"
+
+# Only a failure ever waits this long.
+PATIENCE = 90
+
+
+def wait_for(condition: Callable[[], T], what: str, patience: float = PATIENCE) -> T:
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.02)
+    return result
+
+
+def stop(process: subprocess.Popen) -> None:
+    """Ends a process that we started, politely if it listens."""
+    process.terminate()
+    try:
+        process.wait(20)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+def cgperf(*arguments: object, status: int = 0) -> subprocess.CompletedProcess:
+    """Runs the command, and checks its exit status."""
+    result = subprocess.run(
+        [COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def has_pmu() -> bool:
+    devices = Path("/sys/bus/event_source/devices")
+    return (devices / "cpu").exists() or any(devices.glob("*/cpus"))
+
+
+def has_resctrl() -> bool:
+    return Path("/sys/fs/resctrl/info/L3_MON").exists()

@@ -1,0 +1,157 @@
+"""A real collectd with the plugin, whose values come back through csv."""
+
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from harness import PLUGIN_DIR, stop, wait_for
+
+COLLECTD = "/usr/sbin/collectd"
+PUTVAL = re.compile(
+    r"PUTVAL \"?[^/]+/cgperf-([^/]+)/(\w+)-([\w-]+)\"? interval=\S+ ([\d.]+):(\S+)"
+)
+LAST_VALUE = ("_self", "plugin-errors")
+CSV = 'WriteThreads 1\nLoadPlugin csv\n<Plugin csv>\nDataDir "stderr"\n</Plugin>\n'
+
+
+class Read(dict):
+    """The values of one read, by (target, "GROUP-VALUE")."""
+
+    time = 0.0
+    seconds = 0.0
+
+    def targets(self) -> set[str]:
+        return {target for target, _ in self} - {"_self"}
+
+    def of(self, target: str) -> dict[str, float]:
+        return {label: value for (name, label), value in self.items() if name == target}
+
+
+def total(reads: Sequence[Read], target: str, label: str) -> float:
+    """The count behind a rate. Every read must have it."""
+    return sum(read[target, label] * read.seconds for read in reads)
+
+
+def write_config(
+    folder: Path,
+    plugin: str | None,
+    interval: float = 0.5,
+    more: str = CSV,
+    hostname: str = "test",
+) -> Path:
+    """`plugin` is the inside of <Plugin cgperf>; None leaves the plugin out."""
+    folder.mkdir(parents=True, exist_ok=True)
+    text = (
+        f'Hostname "{hostname}"\nFQDNLookup false\nInterval {interval}\n'
+        f'BaseDir "{folder}"\nPIDFile "{folder}/pid"\n'
+    )
+    if plugin is not None:
+        text += f'PluginDir "{PLUGIN_DIR}"\nLoadPlugin cgperf\n'
+    if plugin:
+        text += f"<Plugin cgperf>\n{plugin}\n</Plugin>\n"
+    path = folder / "collectd.conf"
+    path.write_text(f'{text}PluginDir "/usr/lib/collectd"\n{more}\n')
+    return path
+
+
+def preflight(folder: Path, plugin: str, more: str = "") -> subprocess.CompletedProcess:
+    return subprocess.run(
+        [COLLECTD, "-T", "-C", write_config(folder, plugin, more=more)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+
+
+class Collectd:
+    """`wrapper` is a command that runs another, such as prlimit or unshare."""
+
+    def __init__(self, config: Path, wrapper: Sequence[object] = ()) -> None:
+        self.reads: list[Read] = []
+        self.types: dict[str, str] = {}
+        self.log: list[str] = []
+        self.process = subprocess.Popen(
+            [*map(str, wrapper), COLLECTD, "-f", "-C", config],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        self.pid = self.process.pid
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def __enter__(self) -> "Collectd":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _listen(self) -> None:
+        read = Read()
+        for line in self.process.stdout:
+            if not (match := PUTVAL.match(line)):
+                if not line.startswith("PUTVAL"):
+                    self.log.append(line.rstrip())
+                continue
+            target, kind, label, stamp, value = match.groups()
+            read[target, label] = float(value)
+            self.types[label] = kind
+            if (target, label) == LAST_VALUE:
+                read.time = float(stamp)
+                read.seconds = read.time - self.reads[-1].time if self.reads else 0
+                self.reads.append(read)
+                read = Read()
+
+    def _wait(self, condition: Callable[[], object], what: str) -> None:
+        wait_for(lambda: condition() or not self._listener.is_alive(), what)
+        assert condition(), "collectd ended:\n" + "\n".join(self.log)
+
+    def started(self) -> "Collectd":
+        self._wait(lambda: self.reads, "the first read")
+        return self
+
+    def mark(self) -> int:
+        """The index of the read whose interval is running, or has just ended."""
+        return len(self.reads)
+
+    def since(self, mark: int) -> list[Read]:
+        """The reads from a mark on, up to the first that ended after now."""
+        now = time.time()
+        self._wait(lambda: self.reads[-1].time > now, "a read")
+        return self.reads[mark:]
+
+    def fresh(self, count: int = 1) -> list[Read]:
+        """The next reads whose intervals begin after now."""
+        now = time.time()
+
+        def found() -> list[Read]:
+            return [r for r in self.reads[1:] if r.time - r.seconds > now][:count]
+
+        self._wait(lambda: len(found()) == count, f"{count} reads")
+        return found()
+
+    def until(self, condition: Callable[[Read], object], what: str = "a value") -> Read:
+        """The first read that ends after now and meets the condition."""
+        now = time.time()
+
+        def found() -> list[Read]:
+            return [r for r in self.reads if r.time > now and condition(r)]
+
+        try:
+            self._wait(found, what)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}; last read: {self.reads[-1]}") from None
+        return found()[0]
+
+    def logged(self, text: str) -> list[str]:
+        return [line for line in self.log if text in line]
+
+    def stop(self) -> int:
+        stop(self.process)
+        self._listener.join()
+        self.process.stdout.close()
+        return self.process.returncode

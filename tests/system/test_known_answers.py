@@ -1,0 +1,155 @@
+"""Software events through a real collectd, against what the kernel accounts."""
+
+import os
+from pathlib import Path
+
+import pytest
+from harness import wait_for
+from harness.collectd import total
+from pytest import approx
+
+pytestmark = pytest.mark.on("host", "v1")
+
+PAGES = 20000
+
+
+def os_only(engine, *blocks):
+    return f'Engine "{engine}"\nCollect "os"\n' + "".join(blocks)
+
+
+def stolen_seconds():
+    """cpu-clock runs on while a hypervisor has the CPU, and cpu.stat does not."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def test_page_faults(cgroups, collectd, engine):
+    worker = cgroups.start("a", "faults", PAGES).ready()
+    cgroups.start("bystander", "touch")
+    daemon = collectd(os_only(engine, cgroups.block()))
+    mark = daemon.mark()
+    worker.step()
+    assert total(daemon.since(mark), "a", "os-page_faults") == approx(PAGES, rel=0.01)
+
+
+@pytest.mark.on("host")
+def test_cpu_time_agrees_with_cpu_stat(cgroups, collectd, engine):
+    spinner = cgroups.start("a", "spin")
+    spinner.pause()
+    daemon = collectd(os_only(engine, cgroups.block()))
+    mark, before, stolen = daemon.mark(), cgroups.usage_seconds("a"), stolen_seconds()
+    spinner.resume()
+    wait_for(lambda: cgroups.usage_seconds("a") > before + 2, "2 s of CPU time")
+    spinner.pause()
+    used, stolen = cgroups.usage_seconds("a") - before, stolen_seconds() - stolen
+    assert 0.97 * used < total(daemon.since(mark), "a", "os-cpus") < 1.03 * used + stolen
+
+
+def test_a_task_that_never_leaves_its_cpu_counts_in_each_interval(
+    cgroups, collectd, engine
+):
+    cgroups.start("a", "spin", cpu=1)
+    daemon = collectd(os_only(engine, cgroups.block()))
+    for read in daemon.fresh(4):
+        assert 0.05 < read["a", "os-cpus"] < 1.1
+
+
+def test_nested_and_merged_targets(cgroups, collectd, engine):
+    workers = [
+        cgroups.start(name, "faults", PAGES * (i + 1)).ready()
+        for i, name in enumerate(["p/x", "p/y/deep/er", "q"])
+    ]
+    daemon = collectd(
+        os_only(
+            engine,
+            cgroups.block("*"),
+            cgroups.block("p/*", "p-%{1}"),
+            cgroups.block("**", "all"),
+            cgroups.block("q", "all"),
+            cgroups.block("*", "not-q", f'Ignore "{cgroups.path}/q" "/**/x"'),
+        )
+    )
+    mark = daemon.mark()
+    for worker in workers:
+        worker.step()
+    reads = daemon.since(mark)
+    shares = {"p": 3, "q": 3, "p-x": 1, "p-y": 2, "all": 6, "not-q": 3}
+    assert reads[-1].targets() == set(shares)
+    for target, share in shares.items():
+        assert total(reads, target, "os-page_faults") == approx(share * PAGES, rel=0.01)
+
+
+def test_a_cgroup_is_followed_from_birth_to_removal(cgroups, collectd, engine):
+    daemon = collectd(os_only(engine, cgroups.block("**/job", "job")))
+    for _ in range(2):  # the second is another cgroup with the same path
+        cgroups.make("made/later/job")
+        daemon.until(lambda read: "job" in read.targets())
+        mark = daemon.mark()
+        worker = cgroups.start("made/later/job", "faults", PAGES).ready()
+        worker.step()
+        worker.end()
+        cgroups.remove("made")
+        daemon.until(lambda read: not read.targets())
+        reads = [read for read in daemon.reads[mark:] if read.targets()]
+        assert total(reads, "job", "os-page_faults") == approx(PAGES, rel=0.01)
+
+
+def test_a_path_longer_than_path_max_counts_toward_its_ancestor(
+    cgroups, collectd, engine
+):
+    worker = cgroups.start("top", "faults", PAGES).ready()
+    daemon = collectd(os_only(engine, cgroups.block()))
+    folder = os.open(cgroups.dir / "top", os.O_RDONLY)
+    for _ in range(40):
+        os.mkdir("d" * 200, dir_fd=folder)
+        above, folder = folder, os.open("d" * 200, os.O_RDONLY, dir_fd=folder)
+        os.close(above)
+    Path(f"/proc/self/fd/{folder}/cgroup.procs").write_text(str(worker.pid))
+    os.close(folder)
+    later = collectd(os_only(engine, cgroups.block()))
+    marks = {daemon: daemon.mark(), later: later.mark()}
+    worker.step()
+    for each, mark in marks.items():
+        assert total(each.since(mark), "top", "os-page_faults") == approx(PAGES, rel=0.01)
+
+
+@pytest.mark.on("guest")
+def test_the_root_does_not_count_idle_time(cgroups, collectd, engine):
+    spinner = cgroups.start("a", "spin")
+    daemon = collectd(os_only(engine, '<Cgroups>\nMatch "/"\n</Cgroups>'))
+    reads = daemon.fresh(4)
+    cpus = total(reads, "root", "os-cpus") / sum(read.seconds for read in reads)
+    assert spinner.poll() is None
+    assert os.cpu_count() == 4
+    assert 0.5 < cpus < 2.5
+
+
+def test_formulas_and_names_of_a_users_group(cgroups, collectd, engine, tmp_path):
+    (tmp_path / "groups.json").write_text(
+        '{"groups": [{"name": "filed", "events": ["minor-faults"],'
+        ' "gauges": {"count": "minor_faults"}}]}'
+    )
+    worker = cgroups.start("a", "faults", PAGES).ready()
+    daemon = collectd(
+        f"""
+        engine "{engine}"
+        COLLECT "mine" "filed"
+        GroupFile "{tmp_path}/groups.json"
+        <Group "mine">
+          Percent "share" "100 * minor / max(page_faults, 0)"
+          Event "page-faults"
+          Event "PERF_COUNT_SW_PAGE_FAULTS_MIN" "minor"
+          Gauge "twice" "2 * minor / seconds"
+        </Group>
+        {cgroups.block()}"""
+    )
+    mark = daemon.mark()
+    worker.step()
+    reads = daemon.since(mark)
+    busiest = max(reads, key=lambda read: read["a", "mine-minor"])
+    assert busiest["a", "mine-share"] == approx(100, rel=0.01)
+    assert total(reads, "a", "mine-twice") == approx(2 * PAGES, rel=0.01)
+    assert sum(read["a", "filed-count"] for read in reads) == approx(PAGES, rel=0.01)
+    assert daemon.types["mine-page_faults"] == "operations_per_second"
+    assert daemon.types["mine-share"] == "percent"
+    assert daemon.types["mine-twice"] == "gauge"
+    assert "mine-share" not in daemon.fresh()[0].of("a")
