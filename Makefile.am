@@ -120,7 +120,7 @@ dist_completion_DATA = src/cli/completion/cgperf
 
 dist_man_MANS = docs/cgperf.1 docs/collectd-cgperf.5
 EXTRA_DIST = LICENSE README.md src/counters/slices.bpf.c \
-	.ci .clang-format ruff.toml debian docs plugin-conf scripts \
+	.ci .clang-format .clang-tidy ruff.toml debian docs plugin-conf scripts \
 	tests/guest tests/harness tests/packages tests/pytest.ini tests/system
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
@@ -128,3 +128,33 @@ dist-hook:
 # Tests.
 
 noinst_PROGRAMS = tests/workload
+TESTS = tests/system/run
+AM_TESTS_ENVIRONMENT = export CGPERF_BUILD=$(abs_builddir);
+
+if HAVE_CMOCKA
+TESTS += tests/unit/unit
+check_PROGRAMS = tests/unit/unit
+endif
+tests_unit_unit_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir)/tests/unit $(CMOCKA_CFLAGS)
+tests_unit_unit_LDFLAGS = -Wl,--wrap=mkdirat
+tests_unit_unit_LDADD = libcgperf.la $(CMOCKA_LIBS)
+tests_unit_unit_SOURCES = \
+	tests/unit/base/file.c \
+	tests/unit/base/map.c \
+	tests/unit/base/mount.c \
+	tests/unit/cgroup/identity.c \
+	tests/unit/cgroup/name.c \
+	tests/unit/cgroup/pattern.c \
+	tests/unit/cgroup/tree.c \
+	tests/unit/counters/cpus.c \
+	tests/unit/counters/event.c \
+	tests/unit/counters/tally.c \
+	tests/unit/metrics/catalog.c \
+	tests/unit/metrics/formula.c \
+	tests/unit/rdt/rdt.c \
+	tests/unit/unit.c tests/unit/unit.h
+
+# Says what was skipped, which automake would leave in a log.
+check-local: check-TESTS
+	@$(if $(CMOCKA_LIBS),:,echo "SKIPPED the unit tests: they need libcmocka-dev")
+	@grep -hE '^SKIPPED|need| passed' tests/system/run.log | cut -d: -f1,3- | sort -u

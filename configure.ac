@@ -25,6 +25,7 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as er
 AC_ARG_ENABLE([sanitizers],
   [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan, for testing])])
 AC_ARG_VAR([COLLECTD_INCLUDE], [the folder of collectd's headers @<:@/usr/include/collectd@:>@])
+AC_ARG_VAR([BPF_CPPFLAGS], [preprocessor flags for the BPF programs])
 AC_ARG_VAR([CLANG], [the compiler for the BPF programs])
 
 : "${COLLECTD_INCLUDE:=/usr/include/collectd}"
@@ -42,7 +43,7 @@ AS_IF([test "$with_bpf" != no], [
   AC_CHECK_PROGS([CLANG], [clang])
   AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([clang is missing; install it, or use --without-bpf])])
   # clang's BPF target does not look where Debian keeps <asm/types.h>.
-  AC_SUBST([BPF_CPPFLAGS], ["-idirafter /usr/include/$($CC -print-multiarch)"])
+  : "${BPF_CPPFLAGS:=-idirafter /usr/include/$($CC -print-multiarch)}"
 ])
 AM_CONDITIONAL([WITH_BPF], [test "$with_bpf" != no])
 

@@ -243,7 +243,7 @@ int engine_new(enum engine_kind kind, const struct host *host,
   }
   if (status < 0) {
     free(engine);
-    return fail_in(error, status, "the bpf engine cannot work");
+    return status;
   }
   *ret = engine;
   return 0;

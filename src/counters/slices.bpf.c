@@ -252,10 +252,11 @@ static __always_inline int tell_of(struct cgroup *cgroup, __u64 type) {
     return 0;
   record.id = BPF_CORE_READ(cgroup, kn, id);
   record.parent = BPF_CORE_READ(cgroup, self.parent, cgroup, kn, id);
-  long length = bpf_probe_read_kernel_str(record.name, sizeof(record.name),
-                                          BPF_CORE_READ(cgroup, kn, name));
-  if (length > 0 && length <= SLICES_NAME_SIZE)
-    tell(&record, sizeof(record) - sizeof(record.name) + (__u64)length);
+  long size = bpf_probe_read_kernel_str(record.name, sizeof(record.name),
+                                        BPF_CORE_READ(cgroup, kn, name));
+  /* The mask bounds the size in a way that every verifier can follow. */
+  __u64 length = (__u64)(size - 1) & (SLICES_NAME_SIZE - 1);
+  tell(&record, sizeof(record) - sizeof(record.name) + length + 1);
   return 0;
 }
 

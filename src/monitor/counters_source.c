@@ -234,10 +234,10 @@ int counters_source_new(const struct settings *settings,
          strerror(-status));
   else if (make_sets(counters) < 0)
     status = fail_errno(error, -ENOMEM);
-  else
-    status = engine_new(settings->engine, host, tree, &counters->cpus,
-                        counters->sets.items, counters->sets.count,
-                        &counters->engine, error);
+  else if ((status = engine_new(settings->engine, host, tree, &counters->cpus,
+                                counters->sets.items, counters->sets.count,
+                                &counters->engine, error)) < 0)
+    fail_in(error, status, "the bpf engine cannot work");
   if (status < 0) {
     free_source(&counters->source);
     return status;

@@ -83,8 +83,10 @@ class Cgroups:
     def remove(self, name: str) -> None:
         command = ["find", self.dir / name, "-depth", "-type", "d", "-delete"]
         wait_for(
-            lambda: subprocess.run(command, capture_output=True, check=False).returncode
-            == 0,
+            lambda: (
+                subprocess.run(command, capture_output=True, check=False).returncode
+                == 0
+            ),
             f"the cgroup {name} to empty",
         )
 
@@ -107,8 +109,10 @@ class Cgroups:
         self.workloads.append(workload)
         procs = self.dir / name / "cgroup.procs"
         wait_for(
-            lambda: str(workload.pid) in procs.read_text().split()
-            or workload.poll() is not None,
+            lambda: (
+                str(workload.pid) in procs.read_text().split()
+                or workload.poll() is not None
+            ),
             f"a workload to enter {name}",
         )
         return workload

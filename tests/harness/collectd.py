@@ -57,9 +57,11 @@ def write_config(
     return path
 
 
-def preflight(folder: Path, plugin: str, more: str = "") -> subprocess.CompletedProcess:
+def preflight(
+    folder: Path, plugin: str, more: str = "", wrapper: Sequence[str] = ()
+) -> subprocess.CompletedProcess:
     return subprocess.run(
-        [COLLECTD, "-T", "-C", write_config(folder, plugin, more=more)],
+        [*wrapper, COLLECTD, "-T", "-C", write_config(folder, plugin, more=more)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

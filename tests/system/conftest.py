@@ -44,8 +44,8 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def root():
-    if os.geteuid() != 0:
-        pytest.skip("needs root")
+    if os.geteuid() != 0 or os.environ.get("CGPERF_UNPRIVILEGED"):
+        pytest.skip("needs root: run sudo scripts/test")
 
 
 @pytest.fixture

@@ -41,7 +41,9 @@ def test_cpu_time_agrees_with_cpu_stat(cgroups, collectd, engine):
     wait_for(lambda: cgroups.usage_seconds("a") > before + 2, "2 s of CPU time")
     spinner.pause()
     used, stolen = cgroups.usage_seconds("a") - before, stolen_seconds() - stolen
-    assert 0.97 * used < total(daemon.since(mark), "a", "os-cpus") < 1.03 * used + stolen
+    assert (
+        0.97 * used < total(daemon.since(mark), "a", "os-cpus") < 1.03 * used + stolen
+    )
 
 
 def test_a_task_that_never_leaves_its_cpu_counts_in_each_interval(
@@ -109,7 +111,9 @@ def test_a_path_longer_than_path_max_counts_toward_its_ancestor(
     marks = {daemon: daemon.mark(), later: later.mark()}
     worker.step()
     for each, mark in marks.items():
-        assert total(each.since(mark), "top", "os-page_faults") == approx(PAGES, rel=0.01)
+        assert total(each.since(mark), "top", "os-page_faults") == approx(
+            PAGES, rel=0.01
+        )
 
 
 @pytest.mark.on("guest")

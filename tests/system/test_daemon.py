@@ -1,0 +1,213 @@
+"""Selection, limits, and being a good guest in collectd."""
+
+import os
+import re
+import resource
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from harness import has_pmu, has_resctrl, servers, wait_for
+from harness.collectd import total
+from pytest import approx
+
+OS = 'Collect "os"\n'
+OS_IDLE = {
+    "os-context_switches": 0,
+    "os-cpu_migrations": 0,
+    "os-page_faults": 0,
+    "os-cpus": 0,
+}
+
+
+def perf_descriptors(pid):
+    links = {int(fd.name): fd for fd in Path(f"/proc/{pid}/fd").iterdir()}
+    return [n for n, fd in links.items() if "perf_event" in os.path.realpath(fd)]
+
+
+def many(cgroups, count):
+    cgroups.make(*map(str, range(count)))
+
+
+def test_loadplugin_alone_is_useful(cgroups, collectd):
+    cgroups.start("cgperf-test.service", "touch")
+    daemon = collectd("")
+    read = daemon.fresh(3)[-1]
+    assert read["service-cgperf-test", "os-page_faults"] > 0
+    assert read["_self", "plugin-errors"] == 0
+    assert read["_self", "os-available"] == 1
+    assert read["_self", "core-available"] == has_pmu()
+    assert read["_self", "rdt-available"] == has_resctrl()
+    assert len(
+        daemon.logged("core, cache are not collected: this host has no PMU")
+    ) == (not has_pmu())
+    assert len(daemon.logged("rdt is not collected")) == (not has_resctrl())
+    assert not daemon.logged("selects nothing")
+
+
+def test_a_block_that_selects_nothing_is_mentioned_once(cgroups, collectd):
+    cgroups.make("a")
+    daemon = collectd(OS + cgroups.block() + cgroups.block("none/*"))
+    daemon.fresh(2)
+    (line,) = daemon.logged("selects nothing")
+    assert f"block 2 (Match {cgroups.path}/none/*)" in line
+
+
+def test_blocks_of_one_name_unite_their_groups_and_values(cgroups, collectd):
+    cgroups.make("a", "b")
+    daemon = collectd(
+        '<Group "g">\nEvent "minor-faults"\nEvent "major-faults"\n</Group>\n'
+        + cgroups.block("a", "both", 'Collect "os"\nSend "os-cpu*"')
+        + cgroups.block("b", "both", 'Collect "g"\nSend "*-minor_faults"')
+    )
+    of_a = {"os-cpus", "os-cpu_migrations"}
+    assert set(daemon.fresh()[0].of("both")) == of_a | {"g-minor_faults"}
+    cgroups.remove("b")
+    daemon.until(lambda read: set(read.of("both")) == of_a)
+
+
+def test_skip_idle_sends_zeros_once(cgroups, collectd, engine):
+    worker = cgroups.start("a", "faults", 1000).ready()
+    daemon = collectd(f'{OS}Engine "{engine}"\nSkipIdle true\n{cgroups.block()}')
+    for _ in range(2):
+        mark = daemon.mark()
+        worker.step()
+        daemon.fresh(3)
+        sent = [read.of("a") for read in daemon.reads[mark:]]
+        last_busy = max(i for i, values in enumerate(sent) if values.get("os-cpus"))
+        assert sent[last_busy + 1 :][:3] == [OS_IDLE, {}, {}]
+
+
+def test_max_targets(cgroups, collectd):
+    cgroups.make("late/a", "late/b", "early/z")
+    daemon = collectd(
+        f"{OS}MaxTargets 2\n" + cgroups.block("early/*") + cgroups.block("late/*")
+    )
+    assert daemon.fresh()[0].targets() == {"z", "a"}
+
+    cgroups.make("early/y")
+    read = daemon.fresh()[0]
+    assert read.targets() == {"z", "a"}
+    assert (
+        read["_self", "plugin-targets"],
+        read["_self", "plugin-targets_dropped"],
+    ) == (2, 2)
+
+    cgroups.remove("late/a")
+    daemon.until(lambda read: read.targets() == {"z", "y"})
+    assert len(daemon.logged("MaxTargets is 2")) == 1
+
+
+def test_descriptors_are_high_and_closed_on_exec(cgroups, collectd, engine):
+    many(cgroups, 20)
+    daemon = collectd(
+        f'{OS}Engine "{engine}"\n{cgroups.block()}',
+        wrapper=["prlimit", "--nofile=1024:"],
+    )
+    count = daemon.fresh()[0]["_self", "plugin-descriptors"]
+    descriptors = perf_descriptors(daemon.pid)
+    assert len(descriptors) == os.cpu_count() * (80 if engine == "fd" else 5)
+    assert min(descriptors) >= 1024
+    for fd in descriptors:
+        info = Path(f"/proc/{daemon.pid}/fdinfo/{fd}").read_text()
+        assert int(re.search(r"flags:\s+(\d+)", info)[1], 8) & os.O_CLOEXEC
+    soft, _ = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
+    assert 1024 + count <= soft <= 1024 + count + 64
+
+
+@pytest.mark.parametrize("base", [0, 1024])
+def test_running_out_of_descriptors(cgroups, collectd, base):
+    each = 4 * os.cpu_count()
+    limit = base + 10 * each + 16 if base else 1024
+    port = servers.free_ports(1)[0]
+    many(cgroups, 200)
+    daemon = collectd(
+        f'{OS}Engine "fd"\n{cgroups.block()}',
+        wrapper=["prlimit", f"--nofile={limit}"],
+        more=prometheus(port) + "LoadPlugin load\n",
+    )
+    read = daemon.fresh()[0]
+    measured = read.targets()
+    assert 0 < len(measured) == read["_self", "plugin-targets"] < 200
+    assert read["_self", "plugin-targets_dropped"] == 200 - len(measured)
+    assert all(read.of(target) == OS_IDLE for target in measured)
+    assert b"collectd_load_shortterm" in servers.get(port, "/metrics")
+    assert len(daemon.logged("out of descriptors")) == 1
+
+    cgroups.remove(min(measured))
+    daemon.until(
+        lambda read: read.targets() - measured, "another to get its descriptors"
+    )
+
+
+def prometheus(port):
+    return (
+        "LoadPlugin write_prometheus\n<Plugin write_prometheus>\n"
+        f'Host "127.0.0.1"\nPort "{port}"\n</Plugin>\n'
+    )
+
+
+def test_prometheus_answers_beside_5000_descriptors(cgroups, collectd):
+    port = servers.free_ports(1)[0]
+    many(cgroups, 5000 // (4 * os.cpu_count()) + 1)
+    daemon = collectd(
+        f'{OS}Engine "fd"\n' + cgroups.block(more='Send "os-cpus"'),
+        wrapper=["prlimit", "--nofile=1024:"],
+        more=prometheus(port),
+    )
+    daemon.fresh()
+    assert len(perf_descriptors(daemon.pid)) > 5000
+    assert b'collectd_cgperf_gauge{cgperf="0",type="os-cpus"' in servers.get(
+        port, "/metrics"
+    )
+
+
+def test_sigterm_does_not_wait_for_the_sender(cgroups, collectd):
+    """Sending 20,000 values takes 8 s, and the end must not wait for that."""
+    many(cgroups, 5000)
+    daemon = collectd(f"{OS}MaxTargets 5000\n{cgroups.block()}", interval=10)
+    wait_for(lambda: "os-cpus" in daemon.types, "the sender to begin")
+    start = time.monotonic()
+    daemon.process.terminate()
+    assert daemon.process.wait() == 0
+    assert time.monotonic() - start < 1
+    assert len(daemon.reads) == 1
+
+
+def test_changes_missed_in_a_full_queue_are_found(cgroups, collectd):
+    queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    cgroups.make("gone")
+    daemon = collectd(f'{OS}Engine "fd"\n' + cgroups.block("*", "%{base}"))
+    daemon.process.send_signal(signal.SIGSTOP)
+    for _ in range(queue // 2 + 1):
+        cgroups.make("churn").rmdir()
+    cgroups.make("new")
+    cgroups.remove("gone")
+    daemon.process.send_signal(signal.SIGCONT)
+    daemon.until(lambda read: read.targets() == {"new"})
+
+
+@pytest.mark.on("guest")
+def test_without_inotify_watches_the_tree_is_listed(cgroups, collectd):
+    limit = Path("/proc/sys/fs/inotify/max_user_watches")
+    before = limit.read_text()
+    limit.write_text("1")
+    try:
+        daemon = collectd(f'{OS}Engine "fd"\n{cgroups.block()}')
+        cgroups.make("new")
+        daemon.until(lambda read: read.targets() == {"new"})
+    finally:
+        limit.write_text(before)
+    assert len(daemon.logged("max_user_watches")) == 1
+
+
+@pytest.mark.on("v1")
+def test_a_renamed_cgroup(cgroups, collectd):
+    worker = cgroups.start("old", "faults", 20000).ready()
+    daemon = collectd(OS + cgroups.block())
+    (cgroups.dir / "old").rename(cgroups.dir / "new")
+    daemon.until(lambda read: read.targets() == {"new"})
+    mark = daemon.mark()
+    worker.step()
+    assert total(daemon.since(mark), "new", "os-page_faults") == approx(20000, rel=0.01)

@@ -1,0 +1,264 @@
+"""Kinds, default names and placeholders, from each runtime's own layout."""
+
+import json
+import os
+import re
+
+import pytest
+from harness import cgperf
+from harness.collectd import total
+from harness.host_root import HostRoot
+from pytest import approx
+
+ID = "0123456789ab" + "c" * 52
+OTHER = "f" * 64
+UID = "6f0c1a52-3c1d-4b7e-9a55-0d2f6a1b8c34"
+UID_ = UID.replace("-", "_")
+POD = "web-7d4b9c6f58-x2k9q"
+TASKS = "run/containerd/io.containerd.runtime.v2.task"
+STORAGE = "var/lib/containers/storage/overlay-containers"
+HASH = "-[0-9a-f]{8}"
+
+POD_CGROUPS = [
+    f"/kubepods/pod{UID}",
+    f"/kubepods/burstable/pod{UID}",
+    f"/kubepods/besteffort/pod{UID}",
+    f"/kubepods.slice/kubepods-pod{UID_}.slice",
+    f"/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{UID_}.slice",
+    f"/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod{UID_}.slice",
+    f"/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-pod{UID_}.slice",
+]
+
+
+def docker(host, name, labels=None, id=ID):
+    config = {"Image": "nginx", "Labels": labels or {}}
+    state = {"ID": id, "Name": f"/{name}", "Image": "sha256:0", "Config": config}
+    host.write(f"var/lib/docker/containers/{id}/config.v2.json", state)
+
+
+def podman(host, name, file="containers.json"):
+    metadata = json.dumps({"image-name": "localhost/busybox:latest", "name": name})
+    entries = [{"id": OTHER, "names": ["other"]}]
+    entries.append({"id": ID, "names": [name], "metadata": metadata})
+    host.write(f"{STORAGE}/{file}", entries)
+
+
+def by_containerd(host, id, container, pod=POD):
+    annotations = {
+        "io.kubernetes.cri.container-type": "container" if container else "sandbox",
+        "io.kubernetes.cri.sandbox-namespace": "shop",
+        "io.kubernetes.cri.sandbox-name": pod,
+    }
+    if container:
+        annotations["io.kubernetes.cri.container-name"] = container
+        annotations["io.kubernetes.cri.image-name"] = "nginx"
+    host.write(f"{TASKS}/k8s.io/{id}/config.json", {"annotations": annotations})
+
+
+def kubelet_labels(container):
+    return {
+        "io.kubernetes.pod.namespace": "shop",
+        "io.kubernetes.pod.name": POD,
+        "io.kubernetes.container.name": container or "POD",
+    }
+
+
+def by_crio(host, id, container):
+    kind = {
+        "io.kubernetes.cri-o.ContainerType": "container" if container else "sandbox"
+    }
+    host.write(
+        f"run/containers/storage/overlay-containers/{id}/userdata/config.json",
+        {"annotations": kubelet_labels(container) | kind},
+    )
+
+
+def by_docker(host, id, container):
+    kind = {"io.kubernetes.docker.type": "container" if container else "podsandbox"}
+    docker(host, f"k8s_{container}_{POD}", kubelet_labels(container) | kind, id)
+
+
+@pytest.fixture
+def host(tmp_path):
+    return HostRoot(tmp_path / "host")
+
+
+@pytest.fixture
+def live_host(tmp_path, cgroups):
+    return HostRoot(tmp_path / "host", cgroups.dir)
+
+
+def targets(host):
+    listing = json.loads(cgperf("targets", "--json", "--host-root", host.path).stdout)
+    return {target["name"]: target["cgroups"] for target in listing["targets"]}
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("/system.slice/nginx.service", "service-nginx"),
+        ("/system.slice/_cpu.service", "service-cpu"),
+        (
+            "/system.slice/system-getty.slice/getty@tty1.service",
+            "service-getty_tty1" + HASH,
+        ),
+        (r"/system.slice/fsck@by\x2duuid.service", "service-fsck_by-uuid" + HASH),
+        (r"/machine.slice/machine-qemu\x2d12\x2ddb\x2d1.scope", "vm-db-1"),
+        (r"/machine.slice/machine-lxc\x2d4711\x2dbox.scope", "vm-box"),
+        ("/machine/qemu-3-db.libvirt-qemu", "vm-db"),
+        ("/machine.slice/machine-debian.scope", "vm-debian"),
+        ("/machine.slice/systemd-nspawn@debian.service", "vm-debian"),
+        ("/system.slice/slurmstepd.scope/job_4711", "slurm-4711"),
+        ("/system.slice/n1_slurmstepd.scope/sEKNKTV3WPV500", "slurm-sEKNKTV3WPV500"),
+        ("/slurm/uid_1000/job_4711", "slurm-4711"),
+        (f"/system.slice/docker-{ID}.scope", "docker-0123456789ab"),
+        (f"/user.slice/libpod-{ID}.scope", "podman-0123456789ab"),
+        (f"/kubepods/pod{UID}/{ID}", "k8s-0123456789ab"),
+    ],
+)
+def test_names_from_the_path_alone(host, path, name):
+    host.cgroup(f"{path}/child/inner.service", "/batch/job-7", "/init.scope")
+    ((found, cgroups),) = targets(host).items()
+    assert re.fullmatch(name, found)
+    assert cgroups == [path]
+
+
+@pytest.mark.parametrize("path", [f"/system.slice/docker-{ID}.scope", f"/docker/{ID}"])
+def test_docker(host, path):
+    host.cgroup(f"{path}/docker/{OTHER}")  # Docker in Docker counts once
+    docker(host, "web")
+    assert targets(host) == {"docker-web": [path]}
+
+
+@pytest.mark.parametrize("file", ["containers.json", "volatile-containers.json"])
+@pytest.mark.parametrize(
+    "path", [f"/machine.slice/libpod-{ID}.scope", f"/libpod_parent/libpod-{ID}"]
+)
+def test_podman(host, path, file):
+    host.cgroup(f"{path}/container", f"/machine.slice/libpod-conmon-{ID}.scope")
+    podman(host, "web", file)
+    assert targets(host) == {"podman-web": [path]}
+    podman(host, "0123456789ab-infra", file)
+    assert targets(host) == {}
+
+
+def test_containerd(host):
+    host.cgroup(
+        "/default/web", "/default/no-bundle", f"/system.slice/nerdctl-{ID}.scope"
+    )
+    host.write(f"{TASKS}/default/web/config.json", {})
+    host.write(
+        f"{TASKS}/default/{ID}/config.json", {"annotations": {"nerdctl/name": "db"}}
+    )
+    assert set(targets(host)) == {"containerd-web", "containerd-db"}
+
+
+def test_libvirt_names_that_its_cgroups_would_merge(host):
+    for number, name in (1, "db_1"), (11, "db1"):
+        host.cgroup(rf"/machine.slice/machine-qemu\x2d{number}\x2ddb1.scope/libvirt")
+        host.write(
+            f"run/libvirt/qemu/{name}.xml",
+            f"<domstatus pid='1'>\n  <domain type='kvm' id='{number}'>\n",
+        )
+    assert set(targets(host)) == {"vm-db_1", "vm-db1"}
+
+
+@pytest.mark.parametrize("pod", POD_CGROUPS)
+@pytest.mark.parametrize(
+    ("runtime", "prefix"),
+    [(by_containerd, "cri-containerd-"), (by_crio, "crio-"), (by_docker, "docker-")],
+)
+def test_kubernetes(host, pod, runtime, prefix):
+    def path(id):
+        if pod.endswith(".slice"):
+            return f"{pod}/{prefix}{id}.scope"
+        return f"{pod}/{prefix if runtime is by_crio else ''}{id}"
+
+    host.cgroup(path(ID), path(OTHER), f"{pod}/crio-conmon-{ID}.scope")
+    runtime(host, ID, "app")
+    runtime(host, OTHER, None)
+    assert targets(host) == {"k8s-shop_web_app": [path(ID)]}
+
+
+@pytest.mark.parametrize("name", ["../../etc", "a b\n\x1b[2J", "é" * 300, "_self"])
+def test_names_are_untrusted(host, name):
+    host.cgroup(f"/docker/{ID}")
+    docker(host, name)
+    (found,) = targets(host)
+    assert re.fullmatch(r"docker-[\w-]{1,120}", found, re.ASCII)
+
+
+@pytest.mark.parametrize(
+    "content", ["", '{"Name": "/we', "[" * 100000, '{"Name": 7}', None]
+)
+def test_a_broken_state_file_costs_only_the_name(host, content):
+    host.cgroup(f"/docker/{ID}")
+    file = f"var/lib/docker/containers/{ID}/config.v2.json"
+    host.write(file, content or "")
+    if content is None:
+        (host.path / file).unlink()
+        os.mkfifo(host.path / file)
+    assert set(targets(host)) == {"docker-0123456789ab"}
+
+
+def test_placeholders_and_kinds(live_host, collectd):
+    host, second = live_host, f"/kubepods/pod{UID[:-1]}0"
+    host.cgroup(f"{POD_CGROUPS[4]}/cri-containerd-{ID}.scope", f"{second}/{OTHER}")
+    host.cgroup("/system.slice/nginx.service", "/batch/job-7")
+    host.write(f"var/log/pods/shop_{POD}_{UID}/app/0.log", "")
+    by_containerd(host, ID, "app")
+    by_containerd(host, OTHER, "app", "web-5c8f7d9b44-bq7zt")
+    blocks = [
+        'Kind "pod"',
+        'Kind "container" "service"',
+        'Kind "pod"\nName "ns-%{namespace}"',
+        'Name "%{workload}-%{container}-%{image}"',
+        'Kind "pod"\nName "is-%{pod}"',
+        'Kind "service"\nName "%{unit}"',
+        'Match "/batch/*" "/"',
+        'Match "/b*/job-*"\nName "%{2}-%{1}-%{base}-%{name}"',
+    ]
+    text = "".join(f"<Cgroups>\n{block}\n</Cgroups>\n" for block in blocks)
+    daemon = collectd(f'{host.option}Collect "os"\n{text}')
+    assert (
+        daemon.fresh(2)[-1].targets()
+        == set(targets(host))
+        == {
+            f"pod-shop_{POD}",
+            "pod-shop_web-5c8f7d9b44-bq7zt",
+            "k8s-shop_web_app",
+            "service-nginx",
+            "ns-shop",
+            "web-app-nginx",
+            f"is-{POD}",
+            "is-web-5c8f7d9b44-bq7zt",
+            "nginx",
+            "batch_job-7",
+            "root",
+            "7-atch-job-7-batch_job-7",
+        }
+    )
+    assert len(targets(host)["ns-shop"]) == len(targets(host)["k8s-shop_web_app"]) == 2
+
+
+def test_late_metadata_leaves_no_series_under_the_id(
+    live_host, cgroups, collectd, engine
+):
+    daemon = collectd(f'{live_host.option}Engine "{engine}"\nCollect "os"')
+    worker = cgroups.start(f"docker/{ID}", "faults", 20000).ready()
+    daemon.fresh()
+    docker(live_host, "web")
+    daemon.until(lambda read: read.targets())
+    mark = daemon.mark()
+    worker.step()
+    reads = daemon.since(mark)
+    assert total(reads, "docker-web", "os-page_faults") == approx(20000, rel=0.01)
+    assert set().union(*(read.targets() for read in daemon.reads)) == {"docker-web"}
+
+
+def test_without_metadata_a_container_gets_its_short_id(live_host, cgroups, collectd):
+    daemon = collectd(f'{live_host.option}Collect "os"')
+    cgroups.make(f"docker/{OTHER}")  # never gets a task, so it keeps waiting
+    cgroups.start(f"docker/{ID}", "threads", 0).ready()
+    daemon.until(lambda read: read.targets())
+    assert daemon.fresh(3)[-1].targets() == {"docker-0123456789ab"}
