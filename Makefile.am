@@ -121,7 +121,7 @@ dist_completion_DATA = src/cli/completion/cgperf
 dist_man_MANS = docs/cgperf.1 docs/collectd-cgperf.5
 EXTRA_DIST = LICENSE README.md src/counters/slices.bpf.c \
 	.ci .clang-format .clang-tidy ruff.toml debian docs plugin-conf scripts \
-	tests/guest tests/harness tests/packages tests/pytest.ini tests/system
+	tests/bench tests/guest tests/harness tests/packages tests/pytest.ini tests/system
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
 
@@ -158,3 +158,9 @@ tests_unit_unit_SOURCES = \
 check-local: check-TESTS
 	@$(if $(CMOCKA_LIBS),:,echo "SKIPPED the unit tests: they need libcmocka-dev")
 	@grep -hE '^SKIPPED|need| passed' tests/system/run.log | cut -d: -f1,3- | sort -u
+
+# MEASURES="read switch" runs only those.
+.PHONY: bench
+bench: all
+	CGPERF_BUILD=$(abs_builddir) PYTHONPATH=$(abs_srcdir)/tests \
+		/usr/bin/python3 -B -m bench $(MEASURES)

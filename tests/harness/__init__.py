@@ -39,6 +39,11 @@ def stop(process: subprocess.Popen) -> None:
         process.wait()
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of all threads of a process, from its CPU clock."""
+    return time.clock_gettime((~pid << 3) | 2)
+
+
 def cgperf(*arguments: object, status: int = 0) -> subprocess.CompletedProcess:
     """Runs the command, and checks its exit status."""
     result = subprocess.run(

@@ -4,10 +4,9 @@ import itertools
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
-from harness import WORKLOAD, wait_for
+from harness import WORKLOAD, cpu_seconds, wait_for
 
 _serial = itertools.count()
 
@@ -38,7 +37,7 @@ class Workload(subprocess.Popen):
         self.ready()
 
     def cpu_seconds(self) -> float:
-        return time.clock_gettime((~self.pid << 3) | 2)
+        return cpu_seconds(self.pid)
 
     def pause(self) -> None:
         self.send_signal(signal.SIGSTOP)
@@ -90,7 +89,7 @@ class Cgroups:
             f"the cgroup {name} to empty",
         )
 
-    def move(self, workload: Workload, name: str) -> None:
+    def move(self, workload: subprocess.Popen, name: str) -> None:
         (self.make(name) / "cgroup.procs").write_text(str(workload.pid))
 
     def start(

@@ -1,0 +1,43 @@
+"""
+`make bench`: the figures of docs/performance.md, as ratios from one run.
+
+Usage: python3 -m bench [MEASURE]...
+It needs root and a quiet host, and takes about ten minutes.
+"""
+
+import os
+import platform
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import engines, rdt
+from harness import has_pmu
+
+MEASURES = {
+    "daemon": engines.daemon_against_perf,
+    "read": engines.one_read,
+    "switch": engines.added_to_a_switch,
+    "scale": engines.scale,
+    "nginx": engines.nginx,
+    "rdt": rdt.system_calls,
+}
+
+
+def main(names: list[str]) -> None:
+    if os.geteuid() != 0 or not set(names) <= set(MEASURES):
+        sys.exit(f"{__doc__}Measures: {' '.join(MEASURES)}")
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(
+        f"{os.cpu_count()} CPUs, {model[1] if model else platform.machine()}, "
+        f"Linux {platform.release()}, {'with' if has_pmu() else 'no'} PMU"
+    )
+    for name in names or MEASURES:
+        print(f"\n{MEASURES[name].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            MEASURES[name](Path(folder))
+
+
+sys.stdout.reconfigure(line_buffering=True)
+main(sys.argv[1:])
