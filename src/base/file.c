@@ -97,6 +97,27 @@ int file_read_keyed(int dir, const char *path, const char *key, uint64_t *ret) {
   return -ENODATA;
 }
 
+int file_read_cpus(int dir, const char *path, bool ret[CPUS_MAX]) {
+  char text[CHUNK], *at = text;
+
+  int status = file_read_short(dir, path, text, sizeof(text));
+  if (status < 0)
+    return status;
+  memset(ret, 0, CPUS_MAX * sizeof(*ret));
+  while (strspn(at, TEXT_DIGITS)) {
+    unsigned long first = strtoul(at, &at, 10), last = first;
+
+    if (*at == '-' && strspn(at + 1, TEXT_DIGITS))
+      last = strtoul(at + 1, &at, 10);
+    if (last < first || last >= CPUS_MAX)
+      return -ERANGE;
+    while (first <= last)
+      ret[first++] = true;
+    at += *at == ',';
+  }
+  return *at ? -EINVAL : 0;
+}
+
 int file_write(int dir, const char *path, const char *text) {
   int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
   if (fd < 0)

@@ -4,6 +4,7 @@
 #define CGPERF_BASE_FILE_H
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,6 +22,11 @@ int file_read_u64(int dir, const char *path, uint64_t *ret);
 
 /* The number after `key` in a short file of "key number" lines. */
 int file_read_keyed(int dir, const char *path, const char *key, uint64_t *ret);
+
+#define CPUS_MAX 8192
+
+/* Marks the CPUs of a list such as "0-3,8". */
+int file_read_cpus(int dir, const char *path, bool ret[CPUS_MAX]);
 
 /* Writes to a file that exists, with one call. */
 int file_write(int dir, const char *path, const char *text);

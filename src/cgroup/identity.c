@@ -57,15 +57,17 @@ void identity_workload(const char *pod, char ret[RUNTIME_TEXT_SIZE]) {
   if (!cut_suffix(ret, RANDOM_ALPHABET, RANDOM_LENGTH, RANDOM_LENGTH)) {
     if (strlen(ret) != MAX_PREFIX + RANDOM_LENGTH ||
         !text_is_made_of(ret + MAX_PREFIX, RANDOM_ALPHABET)) {
-      cut_suffix(ret, TEXT_DIGITS, 1, 4); /* a StatefulSet's ordinal */
+      cut_suffix(ret, TEXT_DIGITS, 1, 3); /* a StatefulSet's ordinal */
       return;
     }
     ret[MAX_PREFIX] = '\0';
     shortest_hash = 1;
   }
-  /* A ReplicaSet's hash, or else a CronJob's time or a Job's index. */
-  if (!cut_suffix(ret, HASH_ALPHABET, shortest_hash, 10))
-    cut_suffix(ret, TEXT_DIGITS, 1, 10);
+  /* A ReplicaSet's hash, or else a Job's index and a CronJob's time. */
+  if (!cut_suffix(ret, HASH_ALPHABET, shortest_hash, 10)) {
+    cut_suffix(ret, TEXT_DIGITS, 1, 7);
+    cut_suffix(ret, TEXT_DIGITS, 8, 10);
+  }
 }
 
 /* "PREFIX-TEXT", where the text may have systemd's escapes. */

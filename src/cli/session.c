@@ -104,6 +104,7 @@ void session_end(struct session *session) {
   snapshot_done(&session->snapshot);
   if (session->signals >= 0)
     close(session->signals);
+  *session = (struct session){.signals = -1};
 }
 
 enum wake session_wait(struct session *session, uint64_t deadline, int input) {

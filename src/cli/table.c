@@ -21,6 +21,7 @@ static const struct column {
     {"MISS%", "cache", "cache-miss", 0},
     {"LLC", "rdt", "rdt-llc_occupancy", 1024},
     {"MEM/S", "rdt", "rdt-bandwidth", 1024},
+    {"COVERED%", "rdt", "rdt-coverage", 1000},
     {"SWITCH/S", "os", "os-context_switches", 1000},
     {"FAULT/S", "os", "os-page_faults", 1000},
 };
@@ -57,9 +58,10 @@ void table_step_sort(struct table *table, int step) {
 static int add_value(struct table *table, const char *name,
                      const struct value *value) {
   if (!table->rows.count ||
-      table->rows.items[table->rows.count - 1].name != name) {
-    struct row row = {.name = name};
+      strcmp(table->rows.items[table->rows.count - 1].name, name) != 0) {
+    struct row row;
 
+    text_format(row.name, sizeof(row.name), "%s", name);
     for (int c = 0; c < NR_COLUMNS; c++)
       row.cells[c] = NAN;
     if (array_push(&table->rows, row) < 0)

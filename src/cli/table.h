@@ -9,7 +9,7 @@
 #define TABLE_MAX_COLUMNS 16
 
 struct row {
-  const char *name; /* borrowed from the snapshot */
+  char name[NAME_SIZE];
   double cells[TABLE_MAX_COLUMNS];
 };
 

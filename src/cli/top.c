@@ -19,6 +19,8 @@ struct top {
   double interval;
   SCREEN *screen; /* NULL for plain rows */
   int first_row;
+  bool measured;
+  uint64_t roster_version;
 };
 
 /* The log's sink has no argument. */
@@ -49,7 +51,7 @@ static void draw(struct top *top) {
 
   top->first_row = MAX(0, MIN(top->first_row, count - room));
   erase();
-  if (top->session.snapshot.seconds > 0)
+  if (top->measured)
     text_format(line, sizeof(line), "cgperf top: %d targets, every %g s", count,
                 top->interval);
   else
@@ -131,38 +133,60 @@ static void close_screen(struct top *top) {
   delscreen(top->screen);
 }
 
-static int show(struct top *top, uint64_t count, struct error *error) {
-  uint64_t step = (uint64_t)(top->interval * NS_PER_SECOND);
-
-  int status = table_fill(&top->table, &top->session);
-  if (status == 0)
-    return fail(error, ENODEV, "nothing can be measured; see \"cgperf check\"");
-
-  open_screen(top);
-  for (uint64_t done = 0; status >= 0 && (!count || done < count) &&
-                          wait_for_read(top, clock_now() + step);
-       done++) {
-    monitor_read(top->session.monitor, &top->session.snapshot);
-    status = table_fill(&top->table, &top->session);
-    if (!top->screen)
-      print_rows(&top->table);
-  }
-  close_screen(top);
-  clearerr(stdout); /* a reader that has seen enough is no failure */
-  return status < 0 ? fail_errno(error, status) : 0;
-}
-
 /* Without a plugin there is no block, which selects the default targets. */
-static int select_targets(struct options *options, struct error *error) {
+static int begin(struct top *top, struct options *options,
+                 struct error *error) {
   struct roster roster;
   int status = 0;
 
+  top->roster_version = roster_version(&options->host);
+  settings_drop_blocks(&options->settings);
   if (roster_load(&options->host, &roster) == 0)
     ARRAY_FOREACH (entry, &roster.entries)
       if (status == 0)
         status = select_exactly(&options->settings, entry->name,
                                 &entry->cgroups, error);
   roster_done(&roster);
+  return status < 0 ? status : session_begin(&top->session, options, error);
+}
+
+/* The host's limits were told the first time. */
+static int begin_again(struct top *top, struct options *options,
+                       struct error *error) {
+  session_end(&top->session);
+  log_set_sink(NULL);
+  int status = begin(top, options, error);
+  log_set_sink(top->screen ? log_to_screen : log_to_stderr);
+  return status;
+}
+
+static int update(struct top *top, struct options *options,
+                  struct error *error) {
+  monitor_read(top->session.monitor, &top->session.snapshot);
+  if (table_fill(&top->table, &top->session) < 0)
+    return fail_errno(error, -ENOMEM);
+  top->measured = true;
+  if (!top->screen)
+    print_rows(&top->table);
+  return roster_version(&options->host) == top->roster_version
+             ? 0
+             : begin_again(top, options, error);
+}
+
+static int show(struct top *top, struct options *options, struct error *error) {
+  uint64_t step = (uint64_t)(top->interval * NS_PER_SECOND);
+  int status = 0;
+
+  if (table_fill(&top->table, &top->session) <= 0)
+    return fail(error, ENODEV, "nothing can be measured; see \"cgperf check\"");
+  open_screen(top);
+  for (uint64_t done = 0;
+       status == 0 && (!options->count || done < options->count) &&
+       wait_for_read(top, clock_now() + step);
+       done++)
+    status = update(top, options, error);
+  close_screen(top);
+  clearerr(stdout); /* a reader that has seen enough is no failure */
   return status;
 }
 
@@ -174,11 +198,9 @@ static enum exit_status run(struct options *options) {
 
   if (options->sort && table_sort_by(&top.table, options->sort, &error) < 0)
     return complain(EXIT_USAGE, "%s", error.text);
-  int status = select_targets(options, &error);
+  int status = begin(&top, options, &error);
   if (status == 0)
-    status = session_begin(&top.session, options, &error);
-  if (status == 0)
-    status = show(&top, options->count, &error);
+    status = show(&top, options, &error);
   session_end(&top.session);
   free(top.table.rows.items);
   return status < 0 ? complain(EXIT_FAILED, "%s", error.text) : EXIT_DONE;

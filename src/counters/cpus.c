@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "counters/cpus.h"
 
-#include "base/file.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -11,37 +10,12 @@
 #define CPU_DIR "sys/devices/system/cpu"
 #define PMU_DIR "sys/bus/event_source/devices"
 
-int cpus_parse_list(const char *text, bool ret[CPUS_MAX]) {
-  memset(ret, 0, CPUS_MAX * sizeof(*ret));
-  while (strspn(text, TEXT_DIGITS)) {
-    char *end;
-    unsigned long first = strtoul(text, &end, 10), last = first;
-
-    if (*end == '-' && strspn(end + 1, TEXT_DIGITS))
-      last = strtoul(end + 1, &end, 10);
-    if (last < first || last >= CPUS_MAX)
-      return -ERANGE;
-    while (first <= last)
-      ret[first++] = true;
-    text = end + (*end == ',');
-  }
-  return *text ? -EINVAL : 0;
-}
-
-static int read_list(const struct host *host, const char *path,
-                     bool ret[CPUS_MAX]) {
-  char text[4096];
-  int status = file_read_short(host->root, path, text, sizeof(text));
-
-  return status < 0 ? status : cpus_parse_list(text, ret);
-}
-
 static int read_pmu_cpus(const struct host *host, const char *pmu,
                          bool ret[CPUS_MAX]) {
   char path[PATH_MAX];
 
   text_format(path, sizeof(path), PMU_DIR "/%s/cpus", pmu);
-  return read_list(host, path, ret);
+  return file_read_cpus(host->root, path, ret);
 }
 
 /* A core PMU is called "cpu" or has a list of "cpus"; others have "cpumask". */
@@ -108,7 +82,7 @@ int cpus_refresh(struct cpus *cpus, const struct host *host) {
   struct cpus now = *cpus;
   bool online[CPUS_MAX];
 
-  int status = read_list(host, CPU_DIR "/online", online);
+  int status = file_read_cpus(host->root, CPU_DIR "/online", online);
   memset(&now.online, 0, sizeof(now.online));
   for (const bool *at = online;
        status == 0 && (at = memchr(at, true, (size_t)(online + CPUS_MAX - at)));

@@ -4,9 +4,9 @@
 #define CGPERF_COUNTERS_CPUS_H
 
 #include "base/array.h"
+#include "base/file.h"
 #include "base/host.h"
 
-#define CPUS_MAX 8192
 #define CPUS_MAX_PMUS 4
 
 struct cpu {
@@ -32,8 +32,5 @@ void cpus_done(struct cpus *cpus);
 
 /* Returns 1 if any CPU has come or gone since the last look, else 0. */
 int cpus_refresh(struct cpus *cpus, const struct host *host);
-
-/* Marks the CPUs of a list such as "0-3,8". */
-int cpus_parse_list(const char *text, bool ret[CPUS_MAX]);
 
 #endif

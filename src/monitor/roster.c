@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "monitor/roster.h"
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
 
@@ -105,6 +106,16 @@ bool roster_plugin_runs(const struct host *host) {
   bool locked = flock(folder, LOCK_SH | LOCK_NB) < 0;
   close(folder);
   return locked;
+}
+
+uint64_t roster_version(const struct host *host) {
+  struct stat about;
+
+  if (!roster_plugin_runs(host) ||
+      fstatat(host->root, FOLDER "/" FILE_NAME, &about, 0) < 0)
+    return 0;
+  return (uint64_t)about.st_mtim.tv_sec * NS_PER_SECOND +
+         (uint64_t)about.st_mtim.tv_nsec;
 }
 
 static int take_entry(struct roster *roster, yajl_val entry) {

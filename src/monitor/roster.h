@@ -35,6 +35,9 @@ int roster_print_json(const struct roster *roster, FILE *out);
 
 bool roster_plugin_runs(const struct host *host);
 
+/* Changes whenever the running plugin's roster does; 0 if none runs. */
+uint64_t roster_version(const struct host *host);
+
 /* The running plugin's, or -ESRCH. Call roster_done() either way. */
 int roster_load(const struct host *host, struct roster *ret);
 

@@ -16,9 +16,14 @@ int settings_init(struct settings *settings, struct error *error) {
   return catalog_init(&settings->catalog, error);
 }
 
-void settings_done(struct settings *settings) {
+void settings_drop_blocks(struct settings *settings) {
   ARRAY_FOREACH (block, &settings->blocks)
     block_free(*block);
+  settings->blocks.count = settings->nr_groups = 0;
+}
+
+void settings_done(struct settings *settings) {
+  settings_drop_blocks(settings);
   free(settings->blocks.items);
   strings_done(&settings->collect);
   catalog_done(&settings->catalog);

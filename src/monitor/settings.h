@@ -32,6 +32,9 @@ void settings_done(struct settings *settings);
 /* An empty block at the end of the list; NULL without memory. */
 struct block *settings_add_block(struct settings *settings);
 
+/* Takes back the blocks and what settings_finish() made of them. */
+void settings_drop_blocks(struct settings *settings);
+
 int settings_load_groups(struct settings *settings, const char *path,
                          struct error *error);
 

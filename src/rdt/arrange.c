@@ -20,23 +20,19 @@ static size_t less(size_t a, size_t b) {
 }
 
 static size_t budget_of(const struct rdt *rdt, const struct census *census) {
-  const struct resctrl *fs = &rdt->fs;
-  bool by_default = rdt->max_rmids == RDT_DEFAULT_BUDGET;
   size_t others = census->classes.count;
   const struct mon_group *group;
 
   TAILQ_FOREACH (group, &rdt->groups, link)
     others += !group->ours;
-  size_t budget = less(fs->rmids, others);
-  if (by_default)
-    budget = less(budget, MAX(MIN_RESERVE, fs->rmids / RESERVE_SHARE));
+  size_t room = less(rdt->fs.rmids, others);
+  if (rdt->max_rmids != RDT_DEFAULT_BUDGET)
+    return MIN(MIN(room, rdt->countable), rdt->max_rmids);
 
-  if (fs->assignable) {
-    size_t each = MAX(1U, 0U + fs->has[RESCTRL_TOTAL] + fs->has[RESCTRL_LOCAL]);
-    size_t countable = groups_held(rdt) + fs->free_counters / each;
-    budget = MIN(budget, less(countable, by_default ? MIN_RESERVE : 0));
-  }
-  return MIN(budget, rdt->max_rmids);
+  /* The reserve limits growth. Others may use most of it before we shrink. */
+  size_t to_grow = less(room, rdt->fs.rmids / RESERVE_SHARE);
+  size_t to_keep = less(MIN(room, rdt->countable), MIN_RESERVE);
+  return MIN(MAX(to_grow, groups_held(rdt)), to_keep);
 }
 
 /* Its threads go back to their class. */
@@ -84,11 +80,10 @@ static bool is_same(const struct mon_group *group, const struct cell *cell) {
          signature_within(&group->owners, &cell->subjects);
 }
 
-/* A parent's group that goes to a child, or the reverse, skips limbo. */
+/* Reuse skips limbo, but a group must not bring the cache lines of others. */
 static bool is_akin(const struct mon_group *group, const struct cell *cell) {
-  return signature_within(&group->owners, &cell->subjects)
-             ? group->owners.count > 0 || group->threads == 0
-             : signature_within(&cell->subjects, &group->owners);
+  return signature_within(&cell->subjects, &group->holders) ||
+         (group->owners.count == 0 && group->threads == 0 && !group->sampled);
 }
 
 static void match(struct rdt *rdt, struct census *census,
@@ -109,8 +104,9 @@ static void match(struct rdt *rdt, struct census *census,
 
 static int make_group(struct rdt *rdt, const struct census *census,
                       size_t class, struct mon_group **ret) {
+  if (groups_held(rdt) >= MIN(rdt->max_rmids, rdt->countable))
+    return -ENOSPC;
   int status = resctrl_lock(&rdt->fs);
-
   if (status == 0)
     status = group_make(rdt, census->classes.items[class], ret);
   if (status == 0)
@@ -123,52 +119,69 @@ static bool is_shortage(int status) {
   return status == -ENOSPC || status == -EBUSY;
 }
 
-static int give_groups(struct rdt *rdt, struct census *census) {
+static void match_groups(struct rdt *rdt, struct census *census) {
   struct mon_group *group;
 
   TAILQ_FOREACH (group, &rdt->groups, link)
     group->cell = NULL;
   match(rdt, census, is_same);
   match(rdt, census, is_akin);
+}
 
-  int status = remove_where(rdt, census, is_spare);
-  ARRAY_FOREACH (cell, &census->cells) {
-    if (status == 0 && !cell->group)
+/* Spare groups are given up only when needed: their RMIDs may go to limbo. */
+static int give_group(struct rdt *rdt, struct census *census,
+                      struct cell *cell) {
+  struct mon_group *spare;
+
+  int status = make_group(rdt, census, cell->class, &cell->group);
+  if (status == -ENOSPC) {
+    TAILQ_FOREACH (spare, &rdt->groups, link)
+      if (is_spare(spare))
+        break;
+    if (spare && (status = remove_group(rdt, census, spare)) == 0)
       status = make_group(rdt, census, cell->class, &cell->group);
-    if (cell->group)
-      cell->group->cell = cell;
   }
+  if (status == 0)
+    cell->group->cell = cell;
   return status;
 }
 
-/* The second plan must not take what the first one promised for granted. */
-static void fund_only_owners(struct rdt *rdt) {
-  struct rdt_subject *subject;
-  const struct mon_group *group;
+/* What can be had right now, and what those who were funded still wait for. */
+static size_t budget_in_shortage(const struct rdt *rdt,
+                                 const struct census *census) {
+  size_t budget = groups_held(rdt);
 
-  TAILQ_FOREACH (subject, &rdt->subjects, link)
-    subject->funded = false;
-  TAILQ_FOREACH (group, &rdt->groups, link)
-    for (size_t i = 0; group->ours && i < group->owners.count; i++)
-      group->owners.subjects[i]->funded = true;
+  ARRAY_FOREACH (cell, &census->cells) {
+    bool promised = !cell->group;
+
+    for (size_t i = 0; i < cell->subjects.count; i++)
+      promised &= cell->subjects.subjects[i]->was_funded;
+    budget += promised;
+  }
+  return MIN(budget, census->cells.count);
 }
 
-/* Plans, with less each time, until every cell has a group. */
+/* In a shortage a cell may be left without a group, until the next read. */
 static int plan_and_give(struct rdt *rdt, struct census *census) {
-  size_t budget = budget_of(rdt, census);
+  struct rdt_subject *subject;
+  int status = 0;
 
-  for (;;) {
-    fund_only_owners(rdt);
-    int unfunded = plan_cells(rdt, census, budget);
-    if (unfunded < 0)
-      return unfunded;
-    rdt->short_of_rmids = unfunded > 0;
+  TAILQ_FOREACH (subject, &rdt->subjects, link)
+    subject->was_funded = subject->funded;
+  int unfunded = plan_cells(rdt, census, budget_of(rdt, census), true);
+  if (unfunded < 0)
+    return unfunded;
+  match_groups(rdt, census);
+  ARRAY_FOREACH (cell, &census->cells)
+    if (status == 0 && !cell->group)
+      status = give_group(rdt, census, cell);
 
-    int status = give_groups(rdt, census);
-    if (!is_shortage(status) || budget == 0)
-      return status;
-    budget = MIN(budget - 1, groups_held(rdt));
+  rdt->short_of_rmids = unfunded > 0 || is_shortage(status);
+  if (is_shortage(status)) {
+    status = plan_cells(rdt, census, budget_in_shortage(rdt, census), false);
+    match_groups(rdt, census);
   }
+  return status < 0 ? status : remove_where(rdt, census, is_spare);
 }
 
 static struct mon_group *destination(const struct census *census,
@@ -201,6 +214,10 @@ static int move_thread(struct rdt *rdt, struct thread *thread,
     status = resctrl_move(*tasks, thread->tid);
   if (status == 0)
     thread->group = group;
+  if (status == -EPERM) {
+    rdt->refused = true; /* only root may move the threads of others */
+    return 0;
+  }
   /* The thread has ended or changed class, or the group has been removed. */
   if (status == -ESRCH || status == -EINVAL || status == -ENOENT ||
       status == -ENODEV)
@@ -210,8 +227,11 @@ static int move_thread(struct rdt *rdt, struct thread *thread,
 
 static bool is_unwanted(const struct census *census,
                         const struct thread *thread) {
-  return thread->group && thread->group->ours &&
-         (thread->stray || (thread->within && !destination(census, thread)));
+  if (!thread->group || !thread->group->ours || destination(census, thread))
+    return false;
+  return thread->stray || thread->claimed ||
+         (thread->within &&
+          !signature_within(&thread->group->owners, thread->within));
 }
 
 /* Moves in the threads of its cell or, for a group with none, the unwanted. */
@@ -244,9 +264,7 @@ static int evict(struct rdt *rdt, struct census *census,
                  const struct thread *thread) {
   struct mon_group *exit;
 
-  int status = groups_held(rdt) < rdt->max_rmids
-                   ? make_group(rdt, census, thread->class, &exit)
-                   : -ENOSPC;
+  int status = make_group(rdt, census, thread->class, &exit);
   if (is_shortage(status))
     return remove_group(rdt, census, thread->group);
   if (status < 0)
@@ -274,6 +292,8 @@ int arrange_groups(struct rdt *rdt, struct census *census) {
   if (status == 0)
     status = plan_and_give(rdt, census);
   ARRAY_FOREACH (cell, &census->cells) {
+    if (!cell->group)
+      continue;
     if (status >= 0)
       status = fill(rdt, census, cell->group);
     if (status >= 0)

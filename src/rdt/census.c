@@ -6,8 +6,10 @@
  */
 #include "rdt/internal.h"
 
+#include "base/file.h"
 #include "base/text.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,8 +17,9 @@ struct taker {
   struct rdt *rdt;
   struct census *census;
   tids_t tids;
-  struct map by_tid;    /* to 1 + the index of the thread */
-  struct map by_cgroup; /* to the signature */
+  struct map by_tid;     /* to 1 + the index of the thread */
+  struct map by_cgroup;  /* to the signature */
+  ARRAY(size_t) watched; /* the CPUs of others' monitoring groups */
 };
 
 static void *index_to_value(size_t index) {
@@ -27,6 +30,39 @@ static struct thread *find_thread(const struct taker *taker, pid_t tid) {
   size_t value = (size_t)map_get(&taker->by_tid, (uint64_t)tid);
 
   return value ? &taker->census->threads.items[value - 1] : NULL;
+}
+
+/* A thread's own group overrides its CPU's, which would lose its traffic. */
+static int note_watched_cpus(struct taker *taker, const char *path) {
+  char file[PATH_MAX];
+  bool listed[CPUS_MAX];
+
+  text_format(file, sizeof(file), "%s/cpus_list", path);
+  if (file_read_cpus(taker->rdt->fs.root, file, listed) < 0)
+    return 0;
+  for (size_t cpu = 0; cpu < CPUS_MAX; cpu++) {
+    if (!listed[cpu])
+      continue;
+    if (array_push(&taker->watched, cpu) < 0)
+      return -ENOMEM;
+    log_once(&taker->rdt->said_cpus, LOG_NOTICE,
+             "the resctrl group %s monitors CPUs, so threads that may run on "
+             "them are left to it and lower rdt-coverage",
+             path);
+  }
+  return 0;
+}
+
+static bool may_run_on_watched(const struct taker *taker, pid_t tid) {
+  cpu_set_t allowed[CPUS_MAX / CPU_SETSIZE];
+
+  if (!taker->watched.count ||
+      sched_getaffinity(tid, sizeof(allowed), allowed) < 0)
+    return false;
+  ARRAY_FOREACH (cpu, &taker->watched)
+    if (CPU_ISSET_S(*cpu, sizeof(allowed), allowed))
+      return true;
+  return false;
 }
 
 /* A class lists the threads of its monitoring groups too. */
@@ -49,7 +85,8 @@ static int visit_group(void *data, const char *path, const char *name,
   thread.class = census->classes.count - 1;
   if (name) {
     thread.group = group_meet(taker->rdt, path, name, inode);
-    if (!thread.group)
+    if (!thread.group ||
+        (!thread.group->ours && note_watched_cpus(taker, path) < 0))
       return -ENOMEM;
     thread.group->class = thread.class;
   }
@@ -98,8 +135,10 @@ static int list_threads(struct taker *taker, const struct cgroup *cgroup,
 
   ARRAY_FOREACH (tid, &taker->tids) {
     struct thread *thread = find_thread(taker, *tid);
-    if (thread)
+    if (thread) {
       thread->within = signature;
+      thread->claimed = may_run_on_watched(taker, *tid);
+    }
   }
   return 0;
 }
@@ -168,7 +207,8 @@ static int form_atoms(struct census *census) {
 
   ARRAY_FOREACH (thread, &census->threads) {
     const struct mon_group *group = thread->group;
-    if (!thread->within || (group && !group->ours && !group->orphan))
+    if (!thread->within || thread->claimed ||
+        (group && !group->ours && !group->orphan))
       continue;
 
     /* Exact: addresses have 56 bits at most, and there are few classes. */
@@ -206,6 +246,7 @@ int census_take(struct rdt *rdt, struct census *ret) {
     status = form_atoms(ret);
   }
   free(taker.tids.items);
+  free(taker.watched.items);
   map_done(&taker.by_tid);
   map_done(&taker.by_cgroup);
   return status;

@@ -68,7 +68,8 @@ struct thread {
   struct mon_group *group;        /* or NULL */
   const struct signature *within; /* NULL: in no subject */
   bool stray;                     /* alive, in a group, and in no subject */
-  size_t atom;                    /* SIZE_MAX: not ours to move */
+  bool claimed; /* another tool watches a CPU that it may run on */
+  size_t atom;  /* SIZE_MAX: not ours to move */
 };
 
 /* Threads that are always placed together. */
@@ -106,10 +107,11 @@ struct rdt {
   size_t nr_domains;
   struct domain domains[RDT_MAX_DOMAINS];
 
-  bool short_of_rmids;
+  size_t countable; /* how many groups of ours can have counters */
+  bool short_of_rmids, refused;
   uint64_t activity_time, errors;
   unsigned reads_locked_out;
-  bool said_absent, said_short, said_locked, said_failure;
+  bool said_absent, said_short, said_locked, said_failure, said_word, said_cpus;
 };
 
 /* groups.c: the list of monitoring groups, and whose each one is. */
@@ -136,10 +138,12 @@ void activity_measure(struct rdt *rdt, const struct census *census);
 bool activity_is_idle(const struct rdt_subject *subject);
 
 /*
- * plan.c: forms at most `budget` cells, and sets `funded`. Returns how many
- * subjects go without, or a negative errno. No system calls.
+ * plan.c: forms at most `budget` cells, and sets `funded`. With `claims`, busy
+ * subjects may take from idle ones. Returns how many subjects go without, or a
+ * negative errno. No system calls.
  */
-int plan_cells(struct rdt *rdt, struct census *census, size_t budget);
+int plan_cells(struct rdt *rdt, struct census *census, size_t budget,
+               bool claims);
 
 /* arrange.c: returns how many threads it moved, or a negative errno. */
 int arrange_groups(struct rdt *rdt, struct census *census);

@@ -38,10 +38,10 @@ struct planner {
   size_t *part_of; /* by atom */
 };
 
-static enum rank rank_of(const struct rdt_subject *subject) {
-  if (subject->funded)
+static enum rank rank_of(const struct rdt_subject *subject, bool claims) {
+  if (subject->was_funded)
     return activity_is_idle(subject) ? YIELDS : KEEPS;
-  return subject->busy ? CLAIMS : WAITS;
+  return claims && subject->busy ? CLAIMS : WAITS;
 }
 
 static int compare_merit(const void *a, const void *b) {
@@ -54,34 +54,47 @@ static int compare_merit(const void *a, const void *b) {
   return ORDER(x->order, y->order);
 }
 
-/* A subject's parents are those that are further out in all of its atoms. */
+/* A subject's parents are those that have all of its atoms. */
 static int enter_atom(struct planner *planner, size_t index) {
   const struct atom *atom = &planner->census->atoms.items[index];
-  struct signature outer = *atom->within;
 
   planner->part_of[index] = atom->class;
   planner->parts.items[atom->class].size++;
-  while (outer.count > 0) {
-    struct plan_entry *entry = outer.subjects[--outer.count]->entry;
+  for (size_t i = 0; i < atom->within->count; i++) {
+    struct plan_entry *entry = atom->within->subjects[i]->entry;
 
     if (entry->atoms.count == 0)
-      entry->parents = outer;
+      entry->parents = *atom->within;
     else
-      signature_intersect(&entry->parents, &outer);
+      signature_intersect(&entry->parents, atom->within);
     if (array_push(&entry->atoms, index) < 0)
       return -ENOMEM;
   }
   return 0;
 }
 
-static int prepare(struct planner *planner, struct rdt *rdt) {
+/* Of two with the same atoms, the older is the parent. A parent ranks no worse.
+ */
+static void settle_parents(struct plan_entry *entry) {
+  for (size_t i = entry->parents.count; i-- > 0;) {
+    struct plan_entry *parent = entry->parents.subjects[i]->entry;
+
+    if (parent->atoms.count == entry->atoms.count &&
+        parent->order >= entry->order)
+      signature_remove(&entry->parents, parent->subject);
+    else if (parent->rank > entry->rank)
+      parent->rank = entry->rank;
+  }
+}
+
+static int prepare(struct planner *planner, struct rdt *rdt, bool claims) {
   const struct census *census = planner->census;
   struct rdt_subject *subject;
 
   TAILQ_FOREACH (subject, &rdt->subjects, link) {
     struct plan_entry entry = {.subject = subject,
                                .order = planner->entries.count,
-                               .rank = rank_of(subject)};
+                               .rank = rank_of(subject, claims)};
     if (array_push(&planner->entries, entry) < 0)
       return -ENOMEM;
   }
@@ -98,13 +111,8 @@ static int prepare(struct planner *planner, struct rdt *rdt) {
     if (enter_atom(planner, i) < 0)
       return -ENOMEM;
 
-  ARRAY_FOREACH (entry, &planner->entries) {
-    for (size_t i = 0; i < entry->parents.count; i++) {
-      struct plan_entry *parent = entry->parents.subjects[i]->entry;
-      if (parent->rank > entry->rank)
-        parent->rank = entry->rank;
-    }
-  }
+  ARRAY_FOREACH (entry, &planner->entries)
+    settle_parents(entry);
   array_sort(&planner->entries, compare_merit);
   return 0;
 }
@@ -190,13 +198,14 @@ static int spend(struct planner *planner, size_t budget) {
   return unfunded;
 }
 
-int plan_cells(struct rdt *rdt, struct census *census, size_t budget) {
+int plan_cells(struct rdt *rdt, struct census *census, size_t budget,
+               bool claims) {
   struct planner planner = {.census = census};
 
   census->cells.count = 0;
   ARRAY_FOREACH (atom, &census->atoms)
     atom->cell = SIZE_MAX;
-  int status = prepare(&planner, rdt);
+  int status = prepare(&planner, rdt, claims);
   if (status == 0)
     status = spend(&planner, budget);
 

@@ -121,13 +121,21 @@ static int settle(struct rdt *rdt, struct census *census) {
   }
 }
 
+/* No rate may span an interval that was missed. */
+static void drop_baselines(struct rdt *rdt) {
+  struct mon_group *group;
+
+  TAILQ_FOREACH (group, &rdt->groups, link)
+    group->sampled = 0;
+}
+
 static int update(struct rdt *rdt) {
   struct census census = {0};
-  struct mon_group *group;
 
   int status = domains_refresh(rdt);
   if (status == 0)
     status = census_take(rdt, &census);
+  rdt->countable = groups_held(rdt) + rdt->fs.countable;
   if (status == 0)
     status = values_compute(rdt, &census);
   if (status == 0) {
@@ -135,9 +143,7 @@ static int update(struct rdt *rdt) {
     status = settle(rdt, &census);
     values_baseline(rdt);
   } else {
-    /* No rate may span the interval that was missed. */
-    TAILQ_FOREACH (group, &rdt->groups, link)
-      group->sampled = 0;
+    drop_baselines(rdt);
     clear_results(rdt);
   }
   census_done(&census);
@@ -175,7 +181,7 @@ bool rdt_is_usable(struct rdt *rdt) {
   if (resctrl_open(&rdt->fs, rdt->host, &error) < 0) {
     log_once(&rdt->said_absent, LOG_WARNING, "rdt is not collected: %s",
              error.text);
-    forget_groups(rdt, true);
+    drop_baselines(rdt);
     return false;
   }
   if (rdt->said_absent)
@@ -187,7 +193,9 @@ bool rdt_is_usable(struct rdt *rdt) {
 void rdt_update(struct rdt *rdt, struct rdt_status *ret) {
   clear_results(rdt);
   rdt->errors = 0;
-  complain(rdt, update(rdt));
+  rdt->refused = false;
+  int status = update(rdt);
+  complain(rdt, status == 0 && rdt->refused ? -EPERM : status);
   resctrl_close(&rdt->fs);
   *ret = (struct rdt_status){.rmids = groups_held(rdt), .errors = rdt->errors};
 }

@@ -29,7 +29,7 @@ struct rdt_subject {
   TAILQ_ENTRY(rdt_subject) link;
   size_t covered, movable;
   bool tainted;
-  bool funded; /* has the groups that it needs */
+  bool funded, was_funded; /* by this plan, and by the one before */
   uint64_t cpu_time;
   bool measured, busy;
   unsigned quiet_reads;

@@ -78,9 +78,11 @@ static int read_info(struct resctrl *fs, struct error *error) {
   fs->assignable = file_read_short(fs->root, INFO "mbm_assign_mode", text,
                                    sizeof(text)) == 0 &&
                    strstr(text, "[mbm_event]");
-  fs->free_counters = UINT32_MAX;
+  fs->countable = UINT32_MAX;
   if (fs->assignable)
-    read_range(fs, INFO "available_mbm_cntrs", &fs->free_counters, &most);
+    read_range(fs, INFO "available_mbm_cntrs", &fs->countable, &most);
+  if (fs->has[RESCTRL_TOTAL] && fs->has[RESCTRL_LOCAL])
+    fs->countable /= 2;
   return 0;
 }
 
@@ -228,13 +230,13 @@ int resctrl_group_of(const struct host *host, pid_t tid,
   return 0;
 }
 
-bool resctrl_read(const struct resctrl *fs, const char *path, unsigned domain,
-                  enum resctrl_event event, uint64_t *ret) {
+int resctrl_read(const struct resctrl *fs, const char *path, unsigned domain,
+                 enum resctrl_event event, uint64_t *ret) {
   char file[PATH_MAX];
 
   text_format(file, sizeof(file), "%s/mon_data/mon_L3_%02u/%s", path, domain,
               event_files[event]);
-  return fs->has[event] && file_read_u64(fs->root, file, ret) == 0;
+  return fs->has[event] ? file_read_u64(fs->root, file, ret) : -ENOENT;
 }
 
 int tids_read(int dir, const char *path, tids_t *tids) {

@@ -27,7 +27,7 @@ struct resctrl {
   bool has[NR_RESCTRL_EVENTS];
   bool redefined;  /* total less local is not the remote traffic (AMD's BMEC) */
   bool assignable; /* bandwidth needs a counter for each group (AMD's ABMC) */
-  uint64_t free_counters;
+  uint64_t countable; /* how many more groups could get theirs */
 };
 
 /* Gives -ENODEV, with the cause and the remedy, if nothing can be monitored. */
@@ -62,9 +62,9 @@ int resctrl_move(int tasks, pid_t tid);
 int resctrl_group_of(const struct host *host, pid_t tid,
                      char ret[NAME_MAX + 1]);
 
-/* A counter of one cache domain, or false: it may also be a word. */
-bool resctrl_read(const struct resctrl *fs, const char *path, unsigned domain,
-                  enum resctrl_event event, uint64_t *ret);
+/* A counter of one cache domain. Gives -EINVAL if it reads as a word. */
+int resctrl_read(const struct resctrl *fs, const char *path, unsigned domain,
+                 enum resctrl_event event, uint64_t *ret);
 
 typedef ARRAY(pid_t) tids_t;
 

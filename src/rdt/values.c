@@ -10,9 +10,11 @@
 
 /*
  * A group's occupancy counts only the lines that were filled since it was made.
- * It is trusted once it has stopped growing, or has had time to.
+ * It is trusted once it has stopped growing, once traffic has replaced it
+ * several times over, or once it has had time for either.
  */
 #define WARM_GROWTH 1.05
+#define WARM_TURNOVER 4
 #define MAX_COLD_READS 10
 
 /* Total and local are read a moment apart, so local may come out larger. */
@@ -72,26 +74,45 @@ static double rate(const struct sample *before, const struct sample *now,
   return (double)(now->bytes[event] - before->bytes[event]) / seconds;
 }
 
-static void track_warmth(struct mon_group *group, double occupancy) {
-  if (occupancy > 0 && (occupancy <= WARM_GROWTH * group->last_occupancy ||
-                        ++group->cold_reads >= MAX_COLD_READS))
+static void track_warmth(struct mon_group *group, double occupancy,
+                         double traffic) {
+  bool steady = occupancy <= WARM_GROWTH * group->last_occupancy ||
+                traffic >= WARM_TURNOVER * occupancy;
+
+  if ((occupancy > 0 && steady) || ++group->cold_reads > MAX_COLD_READS)
     group->warm = true;
   group->last_occupancy = occupancy;
 }
 
-static void sample_group(const struct rdt *rdt, struct mon_group *group,
+static void read_sample(struct rdt *rdt, const struct mon_group *group,
+                        const struct domain *domain, struct sample *ret) {
+  for (int e = 0; e < NR_RESCTRL_EVENTS; e++) {
+    int status =
+        resctrl_read(&rdt->fs, group->path, domain->id, e, &ret->bytes[e]);
+
+    ret->valid[e] = status == 0;
+    if (status == -EINVAL)
+      log_once(&rdt->said_word, LOG_NOTICE,
+               "a counter of cache domain %u reads Unavailable, Unassigned or "
+               "Error, and totals that need it are withheld meanwhile; "
+               "ReportByDomain gives the other domains",
+               domain->id);
+  }
+}
+
+static void sample_group(struct rdt *rdt, struct mon_group *group,
                          struct rdt_values *ret) {
   uint64_t now = clock_now();
-  double seconds = clock_seconds(now - group->sampled), occupancy = 0;
+  double seconds = clock_seconds(now - group->sampled);
+  double occupancy = 0, traffic = 0;
 
   for (size_t d = 0; d < rdt->nr_domains; d++) {
     const struct domain *domain = &rdt->domains[d];
     struct sample sample = {0}, *before = &group->samples[d];
     double *of = ret[d].of;
 
-    for (int e = 0; domain->inode && e < NR_RESCTRL_EVENTS; e++)
-      sample.valid[e] =
-          resctrl_read(&rdt->fs, group->path, domain->id, e, &sample.bytes[e]);
+    if (domain->inode)
+      read_sample(rdt, group, domain, &sample);
     values_clear(&ret[d], (int)domain->id);
     if (group->sampled && !domain->changed) {
       of[RDT_BANDWIDTH] = rate(before, &sample, RESCTRL_TOTAL, seconds);
@@ -101,11 +122,12 @@ static void sample_group(const struct rdt *rdt, struct mon_group *group,
       of[RDT_LLC_OCCUPANCY] = (double)sample.bytes[RESCTRL_OCCUPANCY];
       occupancy += of[RDT_LLC_OCCUPANCY];
     }
+    if (of[RDT_BANDWIDTH] > 0)
+      traffic += of[RDT_BANDWIDTH] * seconds;
     *before = sample;
   }
 
-  if (group->sampled)
-    track_warmth(group, occupancy);
+  track_warmth(group, occupancy, traffic);
   for (size_t d = 0; !group->warm && d < rdt->nr_domains; d++)
     ret[d].of[RDT_LLC_OCCUPANCY] = NAN;
   group->sampled = now;
@@ -143,7 +165,7 @@ static int credit(const struct rdt *rdt, struct rdt_subject *subject,
  * A group counts for a subject if it was the subject's at both ends of the
  * interval. If it was so only at the start, the sum has a hole or a stranger.
  */
-static int credit_group(const struct rdt *rdt, struct mon_group *group) {
+static int credit_group(struct rdt *rdt, struct mon_group *group) {
   struct rdt_values values[RDT_MAX_DOMAINS];
   int status = 0;
 

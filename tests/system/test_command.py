@@ -186,6 +186,17 @@ def test_top_into_a_pipe(contrasting):
     assert "\x1b" not in text
 
 
+def test_top_follows_the_running_plugin(host, cgroups, collectd):
+    host.cgroup("/batch/first")
+    collectd(host.option + '<Cgroups>\nMatch "/batch/*"\n</Cgroups>')
+    command = [COMMAND, "top", "--host-root", host.path, "--interval", "0.2", "--count", "300"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as top:
+        assert any(line.startswith("batch_first ") for line in top.stdout)
+        host.cgroup("/batch/second")
+        assert any(line.startswith("batch_second ") for line in top.stdout)
+    assert top.returncode == 0
+
+
 def test_top_in_a_terminal(contrasting, tmp_path):
     def tmux(*arguments):
         command = ["tmux", "-S", tmp_path / "socket", "-f", "/dev/null", *arguments]

@@ -100,15 +100,54 @@ def test_on_real_hardware(cgroups, collectd):
     assert not resctrl.ours(daemon.pid)
 
 
-def test_a_fresh_group_reports_no_occupancy(cgroups, collectd):
-    cgroups.start("a", "spin")
-    cgroups.start("asleep", "threads", 1).ready()
+def test_occupancy_waits_until_it_means_something(cgroups, collectd):
+    """A sleeper's lines were filled before it had a group: 0 would be false."""
+    cgroups.start("pod", "threads", 1).ready()
+    cgroups.start("pod/app", "spin")
+    daemon = collectd(rdt(cgroups.block(), cgroups.block("pod/*")))
+    daemon.until(lambda read: ("pod", "rdt-llc_occupancy") in read)
+    early = daemon.reads[4]
+    assert covered("pod", "app")(early)
+    assert ("app", "rdt-llc_occupancy") in early
+    assert ("pod", "rdt-llc_occupancy") not in early
+
+
+def test_stat_on_its_own(cgroups):
+    cgroups.start("a", "spin", cpu=1)
+    stat = json.loads(cgperf("stat", "--json", f"{cgroups.path}/a").stdout)
+    values = stat["targets"][0]["values"]
+    assert values["rdt-llc_occupancy"] == approx(4 << 20, rel=0.03)
+    assert values["rdt-bandwidth"] == approx(BYTES_PER_SECOND, rel=0.1)
+
+
+def test_a_tool_that_monitors_cpus_keeps_their_traffic(cgroups, collectd):
+    watched = cgroups.start("a", "spin", cpu=1)
+    cgroups.start("a", "spin", cpu=2)
     daemon = collectd(rdt(cgroups.block()))
-    last = daemon.until(lambda read: ("a", "rdt-llc_occupancy") in read)
-    first = next(read for read in daemon.reads if ("a", "rdt-bandwidth") in read)
-    assert ("a", "rdt-llc_occupancy") not in first
-    assert "rdt-llc_occupancy" not in last.of("asleep")
-    assert last["asleep", "rdt-bandwidth"] == 0
+    daemon.until(covered("a"))
+    (resctrl.make("mon_groups/pqos") / "cpus_list").write_text("0-1")
+    daemon.until(lambda read: read["a", "rdt-coverage"] == 50)
+    assert resctrl.place_of(watched.pid) == ("/", "")
+    assert len(daemon.logged("monitors CPUs")) == 1
+
+
+@pytest.mark.on("wide")
+def test_limbo_costs_no_group_that_works(cgroups, collectd):
+    gold = resctrl.make("gold")
+    (resctrl.KNOBS / "rdt_drain").write_text("0")
+    spinners = [cgroups.start(name, "spin") for name in "aabcdef"]
+    daemon = collectd(rdt("MaxRMIDs 7", cgroups.block()))
+    daemon.until(covered(*"abcdef"))
+    spinners[-1].end()
+    daemon.until(lambda read: read["_self", "plugin-rmids"] == 5)
+    before = resctrl.ours()
+
+    resctrl.put(gold, {spinners[0].pid})
+    cgroups.start("new", "spin")
+    for read in daemon.fresh(6):
+        assert monitored(read) == set("abcde")
+        assert read["a", "rdt-coverage"] == 50
+    assert resctrl.ours() == before
 
 
 @pytest.mark.parametrize("limit", ["", "MaxRMIDs 1"])
@@ -261,10 +300,15 @@ def test_the_default_budget_leaves_rmids_free(cgroups, collectd):
 def test_parents_get_rmids_before_children(cgroups, collectd):
     for name in "p/a", "p/b", "p/c", "q/d", "q/e":
         cgroups.start(name, "threads", 0).ready()
-    blocks = cgroups.block("*/*", "%{2}"), cgroups.block("*")
-    read = collectd(rdt("MaxRMIDs 2", *blocks)).fresh()[0]
+    blocks = [cgroups.block("*/*", "%{2}"), cgroups.block("*")]
+    daemon = collectd(rdt("MaxRMIDs 2", *blocks))
+    read = daemon.fresh()[0]
     assert monitored(read) == {"p", "q"}
     assert covered("p", "q")(read)
+    daemon.stop()
+
+    daemon = collectd(rdt("MaxRMIDs 1", *blocks, cgroups.block("*", "sum")))
+    assert monitored(daemon.fresh()[0]) == {"sum"}
 
 
 @pytest.mark.on("guest", "v1")

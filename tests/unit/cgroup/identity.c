@@ -13,6 +13,8 @@ TEST(a_workload_is_its_pod_less_the_generated_suffixes) {
       {"app-db-x2k9q", "app-db"},
       {"backup-29123456-x2k9q", "backup"},
       {"train-3-x2k9q", "train"},
+      {"backup-29123456-0-x2k9q", "backup"},
+      {"redis-6379", "redis-6379"},
       {"postgres-0", "postgres"},
       {"my-redis", "my-redis"},
       {"etcd", "etcd"},

@@ -119,6 +119,18 @@ TEST(a_counter_that_falls_or_is_a_word_gives_no_rate) {
   end();
 }
 
+TEST(occupancy_that_still_grows_is_withheld) {
+  static const int readings[] = {0, 1000, 2000, 2050, 9000};
+
+  begin("llc_occupancy\n", 0);
+  for (size_t i = 0; i < COUNT_OF(readings); i++) {
+    fixture_file(GROUP "mon_data/mon_L3_00/llc_occupancy", "%d\n", readings[i]);
+    update();
+    assert_int_equal(!isnan(subject->total.of[RDT_LLC_OCCUPANCY]), i >= 3);
+  }
+  end();
+}
+
 TEST(mpam_has_no_local_bandwidth) {
   begin("llc_occupancy\nmbm_total_bytes\n", 0);
   after("0", NULL);
@@ -176,6 +188,7 @@ TEST(assignable_counters_are_a_budget_and_get_assigned) {
 }
 
 SUITE(WITH_FIXTURE(a_counter_that_falls_or_is_a_word_gives_no_rate),
+      WITH_FIXTURE(occupancy_that_still_grows_is_withheld),
       WITH_FIXTURE(mpam_has_no_local_bandwidth),
       WITH_FIXTURE(only_l3_domains_are_added_up_whatever_their_ids),
       WITH_FIXTURE(redefined_events_give_no_remote_bandwidth),
