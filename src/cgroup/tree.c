@@ -59,6 +59,12 @@ int cgroup_path(const struct cgroup *cgroup, char ret[PATH_MAX]) {
   return 0;
 }
 
+static int open_folder(int dir, const char *path) {
+  int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+  return fd < 0 ? -errno : fd;
+}
+
 /* Goes down from the mount in as many steps as PATH_MAX demands. */
 static int open_path(const struct tree *tree, const struct cgroup *cgroup) {
   const struct cgroup *reached = tree->root;
@@ -72,12 +78,11 @@ static int open_path(const struct tree *tree, const struct cgroup *cgroup) {
     do {
       to = from;
       path = path_upwards(&from, buffer);
-    } while (from != reached);
+    } while (from != reached && from != to);
 
-    int next =
-        openat(dir, *path ? path + 1 : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (next < 0)
-      next = -errno;
+    /* cgroupfs does not keep to NAME_MAX, so one name can be too long. */
+    int next = from != reached ? -ENAMETOOLONG
+                               : open_folder(dir, *path ? path + 1 : ".");
     if (dir != tree->mount)
       close(dir);
     dir = next;
@@ -262,7 +267,15 @@ static int list_children(struct tree *tree, struct cgroup *parent,
 static void scan_from(struct tree *tree, struct cgroup *top, bool newborn) {
   for (struct cgroup *at = top; at; at = cgroup_next(at, top)) {
     int status = list_children(tree, at, newborn);
-    if (status < 0 && status != -ENOENT && status != -EACCES)
+
+    at->opaque = status == -EACCES || status == -ENAMETOOLONG;
+    if (at->opaque)
+      log_once(
+          &tree->has_opaque, LOG_WARNING,
+          "cannot list what is under the cgroup \"%.100s\" (%s); without root, "
+          "cgperf needs CAP_DAC_READ_SEARCH",
+          at->name, strerror(-status));
+    else if (status < 0 && status != -ENOENT)
       tree->stale = true;
   }
 }
@@ -300,7 +313,7 @@ static void refresh_child(struct tree *tree, struct cgroup *parent,
     struct cgroup *child = find_child(parent, name);
     if (child)
       kill_subtree(tree, child);
-  } else {
+  } else if (status != -ENAMETOOLONG) {
     tree->stale = true;
   }
 }
@@ -341,6 +354,13 @@ void tree_add(struct tree *tree, uint64_t parent_id, uint64_t id,
   if (!parent || parent->died || tree_find(tree, id))
     return;
 
+  /* News has room for NAME_MAX bytes only, so such a name may have been cut. */
+  if (strlen(name) >= NAME_MAX) {
+    list_children(tree, parent, true);
+    if (tree_find(tree, id) || find_child(parent, name))
+      return;
+  }
+
   /* Ids only grow: a scan may have seen a later cgroup of this name. */
   const struct cgroup *namesake = find_child(parent, name);
   if (!namesake || namesake->id < id)
@@ -365,6 +385,8 @@ void tree_bury(struct tree *tree, uint64_t before) {
       tree->observer.buried(tree->observer.data, cgroup);
     if (tree_find(tree, cgroup->id) == cgroup)
       map_remove(&tree->by_id, cgroup->id);
+    if (cgroup == tree->root)
+      tree->root = NULL; /* the mount was of a cgroup that is now gone */
     free(cgroup);
   }
 }

@@ -19,6 +19,7 @@ struct cgroup {
   struct cgroup *parent;
   void *user;    /* the observer's */
   uint64_t died; /* when its removal was seen; 0 while it lives */
+  bool opaque;   /* it could not be listed, so children may be missing */
   LIST_HEAD(, cgroup) children; /* those that live */
 
   /* The tree's own. */
@@ -46,6 +47,7 @@ struct tree {
   int mount;
   struct cgroup *root; /* NULL before the first scan */
   bool stale;          /* changes were missed: it needs a scan */
+  bool has_opaque;     /* some cgroup is, or was */
   int inotify;         /* readable when tree_follow() has work; or -1 */
 
   /* The tree's own. */

@@ -28,6 +28,9 @@ extern const struct engine_ops fd_engine, bpf_engine;
 void meter_add(struct engine *engine, struct meter *meter,
                const struct cpu *cpu, const struct reading *difference);
 
+/* Whether what starts counting now has missed over 1% of the interval. */
+bool engine_is_late(const struct engine *engine);
+
 /* Marks the meter as partial. */
 void meter_spoil(struct engine *engine, struct meter *meter);
 

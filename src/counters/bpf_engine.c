@@ -27,6 +27,7 @@ struct shared {
   int *closed_tables; /* by position among the online CPUs */
   bool counting;      /* the events are open on every CPU */
   bool flush_wanted;
+  bool saw_stranger; /* a row of a cgroup that is not in the tree */
   bool controller_works;
   size_t news_seen;
   uint32_t news_lost;
@@ -85,13 +86,26 @@ static void charge_meters(struct engine *engine, const struct cgroup *cgroup,
   }
 }
 
+static char *rows_of(const struct bpf_programs *programs, const struct cpu *cpu,
+                     int table) {
+  return programs->rows +
+         (size_t)(2 * cpu->id + table) * programs->nr_rows * programs->row_size;
+}
+
+static void clear_table(struct bpf_programs *programs, const struct cpu *cpu,
+                        int closed) {
+  struct slices_table *table = &programs->cpus[cpu->id].tables[closed];
+
+  memset(rows_of(programs, cpu, closed), 0, table->used * programs->row_size);
+  *table = (struct slices_table){0};
+}
+
 static void read_table(struct engine *engine, const struct cpu *cpu,
                        int closed) {
   struct shared *shared = engine->backend;
   struct bpf_programs *programs = &shared->programs;
   struct slices_table *table = &programs->cpus[cpu->id].tables[closed];
-  char *rows = programs->rows + (size_t)(2 * cpu->id + closed) * SLICES_ROWS *
-                                    programs->row_size;
+  const char *rows = rows_of(programs, cpu, closed);
 
   for (size_t i = 0; i < table->used; i++) {
     const __u64 *row = (const void *)(rows + i * programs->row_size);
@@ -100,6 +114,7 @@ static void read_table(struct engine *engine, const struct cpu *cpu,
     const struct cgroup *cgroup = tree_find(engine->tree, row[0]);
 
     /* Outside our mount, or the last gasp of a buried one. */
+    shared->saw_stranger |= !cgroup;
     if (!cgroup && engine->tree->root && cgroup_is_root(engine->tree->root))
       cgroup = engine->tree->root;
     for (; cgroup; cgroup = cgroup->parent)
@@ -114,8 +129,7 @@ static void read_table(struct engine *engine, const struct cpu *cpu,
              "withheld and counted in plugin-errors",
              cpu->id);
   }
-  memset(rows, 0, table->used * programs->row_size);
-  *table = (struct slices_table){0};
+  clear_table(programs, cpu, closed);
 }
 
 /* Returns the table that the CPU has left, or a negative errno. */
@@ -206,18 +220,11 @@ static int open_hook(struct shared *shared, const struct cpu *cpu) {
 
 /* Throws away both tables, which may hold differences across two counters. */
 static int start_afresh(struct shared *shared, const struct cpu *cpu) {
-  struct bpf_programs *programs = &shared->programs;
-  size_t table_size = SLICES_ROWS * programs->row_size;
-
   for (int i = 0; i < 2; i++) {
     int closed = flush_cpu(shared, cpu->id);
     if (closed < 0)
       return closed;
-
-    struct slices_table *table = &programs->cpus[cpu->id].tables[closed];
-    memset(programs->rows + (size_t)(2 * cpu->id + closed) * table_size, 0,
-           table->used * programs->row_size);
-    *table = (struct slices_table){0};
+    clear_table(&shared->programs, cpu, closed);
   }
   return 0;
 }
@@ -243,15 +250,36 @@ static int open_events(struct engine *engine) {
   return status;
 }
 
+static int reopen_events(struct engine *engine) {
+  int status = open_events(engine);
+
+  engine->began_late = engine_is_late(engine);
+  return status;
+}
+
+/* A stranger may be a child that could not be listed. */
+static void spoil_above_opaque(struct engine *engine) {
+  const struct cgroup *root = engine->tree->root;
+
+  for (const struct cgroup *at = root; at; at = cgroup_next(at, root))
+    for (const struct cgroup *up = at; at->opaque && up; up = up->parent)
+      for (struct meter *meter = map_get(&engine->by_cgroup, up->id); meter;
+           meter = meter->next_of_cgroup)
+        meter_spoil(engine, meter);
+}
+
 static void bpf_collect(struct engine *engine) {
-  const struct shared *shared = engine->backend;
+  struct shared *shared = engine->backend;
 
   if (shared->counting) {
     drain(engine);
+    if (shared->saw_stranger && engine->tree->has_opaque)
+      spoil_above_opaque(engine);
+    shared->saw_stranger = false;
   } else {
     engine->blind = true;
     engine->errors++;
-    open_events(engine);
+    reopen_events(engine);
   }
 }
 
@@ -342,7 +370,7 @@ const struct engine_ops bpf_engine = {
     .start = bpf_start,
     .stop = bpf_stop,
     .attach = bpf_attach,
-    .cpus_changed = open_events,
+    .cpus_changed = reopen_events,
     .follow = bpf_follow,
     .collect = bpf_collect,
 };

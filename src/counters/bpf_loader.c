@@ -11,6 +11,7 @@
 #include <malloc.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 EMBED(slices_object, "src/counters/slices.bpf.o");
@@ -20,7 +21,7 @@ static size_t cpus_size(const struct bpf_programs *programs) {
 }
 
 static size_t rows_size(const struct bpf_programs *programs) {
-  return programs->nr_cpus * 2 * SLICES_ROWS * programs->row_size;
+  return programs->nr_cpus * 2 * programs->nr_rows * programs->row_size;
 }
 
 static int configure(const struct bpf_programs *programs,
@@ -35,7 +36,7 @@ static int configure(const struct bpf_programs *programs,
   if (!events || !cpus || !rows || !constants ||
       bpf_map__set_max_entries(events, nr_cpus * config->nr_events) ||
       bpf_map__set_max_entries(cpus, nr_cpus) ||
-      bpf_map__set_max_entries(rows, nr_cpus * 2 * SLICES_ROWS) ||
+      bpf_map__set_max_entries(rows, nr_cpus * 2 * config->nr_rows) ||
       bpf_map__set_value_size(rows, (__u32)programs->row_size))
     return -EINVAL;
   return bpf_map__set_initial_value(constants, config, sizeof(*config));
@@ -98,7 +99,7 @@ static int explain(int status, struct error *error) {
               strerror(-status));
 }
 
-int bpf_load(struct bpf_programs *programs, const struct slices_config *config,
+int bpf_load(struct bpf_programs *programs, struct slices_config *config,
              int (*on_news)(void *data, void *record, size_t size), void *data,
              struct error *error) {
   *programs =
@@ -110,6 +111,9 @@ int bpf_load(struct bpf_programs *programs, const struct slices_config *config,
   if (possible < 0)
     return fail_errno(error, possible);
   programs->nr_cpus = (size_t)possible;
+  programs->nr_rows = config->nr_rows =
+      (__u32)MIN(MAX(SLICES_ROWS_OF_ALL_CPUS / possible, SLICES_MIN_ROWS),
+                 SLICES_MAX_ROWS);
 
   libbpf_print_fn_t printer = libbpf_set_print(NULL);
   struct bpf_object *object = bpf_object__open_mem(

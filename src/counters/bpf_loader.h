@@ -24,15 +24,15 @@ struct bpf_programs {
   size_t nr_cpus; /* possible ones */
   struct slices_cpu *cpus;
   char *rows;
-  size_t row_size;
+  size_t nr_rows, row_size;
   struct ring_buffer *news;
 };
 
 /*
- * `on_news` gets each record of the ring from ring_buffer__consume(). Call
- * bpf_unload() even if it fails.
+ * Sets config->nr_rows. `on_news` gets each record of the ring from
+ * ring_buffer__consume(). Call bpf_unload() even if it fails.
  */
-int bpf_load(struct bpf_programs *programs, const struct slices_config *config,
+int bpf_load(struct bpf_programs *programs, struct slices_config *config,
              int (*on_news)(void *data, void *record, size_t size), void *data,
              struct error *error);
 void bpf_unload(struct bpf_programs *programs);

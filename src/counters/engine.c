@@ -2,6 +2,8 @@
 /* The meters, their failures and CPU hotplug: what both backends share. */
 #include "counters/backend.h"
 
+#include "base/clock.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -41,6 +43,10 @@ void meter_add(struct engine *engine, struct meter *meter,
 void meter_spoil(struct engine *engine, struct meter *meter) {
   meter->partial = true;
   note(engine, meter);
+}
+
+bool engine_is_late(const struct engine *engine) {
+  return clock_now() > engine->deadline;
 }
 
 static bool still_exists(const struct tree *tree, const struct cgroup *cgroup) {
@@ -164,6 +170,10 @@ static void follow_cpus(struct engine *engine) {
 }
 
 void engine_collect(struct engine *engine) {
+  uint64_t now = clock_now();
+
+  engine->deadline = now + (now - engine->collected) / 100;
+  engine->collected = now;
   engine->ops->collect(engine);
   follow_cpus(engine);
 }
@@ -171,7 +181,8 @@ void engine_collect(struct engine *engine) {
 void engine_reset(struct engine *engine) {
   struct meter *next;
 
-  engine->blind = false;
+  engine->blind = engine->began_late;
+  engine->began_late = false;
   engine->at_boundary = true;
   for (struct meter *meter = LIST_FIRST(&engine->noted); meter; meter = next) {
     next = LIST_NEXT(meter, noted_link);

@@ -57,7 +57,8 @@ struct engine {
   TAILQ_HEAD(, meter) meters;
   struct map by_cgroup; /* id -> the first of its meters */
 
-  bool at_boundary;
+  uint64_t collected, deadline; /* see engine_is_late() */
+  bool at_boundary, began_late;
   bool said_no_descriptors, said_no_controller, said_failure;
 };
 

@@ -99,7 +99,8 @@ int event_resolve(const char *name, struct perf_event_attr *ret,
   struct perf_event_attr attr = {.size = sizeof(attr)};
   struct libpfm_event found;
 
-  if (!resolve_perf(name, &attr)) {
+  bool generic = resolve_perf(name, &attr);
+  if (!generic) {
     int status = libpfm_resolve(name, &found, error);
     if (status < 0)
       return status;
@@ -110,7 +111,7 @@ int event_resolve(const char *name, struct perf_event_attr *ret,
     apply_modifiers(found.modifiers, &attr);
   }
   *ret = attr;
-  return 0;
+  return !generic && attr.type == PERF_TYPE_RAW;
 }
 
 void event_list(event_visitor *visit, void *data) {

@@ -11,6 +11,7 @@
  * Takes perf's generic names and raw codes ("r01c2"), both with an optional
  * ":u" or ":k", and libpfm's names. Guest and host time both count unless the
  * name says otherwise. Nothing is ever pinned, exclusive or sampled.
+ * Returns 1 for an encoding that libpfm chose for one kind of core.
  */
 int event_resolve(const char *name, struct perf_event_attr *ret,
                   struct error *error);

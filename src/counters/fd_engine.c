@@ -51,16 +51,20 @@ static int open_counters(struct engine *engine, struct meter *meter, int dir) {
   return 0;
 }
 
-static int fd_attach(struct engine *engine, struct meter *meter, bool newborn) {
+static bool has_run_already(int dir) {
   uint64_t used_us;
 
+  return file_read_keyed(dir, "cpu.stat", "usage_usec", &used_us) == 0 &&
+         used_us * NS_PER_US > MAX_MISSED;
+}
+
+static int fd_attach(struct engine *engine, struct meter *meter, bool newborn) {
   int dir = tree_open(engine->tree, meter->cgroup);
   if (dir < 0)
     return dir;
+
   int status = open_counters(engine, meter, dir);
-  if (status == 0 && newborn &&
-      file_read_keyed(dir, "cpu.stat", "usage_usec", &used_us) == 0 &&
-      used_us * NS_PER_US > MAX_MISSED)
+  if (status == 0 && (newborn ? has_run_already(dir) : engine_is_late(engine)))
     meter_spoil(engine, meter);
   close(dir);
   return status;

@@ -110,6 +110,11 @@ int set_init(struct event_set *set, const struct group *group,
     int status = event_resolve(group->events[i].event, &set->attrs[i], error);
     if (status < 0)
       return status;
+    if (status > 0 && cpus->nr_pmus > 1)
+      return fail(error, EOPNOTSUPP,
+                  "\"%s\" would count something else on this CPU's other kind "
+                  "of core; use a generic name or a raw code",
+                  group->events[i].event);
     set->software &= event_is_software(&set->attrs[i]);
   }
   if (!set->software && cpus->nr_pmus == 0)

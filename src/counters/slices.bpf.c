@@ -49,7 +49,6 @@ struct task_struct {
   struct sched_entity se;
   struct css_set *cgroups;
   struct signal_struct *signal;
-  int on_cpu;
 };
 #pragma clang attribute pop
 
@@ -88,7 +87,7 @@ static __always_inline struct slices_cpu *this_cpu(void) {
 }
 
 static __always_inline struct slices_row *row_at(__u32 table, __u32 index) {
-  __u32 key = (2 * bpf_get_smp_processor_id() + table) * SLICES_ROWS + index;
+  __u32 key = (2 * bpf_get_smp_processor_id() + table) * config.nr_rows + index;
 
   return bpf_map_lookup_elem(&rows, &key);
 }
@@ -132,14 +131,14 @@ __noinline int find_row(void) {
       return (int)index;
   }
 
-  row = used < SLICES_ROWS ? row_at(active, used) : NULL;
+  row = used < config.nr_rows ? row_at(active, used) : NULL;
   if (!row)
     return -1;
   row->cgroup = cpu->owner;
   row->hint = hint;
   cpu->hints[hint] = (__u16)used;
   cpu->tables[active].used = used + 1;
-  if (used == SLICES_ROWS / 2)
+  if (used == config.nr_rows / 2)
     ask_for_flush();
   return (int)used;
 }
@@ -228,7 +227,7 @@ static __always_inline bool is_v2(struct cgroup *cgroup) {
 
 /*
  * Moving a task is no switch. If it moved itself, its slice ends here. If it
- * runs elsewhere, only user space can reach that CPU. The kernel fires this
+ * may run elsewhere, only user space can reach that CPU. The kernel fires this
  * with interrupts off, so a flush cannot come in between.
  */
 SEC("raw_tp/cgroup_attach_task")
@@ -239,8 +238,8 @@ int on_move(struct bpf_raw_tracepoint_args *context) {
   if (!is_v2((void *)context->args[0]))
     return 0;
   end_slice(bpf_get_current_cgroup_id());
-  if ((whole_process && BPF_CORE_READ(task, signal, nr_threads) > 1) ||
-      ((__u64)task != bpf_get_current_task() && BPF_CORE_READ(task, on_cpu)))
+  if ((__u64)task != bpf_get_current_task() ||
+      (whole_process && BPF_CORE_READ(task, signal, nr_threads) > 1))
     ask_for_flush();
   return 0;
 }

@@ -17,14 +17,19 @@
 /* For each set: enabled time, running time, and then its events. */
 #define SLICES_MAX_WORDS (2 * SLICES_MAX_SETS + SLICES_MAX_EVENTS)
 
-#define SLICES_ROWS 1024 /* in one table; user space is woken at half */
-#define SLICES_HINTS 2048
+/* Rows of one table: more where few CPUs share the cgroups. */
+#define SLICES_MIN_ROWS 1024
+#define SLICES_MAX_ROWS 8192
+#define SLICES_ROWS_OF_ALL_CPUS 16384
+#define SLICES_HINTS (2 * SLICES_MAX_ROWS)
 #define SLICES_NAME_SIZE 256
 
 /* Fixed before the programs are loaded. */
 struct slices_config {
   __u32 nr_events;
   __u32 nr_words;
+  __u32 nr_rows; /* user space is woken when half are used */
+  __u32 unused;
   __u64 leaders; /* bit N: event N is the first of its set */
 };
 

@@ -80,8 +80,8 @@ static void collect(struct source *source, struct targets *targets,
     for (const struct member *m = meter->cgroup->user; m; m = m->next_of_cgroup)
       if (m->target)
         m->target->stirred = true;
-  /* A meter that could not be made is on no list. */
-  if (engine->lacks_meters)
+  /* A meter that was never made is on no list. */
+  if (engine->lacks_meters || engine->tree->stale)
     ARRAY_FOREACH (target, &targets->all)
       (*target)->stirred = true;
   for (size_t g = 0; g < counters->settings->nr_groups; g++)
@@ -96,6 +96,7 @@ static enum outcome add_up(const struct counters_source *counters,
                            struct tally *sum, bool *has_root) {
   size_t nr_events = counters->settings->groups[group]->nr_events;
   enum outcome outcome = OUTCOME_BUSY;
+  size_t cgroups = 0;
   const struct member *member;
 
   LIST_FOREACH (member, &target->members, link) {
@@ -105,7 +106,9 @@ static enum outcome add_up(const struct counters_source *counters,
       continue;
     if (meter && meter->failure == -EMFILE)
       return OUTCOME_NO_ROOM;
-    if (!meter || meter->partial)
+    /* In a stale tree, a target of several cgroups may have more of them. */
+    if (!meter || meter->partial ||
+        (++cgroups > 1 && counters->engine->tree->stale))
       outcome = OUTCOME_WITHHELD;
     for (size_t p = 0;
          meter && meter->active && p < counters->engine->nr_tallies; p++)

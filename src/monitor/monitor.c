@@ -10,6 +10,9 @@
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
+/* The roster is written whole, so a long one is written less often. */
+#define ROSTER_PAUSE_PER_TARGET (10 * NS_PER_MS)
+
 enum self_series {
   SELF_TARGETS,
   SELF_DROPPED,
@@ -34,7 +37,7 @@ struct monitor {
   struct source *sources[NR_SOURCES];
   struct engine *engine;
   struct publisher *publisher;
-  bool publishing;
+  uint64_t publish_after; /* 0: not publishing */
   int epoll, timer;
   uint64_t timer_due;
 
@@ -65,8 +68,8 @@ static void on_forget(void *data, struct target *target) {
   }
 }
 
-static void retry_names(struct monitor *monitor, bool last_try) {
-  uint64_t due = targets_retry_names(&monitor->targets, last_try);
+static void retry_names(struct monitor *monitor, enum retry which) {
+  uint64_t due = targets_retry_names(&monitor->targets, which);
   struct itimerspec setting = {.it_value = clock_timespec(due)};
 
   /* Setting the timer also takes back its last expiry. */
@@ -77,22 +80,22 @@ static void retry_names(struct monitor *monitor, bool last_try) {
 
 void monitor_follow(struct monitor *monitor) {
   engine_follow(monitor->engine);
-  retry_names(monitor, false);
+  retry_names(monitor, RETRY_DUE);
 }
 
 /* Whatever starts to be measured in here has the whole of the next interval. */
-static void begin_interval(struct monitor *monitor, bool last_try) {
+static void begin_interval(struct monitor *monitor, enum retry which) {
   engine_reset(monitor->engine);
   tree_bury(monitor->tree, monitor->last_read);
   if (monitor->tree->stale || !monitor->tree->root)
     tree_scan(monitor->tree);
-  retry_names(monitor, last_try);
+  retry_names(monitor, which);
   targets_settle(&monitor->targets);
   engine_begin(monitor->engine);
 }
 
 void monitor_settle_names(struct monitor *monitor) {
-  begin_interval(monitor, true);
+  begin_interval(monitor, RETRY_LAST);
 }
 
 /* Returns false if the target is left out. */
@@ -196,11 +199,14 @@ static void publish(struct monitor *monitor) {
   if (monitor_roster(monitor, &roster) == 0 &&
       publisher_write(monitor->publisher, &roster) == 0)
     monitor->targets.changed = false;
+  monitor->publish_after =
+      monitor->last_read + roster.entries.count * ROSTER_PAUSE_PER_TARGET;
   roster_done(&roster);
 }
 
 void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
-  monitor_follow(monitor);
+  engine_follow(monitor->engine);
+  retry_names(monitor, RETRY_ALL);
 
   uint64_t now = clock_now();
   snapshot_clear(snapshot);
@@ -217,12 +223,14 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
   size_t dropped = monitor->targets.all.count - measured;
   monitor->errors += monitor->tree->stale;
 
-  begin_interval(monitor, false);
-  engine_follow(monitor->engine);
-  if (monitor->publishing && monitor->targets.changed)
+  begin_interval(monitor, RETRY_DUE);
+  monitor_follow(monitor);
+  if (monitor->publish_after && now >= monitor->publish_after &&
+      monitor->targets.changed)
     publish(monitor);
   report_self(monitor, measured, dropped, snapshot);
-  monitor->errors += snapshot->incomplete;
+  if (snapshot->incomplete)
+    monitor_snapshot_lost(monitor);
 }
 
 int monitor_roster(const struct monitor *monitor, struct roster *ret) {
@@ -246,11 +254,14 @@ int monitor_roster(const struct monitor *monitor, struct roster *ret) {
 }
 
 void monitor_publish(struct monitor *monitor) {
-  monitor->publishing = monitor->targets.changed = true;
+  monitor->publish_after = clock_now();
+  monitor->targets.changed = true;
 }
 
-void monitor_count_error(struct monitor *monitor) {
+void monitor_snapshot_lost(struct monitor *monitor) {
   monitor->errors++;
+  ARRAY_FOREACH (target, &monitor->targets.all)
+    (*target)->zeros_sent = 0;
 }
 
 const char *monitor_engine(const struct monitor *monitor) {
@@ -336,7 +347,7 @@ static int start(struct monitor *monitor, struct error *error) {
     return fail_errno(error, status);
 
   name_self_series(monitor);
-  begin_interval(monitor, false);
+  begin_interval(monitor, RETRY_DUE);
   return 0;
 }
 

@@ -33,8 +33,9 @@ int monitor_roster(const struct monitor *monitor, struct roster *ret);
 /* From now on each read keeps the roster in /run up to date. */
 void monitor_publish(struct monitor *monitor);
 
-/* Adds to plugin-errors. */
-void monitor_count_error(struct monitor *monitor);
+/* An earlier snapshot was never sent: an error, and idle targets must repeat.
+ */
+void monitor_snapshot_lost(struct monitor *monitor);
 
 const char *monitor_engine(const struct monitor *monitor);
 

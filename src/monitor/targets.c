@@ -125,6 +125,7 @@ static struct member *add_member(struct targets *targets, struct cgroup *cgroup,
                     targets->settings->nr_groups * sizeof(struct meter *));
 
   if (!member) {
+    targets->lacks_members = true;
     targets->errors++;
     return NULL;
   }
@@ -186,6 +187,7 @@ static bool start_waiting(struct targets *targets, struct cgroup *cgroup) {
     wait->cgroup = cgroup;
     wait->since = clock_now();
     wait->next_try = wait->since + FIRST_RETRY;
+    targets->next_retry = MIN(targets->next_retry, wait->next_try);
     LIST_INSERT_HEAD(&targets->waits, wait, link);
   }
   return wait != NULL;
@@ -274,27 +276,38 @@ static bool try_name(struct targets *targets, struct wait *wait,
   return true;
 }
 
-uint64_t targets_retry_names(struct targets *targets, bool last_try) {
-  uint64_t now = clock_now(), earliest = UINT64_MAX;
+uint64_t targets_retry_names(struct targets *targets, enum retry which) {
+  uint64_t now = clock_now();
   struct wait *next;
 
+  if (LIST_EMPTY(&targets->waits))
+    return 0;
+  if (which == RETRY_DUE && now < targets->next_retry)
+    return targets->next_retry;
+
+  targets->next_retry = now + LAST_RETRY;
   for (struct wait *wait = LIST_FIRST(&targets->waits); wait; wait = next) {
     next = LIST_NEXT(wait, link);
-    if (last_try || wait->next_try <= now) {
-      if (try_name(targets, wait, last_try))
+    if (which != RETRY_DUE || wait->next_try <= now) {
+      if (try_name(targets, wait, which == RETRY_LAST))
         continue;
       wait->next_try =
           now + MIN(FIRST_RETRY + (now - wait->since) / 4, LAST_RETRY);
     }
-    earliest = MIN(earliest, wait->next_try);
+    targets->next_retry = MIN(targets->next_retry, wait->next_try);
   }
-  return earliest == UINT64_MAX ? 0 : earliest;
+  return targets->next_retry;
 }
 
 static void on_death(void *data, struct cgroup *cgroup) {
   struct targets *targets = data;
+  const struct member *member = cgroup->user;
   struct wait *wait;
 
+  while (member && member->target)
+    member = member->next_of_cgroup;
+  if (!member && !targets->lacks_members)
+    return;
   LIST_FOREACH (wait, &targets->waits, link) {
     if (wait->cgroup == cgroup) {
       try_name(targets, wait, true);

@@ -54,7 +54,9 @@ struct targets {
   void *by_name;
   bool *block_used;
   bool lost_members, said_full;
+  bool lacks_members; /* memory has run out for one */
   LIST_HEAD(, wait) waits;
+  uint64_t next_retry; /* no wait is due before this */
 };
 
 /* Then make the tree with targets_tree_observer(), and set targets->tree. */
@@ -65,11 +67,15 @@ struct tree_observer targets_tree_observer(struct targets *targets);
 /* Free the tree first. */
 void targets_done(struct targets *targets);
 
-/*
- * Looks again for the names that cgroups wait for. Returns when to call it
- * next, or 0. With `last_try`, none keeps waiting.
+enum retry {
+  RETRY_DUE,
+  RETRY_ALL,
+  RETRY_LAST, /* all, and none keeps waiting */
+};
+
+/* Looks again for names that cgroups wait for. Returns when more are due, or 0.
  */
-uint64_t targets_retry_names(struct targets *targets, bool last_try);
+uint64_t targets_retry_names(struct targets *targets, enum retry which);
 
 /* Between intervals: drops empty targets, and gives out the free places. */
 void targets_settle(struct targets *targets);

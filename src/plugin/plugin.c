@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The plugin's life: configuration, start, reads and end. */
+#include "base/clock.h"
 #include "base/fd.h"
 #include "monitor/monitor.h"
 #include "plugin/collectd.h"
@@ -21,6 +22,7 @@ struct plugin {
 
   struct sender *sender;
   struct snapshot snapshot;
+  uint64_t interval, last_read;
   bool said_late;
 };
 
@@ -71,11 +73,17 @@ static void *follow(void *data) {
 static int on_read(user_data_t *user_data) {
   struct plugin *plugin = user_data->data;
 
+  /* After a stall collectd reads twice in a row: too short to give rates. */
+  if (plugin->last_read &&
+      clock_now() - plugin->last_read < plugin->interval / 4)
+    return 0;
+
   pthread_mutex_lock(&plugin->lock);
+  plugin->last_read = clock_now();
   cdtime_t time = cdtime();
   monitor_read(plugin->monitor, &plugin->snapshot);
   if (!sender_submit(plugin->sender, &plugin->snapshot, time)) {
-    monitor_count_error(plugin->monitor);
+    monitor_snapshot_lost(plugin->monitor);
     log_once(&plugin->said_late, LOG_WARNING,
              "values could not be dispatched within an interval, so a read was "
              "dropped; lengthen the Interval, or send fewer values");
@@ -115,7 +123,8 @@ static int start(struct plugin *plugin, struct error *error) {
     return status;
   monitor_publish(plugin->monitor);
 
-  status = sender_new(CDTIME_T_TO_NS(plugin_get_interval()), &plugin->sender);
+  plugin->interval = CDTIME_T_TO_NS(plugin_get_interval());
+  status = sender_new(plugin->interval, &plugin->sender);
   if (status == 0)
     status = -plugin_thread_create(&plugin->follower, follow, plugin,
                                    "cgperf follow");

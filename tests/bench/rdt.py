@@ -63,6 +63,4 @@ def system_calls(folder: Path) -> None:
             read = daemon.started().fresh()[0]
             assert all(read[str(i), "rdt-coverage"] == 100 for i in range(TARGETS))
             print(f"  settled: {count_calls(folder, daemon, lambda: None)}")
-            print(
-                f"  {CHURN * THREADS} threads moved: {count_calls(folder, daemon, churn)}"
-            )
+            print(f"  {CHURN * THREADS} moved: {count_calls(folder, daemon, churn)}")

@@ -51,11 +51,11 @@ def test_jobs_that_live_between_two_reads(cgroups, collectd):
 @pytest.mark.on("host")
 def test_more_busy_cgroups_than_a_table_has_rows(cgroups, collectd):
     cgroups.make("queue")
-    daemon = collectd(BPF + cgroups.block(), interval=4)
+    daemon = collectd(BPF + cgroups.block(), interval=10)
     mark = daemon.mark()
-    jobs(cgroups, 3000, 200)
+    jobs(cgroups, 9000, 100)
     reads = daemon.since(mark)
-    assert 3000 * 200 <= total(reads, "queue", "os-page_faults") < 3000 * 220
+    assert 9000 * 100 <= total(reads, "queue", "os-page_faults") < 9000 * 120
     assert not any(read["_self", "plugin-errors"] for read in reads)
 
 
@@ -70,7 +70,7 @@ def test_a_loss_is_counted_and_withheld(cgroups, collectd, overflow, message):
     daemon.process.send_signal(signal.SIGSTOP)
     mark = daemon.mark()
     if overflow == "table":
-        jobs(cgroups, 1100, 1)
+        jobs(cgroups, 8300, 1)
     else:
         for _ in range(3000):
             cgroups.make("x" * 250).rmdir()

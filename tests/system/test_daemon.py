@@ -211,3 +211,36 @@ def test_a_renamed_cgroup(cgroups, collectd):
     mark = daemon.mark()
     worker.step()
     assert total(daemon.since(mark), "new", "os-page_faults") == approx(20000, rel=0.01)
+
+
+@pytest.mark.on("guest")
+@pytest.mark.parametrize("length", [300, 4095])
+def test_names_beyond_name_max(cgroups, collectd, engine, length):
+    """cgroupfs takes them, and these two differ only in their last byte."""
+    workers = [cgroups.start("top", "faults", 5000).ready() for _ in "ab"]
+    config = f'{OS}Engine "{engine}"\n{cgroups.block()}'
+    before = collectd(config)
+    top = os.open(cgroups.dir / "top", os.O_RDONLY)
+    for worker, last in zip(workers, "ab", strict=True):
+        os.mkdir("x" * (length - 1) + last, dir_fd=top)
+        child = os.open("x" * (length - 1) + last, os.O_RDONLY, dir_fd=top)
+        Path(f"/proc/self/fd/{child}/cgroup.procs").write_text(str(worker.pid))
+        os.close(child)
+    os.close(top)
+    marks = {daemon: daemon.mark() for daemon in (collectd(config), before)}
+    for worker in workers:
+        worker.step()
+    for daemon, mark in marks.items():
+        faults = total(daemon.since(mark), "top", "os-page_faults")
+        assert faults == approx(10000, rel=0.01)
+
+
+def test_a_frozen_daemon_resumes_without_a_sliver_of_an_interval(cgroups, collectd):
+    spinner = cgroups.start("a", "spin")
+    daemon = collectd(OS + cgroups.block())
+    daemon.process.send_signal(signal.SIGSTOP)
+    before = spinner.cpu_seconds()
+    wait_for(lambda: spinner.cpu_seconds() > before + 1.5, "three intervals to pass")
+    daemon.process.send_signal(signal.SIGCONT)
+    daemon.fresh(2)
+    assert min(read.seconds for read in daemon.reads[1:]) > 0.1

@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 from pathlib import Path
+from statistics import median
 
 import pytest
 from harness import cgperf, has_pmu, wait_for
@@ -57,10 +58,16 @@ def test_two_cgroups_on_one_cpu_keep_their_own_cpi(cgroups, collectd, engine):
     cgroups.start("fast", "spin", cpu=1, cpi=0.8)
     cgroups.make("idle")
     daemon = collectd(collecting(engine, "core", cgroups.block()))
-    for read in daemon.fresh(3):
-        assert read["slow", "core-cpi"] == approx(2.5, rel=0.01)
-        assert read["fast", "core-cpi"] == approx(0.8, rel=0.01)
-        assert read["fast", "core-ipc"] == approx(1.25, rel=0.01)
+    reads = daemon.fresh(9)
+    # The median: the simulated CPI changes just before the counters switch, and
+    # a vCPU that loses its host CPU in between spoils that one interval.
+    for target, label, answer in (
+        ("slow", "core-cpi", 2.5),
+        ("fast", "core-cpi", 0.8),
+        ("fast", "core-ipc", 1.25),
+    ):
+        assert median(read[target, label] for read in reads) == approx(answer, rel=0.01)
+    for read in reads:
         assert read["fast", "core-running"] == approx(100, abs=0.1)
         assert read.of("idle") == {"core-cycles": 0, "core-instructions": 0}
 
@@ -154,7 +161,8 @@ def test_a_starved_group_sends_only_running(cgroups, collectd, engine):
     half = [cgroups.start("half", "spin", cpu=cpu) for cpu in (1, 2)]
     daemon = collectd(collecting(engine, "os core", cgroups.block()))
     with perf_holding("cycles:D,cycles:D,cycles:D", cpu=1):
-        read = daemon.fresh()[0]
+        reads = daemon.fresh(5)
+    read = reads[-1]
     assert all(spinner.poll() is None for spinner in half)
     core = {k: v for k, v in read.of("starved").items() if k.startswith("core")}
     assert core == {"core-running": 0}
@@ -162,8 +170,8 @@ def test_a_starved_group_sends_only_running(cgroups, collectd, engine):
     assert len(daemon.logged('so only "running" is sent')) == 1
     # Its time on the starved CPU is estimated from the other.
     assert read["half", "core-running"] < 90
-    assert read["half", "core-cycles"] == approx(
-        CYCLES_PER_SECOND * read["half", "os-cpus"], rel=0.03
+    assert total(reads, "half", "core-cycles") == approx(
+        CYCLES_PER_SECOND * total(reads, "half", "os-cpus"), rel=0.03
     )
 
 
