@@ -98,7 +98,7 @@ int file_read_keyed(int dir, const char *path, const char *key, uint64_t *ret) {
 }
 
 int file_read_cpus(int dir, const char *path, bool ret[CPUS_MAX]) {
-  char text[CHUNK], *at = text;
+  char text[CHUNK] = "", *at = text;
 
   int status = file_read_short(dir, path, text, sizeof(text));
   if (status < 0)

@@ -160,7 +160,7 @@ void shape_of(const struct cgroup *cgroup, struct shape *ret) {
     look_at(cgroup, ret);
 
   for (const struct cgroup *up = cgroup->parent;
-       ret->form != SHAPE_NONE && up->parent; up = up->parent) {
+       ret->form != SHAPE_NONE && up && up->parent; up = up->parent) {
     struct shape outer;
 
     look_at(up, &outer);

@@ -52,6 +52,14 @@ struct task_struct {
 };
 #pragma clang attribute pop
 
+/* Of the cgroup tracepoints; only a move has the last two. */
+struct tracepoint_arguments {
+  struct cgroup *cgroup;
+  const char *path;
+  struct task_struct *task;
+  __u64 whole_process;
+};
+
 const volatile struct slices_config config = {0};
 
 /* User space sizes these three. */
@@ -231,11 +239,11 @@ static __always_inline bool is_v2(struct cgroup *cgroup) {
  * with interrupts off, so a flush cannot come in between.
  */
 SEC("raw_tp/cgroup_attach_task")
-int on_move(struct bpf_raw_tracepoint_args *context) {
-  struct task_struct *task = (void *)context->args[2];
-  bool whole_process = context->args[3] & 1;
+int on_move(const struct tracepoint_arguments *arguments) {
+  struct task_struct *task = arguments->task;
+  bool whole_process = arguments->whole_process & 1;
 
-  if (!is_v2((void *)context->args[0]))
+  if (!is_v2(arguments->cgroup))
     return 0;
   end_slice(bpf_get_current_cgroup_id());
   if ((__u64)task != bpf_get_current_task() ||
@@ -260,13 +268,13 @@ static __always_inline int tell_of(struct cgroup *cgroup, __u64 type) {
 }
 
 SEC("raw_tp/cgroup_mkdir")
-int on_mkdir(struct bpf_raw_tracepoint_args *context) {
-  return tell_of((void *)context->args[0], SLICES_MKDIR);
+int on_mkdir(const struct tracepoint_arguments *arguments) {
+  return tell_of(arguments->cgroup, SLICES_MKDIR);
 }
 
 SEC("raw_tp/cgroup_rmdir")
-int on_rmdir(struct bpf_raw_tracepoint_args *context) {
-  return tell_of((void *)context->args[0], SLICES_RMDIR);
+int on_rmdir(const struct tracepoint_arguments *arguments) {
+  return tell_of(arguments->cgroup, SLICES_RMDIR);
 }
 
 /* The kernel lets only programs with a compatible licence read counters. */

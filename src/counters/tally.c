@@ -50,6 +50,7 @@ void tally_estimate(const struct tally *tallies, size_t nr_tallies,
       ret->counts[i] += scale * t->counts[i];
   }
 
+  ret->enabled = enabled;
   ret->idle = enabled <= 0;
   ret->running = ret->idle ? NAN : running / enabled;
   ret->usable = ret->idle || (ret->running >= TALLY_MIN_RUNNING &&

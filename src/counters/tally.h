@@ -30,6 +30,7 @@ void tally_merge(struct tally *sum, const struct tally *part, size_t nr_events);
 struct estimate {
   bool idle;      /* never enabled: the counts are true zeros */
   bool usable;    /* else only `running` means anything */
+  double enabled; /* ns */
   double running; /* 0 to 1; NaN when idle */
   double counts[GROUP_MAX_EVENTS];
 };

@@ -66,7 +66,7 @@ static int fill_group(struct group *group, yajl_val entry,
 
   if (events && !YAJL_IS_ARRAY(events))
     return fail(error, EINVAL, "\"events\" must be an array");
-  for (size_t i = 0; i < json_length(events); i++) {
+  for (size_t i = 0; events && i < events->u.array.len; i++) {
     int status = add_event(group, events->u.array.values[i], error);
     if (status < 0)
       return fail_in(error, status, "event %zu", i + 1);

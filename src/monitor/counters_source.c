@@ -8,6 +8,9 @@
 #include <math.h>
 #include <string.h>
 
+/* A target that runs for less can miss its turn on the PMU by chance. */
+#define MIN_STARVED_NS 100e6
+
 struct counted_group {
   size_t set;
   double idle[GROUP_MAX_SERIES]; /* what every idle target sends this time */
@@ -141,8 +144,9 @@ static enum outcome report_counts(struct counters_source *counters,
   group_evaluate(group, estimate.counts, counters->seconds, numbers);
   if (!set->software)
     numbers[SERIES_RUNNING] = 100 * estimate.running;
-  if (!estimate.usable) {
+  if (!estimate.usable)
     series &= BIT(SERIES_RUNNING);
+  if (!estimate.usable && estimate.enabled > MIN_STARVED_NS) {
     log_once(&counted->said_starved, LOG_WARNING,
              "the group \"%s\" was on the PMU for only %.1f%% of the time that "
              "\"%s\" ran, so only \"running\" is sent; if that lasts, collect "

@@ -262,12 +262,12 @@ static int fill(struct rdt *rdt, struct census *census,
  */
 static int evict(struct rdt *rdt, struct census *census,
                  const struct thread *thread) {
-  struct mon_group *exit;
+  struct mon_group *exit = NULL;
 
   int status = make_group(rdt, census, thread->class, &exit);
   if (is_shortage(status))
     return remove_group(rdt, census, thread->group);
-  if (status < 0)
+  if (!exit)
     return status;
 
   int moved = fill(rdt, census, exit);

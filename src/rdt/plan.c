@@ -34,7 +34,8 @@ struct part {
 struct planner {
   struct census *census;
   ARRAY(struct plan_entry) entries;
-  ARRAY(struct part) parts;
+  struct part *parts;
+  size_t nr_parts;
   size_t *part_of; /* by atom */
 };
 
@@ -59,7 +60,7 @@ static int enter_atom(struct planner *planner, size_t index) {
   const struct atom *atom = &planner->census->atoms.items[index];
 
   planner->part_of[index] = atom->class;
-  planner->parts.items[atom->class].size++;
+  planner->parts[atom->class].size++;
   for (size_t i = 0; i < atom->within->count; i++) {
     struct plan_entry *entry = atom->within->subjects[i]->entry;
 
@@ -101,12 +102,14 @@ static int prepare(struct planner *planner, struct rdt *rdt, bool claims) {
   ARRAY_FOREACH (entry, &planner->entries)
     entry->subject->entry = entry;
 
-  for (size_t i = 0; i < census->classes.count; i++)
-    if (array_push(&planner->parts, (struct part){.cell = SIZE_MAX}) < 0)
-      return -ENOMEM;
+  /* Each cell makes one part, and no cell is without an atom. */
+  planner->parts = calloc(census->classes.count + census->atoms.count + 1,
+                          sizeof(struct part));
   planner->part_of = calloc(census->atoms.count + 1, sizeof(size_t));
-  if (!planner->part_of)
+  if (!planner->parts || !planner->part_of)
     return -ENOMEM;
+  while (planner->nr_parts < census->classes.count)
+    planner->parts[planner->nr_parts++].cell = SIZE_MAX;
   for (size_t i = 0; i < census->atoms.count; i++)
     if (enter_atom(planner, i) < 0)
       return -ENOMEM;
@@ -118,7 +121,7 @@ static int prepare(struct planner *planner, struct rdt *rdt, bool claims) {
 }
 
 static struct part *part_of(const struct planner *planner, size_t atom) {
-  return &planner->parts.items[planner->part_of[atom]];
+  return &planner->parts[planner->part_of[atom]];
 }
 
 static bool must_split(const struct part *part) {
@@ -138,7 +141,7 @@ static size_t cost_of(struct planner *planner, const struct plan_entry *entry) {
     struct part *part = part_of(planner, *atom);
 
     if (part->heir == SIZE_MAX)
-      part->heir = must_split(part) ? planner->parts.count + cost++
+      part->heir = must_split(part) ? planner->nr_parts + cost++
                                     : planner->part_of[*atom];
   }
   return cost;
@@ -152,14 +155,13 @@ static int fund(struct planner *planner, const struct plan_entry *entry) {
     struct atom *atom = &census->atoms.items[*index];
     struct part old = *part_of(planner, *index);
 
-    if (old.heir == planner->parts.count) {
-      struct part part = {.cell = census->cells.count};
+    if (old.heir == planner->nr_parts) {
       struct cell cell = {.class = atom->class};
 
       if (old.cell != SIZE_MAX)
         cell.subjects = census->cells.items[old.cell].subjects;
-      if (array_push(&planner->parts, part) < 0 ||
-          array_push(&census->cells, cell) < 0)
+      planner->parts[planner->nr_parts++].cell = census->cells.count;
+      if (array_push(&census->cells, cell) < 0)
         return -ENOMEM;
     }
     part_of(planner, *index)->size--;
@@ -212,7 +214,7 @@ int plan_cells(struct rdt *rdt, struct census *census, size_t budget,
   ARRAY_FOREACH (entry, &planner.entries)
     free(entry->atoms.items);
   free(planner.entries.items);
-  free(planner.parts.items);
+  free(planner.parts);
   free(planner.part_of);
   return status;
 }

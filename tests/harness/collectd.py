@@ -35,6 +35,15 @@ def total(reads: Sequence[Read], target: str, label: str) -> float:
     return sum(read[target, label] * read.seconds for read in reads)
 
 
+def counted(reads: Sequence[Read], target: str, label: str) -> float:
+    """As total(), where a read may lack the value.
+
+    The target may not exist yet, or may have run for so few microseconds of an
+    interval that its group never got onto the PMU.
+    """
+    return total([read for read in reads if (target, label) in read], target, label)
+
+
 def write_config(
     folder: Path,
     plugin: str | None,

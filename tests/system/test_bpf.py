@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import SOURCE, WORKLOAD, wait_for
-from harness.collectd import preflight, total
+from harness.collectd import counted, preflight, total
 from harness.host_root import HostRoot
 from pytest import approx
 
@@ -21,10 +21,6 @@ BPF = 'Engine "bpf"\nCollect "os"\n'
 def jobs(cgroups, count, pages):
     command = [WORKLOAD, "-c", "1", "jobs", cgroups.make("queue"), count, pages]
     subprocess.run(list(map(str, command)), check=True)
-
-
-def counted(reads, target, label):
-    return total([read for read in reads if target in read.targets()], target, label)
 
 
 def test_auto_prefers_it(collectd):

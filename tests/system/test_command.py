@@ -189,7 +189,16 @@ def test_top_into_a_pipe(contrasting):
 def test_top_follows_the_running_plugin(host, cgroups, collectd):
     host.cgroup("/batch/first")
     collectd(host.option + '<Cgroups>\nMatch "/batch/*"\n</Cgroups>')
-    command = [COMMAND, "top", "--host-root", host.path, "--interval", "0.2", "--count", "300"]
+    command = [
+        COMMAND,
+        "top",
+        "--host-root",
+        host.path,
+        "--interval",
+        "0.2",
+        "--count",
+        "300",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as top:
         assert any(line.startswith("batch_first ") for line in top.stdout)
         host.cgroup("/batch/second")

@@ -7,7 +7,7 @@ from statistics import median
 
 import pytest
 from harness import cgperf, has_pmu, wait_for
-from harness.collectd import total
+from harness.collectd import counted, total
 from pytest import approx
 
 CYCLES_PER_SECOND = 2e9
@@ -112,9 +112,9 @@ def test_nested_and_merged_targets_add_counts_before_ratios(cgroups, collectd, e
         ("pod", a + b, (a + b) / (a / 4 + b / 0.5)),
         ("merged", a + b, (a + b) / (a / 4 + b / 0.5)),
     ):
-        counted = total(reads, target, "core-cycles")
-        assert counted == approx(CYCLES_PER_SECOND * cycles, rel=0.03), target
-        assert counted / total(reads, target, "core-instructions") == approx(
+        got = counted(reads, target, "core-cycles")
+        assert got == approx(CYCLES_PER_SECOND * cycles, rel=0.03), target
+        assert got / counted(reads, target, "core-instructions") == approx(
             cpi, rel=0.01
         )
 
@@ -206,7 +206,7 @@ def test_hotplug_is_neither_a_spike_nor_a_silent_loss(
     assert all(r.get(("a", "core-cycles"), 0) < 1.1 * CYCLES_PER_SECOND for r in reads)
 
     reads, (used,) = run_for(daemon, [paused_after(daemon, cgroups, "b", cpu=3)], 1)
-    assert total(reads, "b", "core-cycles") == approx(
+    assert counted(reads, "b", "core-cycles") == approx(
         CYCLES_PER_SECOND * used, rel=0.03
     )
 
@@ -235,18 +235,19 @@ def test_agrees_with_perf_stat(cgroups, collectd, engine, tmp_path):
     rows = [line.split(",") for line in (tmp_path / "stat").read_text().splitlines()]
     for event in "cycles", "instructions":
         theirs = sum(int(r[0]) for r in rows if r[0].isdigit() and event in r[2])
-        assert total(reads, "a", f"core-{event}") == approx(theirs, rel=0.01)
+        assert counted(reads, "a", f"core-{event}") == approx(theirs, rel=0.01)
 
 
 @pytest.mark.on("wide")
 def test_the_engines_agree_side_by_side(cgroups, collectd):
-    spinners = [paused(cgroups, name, cpu=1, cpi=1.5) for name in "ab"]
-    fd, bpf = (
+    spinner = paused(cgroups, "a", cpu=1, cpi=1.5)
+    daemons = [
         collectd(collecting(e, "os core", cgroups.block())) for e in ("fd", "bpf")
-    )
-    mark = bpf.mark()
-    reads, _ = run_for(fd, spinners)
-    for label in "core-cycles", "core-instructions":
-        assert total(bpf.since(mark), "a", label) == approx(
-            total(reads, "a", label), rel=0.01
+    ]
+    mark = daemons[1].mark()
+    by_fd, _ = run_for(daemons[0], [spinner])
+    by_bpf = daemons[1].since(mark)
+    for label in "os-cpus", "core-cycles", "core-instructions":
+        assert counted(by_bpf, "a", label) == approx(
+            counted(by_fd, "a", label), rel=0.01
         )
