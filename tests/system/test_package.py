@@ -69,7 +69,7 @@ def arm64(work):
             "apt-get -qy install crossbuild-essential-arm64\n"
             "apt-get -qy build-dep -a arm64 -P cross,nocheck ./\n"
             "DEB_BUILD_OPTIONS=nocheck "
-            "dpkg-buildpackage --no-sign -a arm64 -P cross,nocheck"
+            "dpkg-buildpackage --no-sign -aarm64 -Pcross,nocheck"
         )
         run("mv", builder / "srv", work / "arm64")
     return only(work / "arm64", f"{PACKAGE}_*_arm64.deb")
