@@ -242,7 +242,7 @@ def test_removal_leaves_no_resctrl_group(system):
 def confined(cgroups):
     """Runs collectd as a user with just these capabilities, for one whole read."""
 
-    def measure(plugin, *capabilities, user=65534, until=lambda read: True):
+    def measure(plugin, *capabilities, user=65534, interval=0.5, until=bool):
         kept = ",".join(["-all", *(f"+{name}" for name in capabilities)])
         wrapper = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
         wrapper += [f"--{to}={kept}" for to in ("inh-caps", "ambient-caps")]
@@ -252,9 +252,9 @@ def confined(cgroups):
             f"<Plugin cgperf>\n{plugin}\n</Plugin>\n"
             f'PluginDir "/usr/lib/collectd"\n{CSV}'
         )
-        with Collectd(write_config(folder, None, more=more), wrapper) as daemon:
-            daemon.started().fresh()
-            return daemon.until(until), "\n".join(daemon.log)
+        with Collectd(write_config(folder, None, interval, more), wrapper) as daemon:
+            (read,) = daemon.started().fresh()
+            return read if until(read) else daemon.until(until), "\n".join(daemon.log)
 
     # Other users may not enter pytest's folders, nor perhaps the build.
     with tempfile.TemporaryDirectory() as name:
@@ -287,7 +287,9 @@ def paranoid(request):
 )
 def test_privileges_for_counting(cgroups, confined, paranoid, capabilities, chosen):
     cgroups.start("a", "spin", cpi=2.5)
-    read, log = confined(f'Collect "core"\n{cgroups.block()}', *capabilities.split())
+    plugin = f'Collect "core"\n{cgroups.block()}'
+    # Long, because the guest's clock runs on if QEMU stalls between two counters.
+    read, log = confined(plugin, *capabilities.split(), interval=4 if chosen else 0.5)
     if chosen:
         assert f"with the {chosen} engine" in log
         assert read["a", "core-cpi"] == approx(2.5, rel=0.02)
