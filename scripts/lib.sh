@@ -65,7 +65,7 @@ build() {
 
 	mkdir -p "$dir"
 	{
-		{ [ -x configure ] || autoreconf -i; } &&
+		{ [[ configure -nt configure.ac && Makefile.in -nt Makefile.am ]] || autoreconf -fi; } &&
 			{ [ -e "$dir/Makefile" ] || (cd "$dir" && ../../configure "${@:2}"); } &&
 			make -C "$dir" -j"$(nproc)"
 	} >"$log" 2>&1 || {

@@ -13,6 +13,8 @@
 /* The roster is written whole, so a long one is written less often. */
 #define ROSTER_PAUSE_PER_TARGET (10 * NS_PER_MS)
 
+#define PREFETCH_AHEAD 16
+
 enum self_series {
   SELF_TARGETS,
   SELF_DROPPED,
@@ -138,9 +140,16 @@ static size_t report_targets(struct monitor *monitor,
 
   for (int s = 0; s < NR_SOURCES; s++)
     available |= monitor->sources[s]->available;
-  ARRAY_FOREACH (at, &monitor->targets.all) {
-    struct target *target = *at;
+  for (size_t i = 0; i < monitor->targets.all.count; i++) {
+    struct target *target = monitor->targets.all.items[i];
 
+    /* An interval later the targets are cold, and that is most of a read. */
+    if (i + PREFETCH_AHEAD < monitor->targets.all.count) {
+      const struct target *later =
+          monitor->targets.all.items[i + PREFETCH_AHEAD];
+      __builtin_prefetch(later);
+      __builtin_prefetch(later->series + monitor->settings->nr_groups + 1);
+    }
     if (target->placed)
       measured +=
           snapshot->seconds <= 0 ||

@@ -164,7 +164,8 @@ static void complain(struct rdt *rdt, int status) {
     log_once(&rdt->said_failure, LOG_WARNING, "cannot use %s (%s)%s",
              rdt->fs.path, strerror(-status),
              status == -EACCES || status == -EPERM || status == -EROFS
-                 ? "; it must be writable, and only root may move the threads "
+                 ? "; it must be writable, which takes CAP_DAC_OVERRIDE, and "
+                   "only root may move the threads "
                    "of others"
                  : "; it is retried at each read");
   }
