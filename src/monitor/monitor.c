@@ -108,7 +108,7 @@ static bool report_target(struct monitor *monitor, struct target *target,
   uint64_t idle = 0, withheld = 0;
   bool busy = false, fits = true;
 
-  snapshot_begin(snapshot, target->name);
+  snapshot_begin(snapshot, target->name, target->name_size);
   for (; groups && fits; groups &= groups - 1) {
     size_t g = (size_t)__builtin_ctzll(groups);
     struct source *source = monitor->groups[g].source;
@@ -184,7 +184,7 @@ static void report_self(struct monitor *monitor, size_t measured,
       [SELF_ERRORS] = (double)errors,
   };
 
-  snapshot_begin(snapshot, NAME_SELF);
+  snapshot_begin(snapshot, NAME_SELF, sizeof(NAME_SELF));
   for (size_t g = 0; g < monitor->settings->nr_groups; g++) {
     struct group_state *group = &monitor->groups[g];
 

@@ -18,9 +18,8 @@ void snapshot_done(struct snapshot *snapshot) {
   *snapshot = (struct snapshot){0};
 }
 
-void snapshot_begin(struct snapshot *snapshot, const char *target) {
-  size_t size = strlen(target) + 1;
-
+void snapshot_begin(struct snapshot *snapshot, const char *target,
+                    size_t size) {
   if (array_reserve(&snapshot->names, size) < 0) {
     snapshot->incomplete = true;
     return;

@@ -31,8 +31,9 @@ struct snapshot {
 void snapshot_clear(struct snapshot *snapshot);
 void snapshot_done(struct snapshot *snapshot);
 
-/* Values that are added from now on belong to this target. */
-void snapshot_begin(struct snapshot *snapshot, const char *target);
+/* Values that are added from now on belong to this target; `size` has the NUL.
+ */
+void snapshot_begin(struct snapshot *snapshot, const char *target, size_t size);
 
 /* Ignores a number that is not finite. */
 void snapshot_add(struct snapshot *snapshot, const struct series *series,

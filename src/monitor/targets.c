@@ -101,6 +101,7 @@ static struct target *target_named(struct targets *targets, const char *name) {
   if (!target)
     return NULL;
   target->name = memcpy((char *)target + head, name, size);
+  target->name_size = (uint8_t)size;
   target->first_block = SIZE_MAX;
   if (array_reserve(&targets->all, 1) < 0 ||
       !tsearch(target, &targets->by_name, compare_names)) {

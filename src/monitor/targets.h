@@ -22,6 +22,7 @@ struct target {
   uint64_t groups;
   uint64_t zeros_sent; /* the groups whose last values were an idle target's */
   bool stirred;        /* a meter has something to say */
+  uint8_t name_size;
   const char *name;
 
   struct rdt_subject *rdt;
