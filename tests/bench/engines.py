@@ -59,7 +59,7 @@ def plugin(
 @contextlib.contextmanager
 def perf_stat(cgroups: Cgroups) -> Iterator[subprocess.Popen]:
     command = ["perf", "stat", "-a", "-x,", "-I", "1000", "-e", EVENTS]
-    command += ["--for-each-cgroup", f"{cgroups.path[1:]}/[0-9]+$"]
+    command += ["--for-each-cgroup", f"{cgroups.path[1:]}/[0-9]*$"]
     perf = subprocess.Popen(command, stderr=subprocess.PIPE)
     try:
         first = perf.stderr.readline()
