@@ -38,6 +38,9 @@ def host_archive() -> tuple[str, str]:
         *("Origin: Debian", f"Codename: {release}"),
     ).split()
     assert mirrors, f"apt knows no mirror of {release}; run apt-get update"
+    if mirrors[0].startswith("mirror+file:"):  # as on Debian's cloud images
+        listing = Path(mirrors[0].removeprefix("mirror+file:").rstrip("/"))
+        mirrors = [word for word in listing.read_text().split() if "://" in word]
     return release, mirrors[0]
 
 

@@ -205,12 +205,16 @@ def test_install_measure_upgrade_remove_purge(system, cgroups):
 def test_removal_keeps_the_administrators_own_files(system):
     system.write(ENABLED, "LoadPlugin cgperf\n")
     other = system.write(ENABLED.replace("cgperf", "mine"), '<LoadPlugin "cgperf">\n')
+    third = system.write(
+        ENABLED.replace("cgperf", "also"), 'Include "/etc/collectd/cgperf.conf"\n'
+    )
     output = system.sh(f"dpkg --purge {PACKAGE}")
-    assert "mine.conf loads cgperf" in output
-    other.unlink()
-    assert (system / f"{ENABLED}.removed").read_text() == "LoadPlugin cgperf\n"
+    for file in other, third:
+        assert f"{file.name} loads cgperf" in output
+        file.unlink()
+    assert (system / f"{ENABLED}.dpkg-old").read_text() == "LoadPlugin cgperf\n"
     assert not is_loaded(system)
-    system.sh("dpkg --install /package.deb")
+    system.sh("dpkg --install /package.deb && dpkg --install /newer.deb")
     assert not is_loaded(system)
 
 
