@@ -147,18 +147,17 @@ static int give_group(struct rdt *rdt, struct census *census,
 }
 
 /* What can be had right now, and what those who were funded still wait for. */
-static size_t budget_in_shortage(const struct rdt *rdt,
-                                 const struct census *census) {
-  size_t budget = groups_held(rdt);
+static size_t budget_in_shortage(const struct census *census) {
+  size_t budget = 0;
 
   ARRAY_FOREACH (cell, &census->cells) {
-    bool promised = !cell->group;
+    bool promised = true;
 
     for (size_t i = 0; i < cell->subjects.count; i++)
       promised &= cell->subjects.subjects[i]->was_funded;
-    budget += promised;
+    budget += cell->group || promised;
   }
-  return MIN(budget, census->cells.count);
+  return budget;
 }
 
 /* In a shortage a cell may be left without a group, until the next read. */
@@ -178,7 +177,7 @@ static int plan_and_give(struct rdt *rdt, struct census *census) {
 
   rdt->short_of_rmids = unfunded > 0 || is_shortage(status);
   if (is_shortage(status)) {
-    status = plan_cells(rdt, census, budget_in_shortage(rdt, census), false);
+    status = plan_cells(rdt, census, budget_in_shortage(census), false);
     match_groups(rdt, census);
   }
   return status < 0 ? status : remove_where(rdt, census, is_spare);

@@ -130,8 +130,13 @@ static int list_threads(struct taker *taker, const struct cgroup *cgroup,
                        &taker->tids);
     close(dir);
   }
-  if (status < 0)
-    return status == -ENOENT || status == -ENODEV ? 0 : status;
+  if (status == -ENOMEM)
+    return status;
+  if (status < 0) {
+    for (size_t i = 0; i < signature->count; i++)
+      signature->subjects[i]->tainted |= status != -ENOENT && status != -ENODEV;
+    return 0;
+  }
 
   ARRAY_FOREACH (tid, &taker->tids) {
     struct thread *thread = find_thread(taker, *tid);

@@ -218,7 +218,8 @@ def test_a_renamed_cgroup(cgroups, collectd):
 def test_names_beyond_name_max(cgroups, collectd, engine, length):
     """cgroupfs takes them, and these two differ only in their last byte."""
     workers = [cgroups.start("top", "faults", 5000).ready() for _ in "ab"]
-    config = f'{OS}Engine "{engine}"\n{cgroups.block()}'
+    cgroups.start("other", "spin")
+    config = f'Collect "os" "rdt"\nEngine "{engine}"\n{cgroups.block()}'
     before = collectd(config)
     top = os.open(cgroups.dir / "top", os.O_RDONLY)
     for worker, last in zip(workers, "ab", strict=True):
@@ -233,6 +234,7 @@ def test_names_beyond_name_max(cgroups, collectd, engine, length):
     for daemon, mark in marks.items():
         faults = total(daemon.since(mark), "top", "os-page_faults")
         assert faults == approx(10000, rel=0.01)
+    assert before.fresh(2)[-1]["other", "rdt-bandwidth"] > 0
 
 
 def test_a_frozen_daemon_resumes_without_a_sliver_of_an_interval(cgroups, collectd):

@@ -349,6 +349,26 @@ def test_no_space_and_limbo_are_retried(cgroups, collectd):
     assert resctrl.place_of(spinner.pid)[1].startswith("cgperf-")
 
 
+@pytest.mark.on("wide")
+def test_a_parent_stays_whole_while_limbo_keeps_its_children_waiting(cgroups, collectd):
+    hoard = [resctrl.make(f"mon_groups/{i}") for i in range(6)]
+    (resctrl.KNOBS / "rdt_drain").write_text("0")
+    dirty = cgroups.start("outside", "spin", cpu=3)
+    resctrl.put(hoard[0], {dirty.pid})
+    for cpu, name in enumerate(["pod/c", "pod/d"], 1):
+        cgroups.start(name, "spin", cpu=cpu)
+    daemon = collectd(
+        rdt("MaxRMIDs 4", cgroups.block("pod", "pod"), cgroups.block("pod/*"))
+    )
+    daemon.until(covered("pod"))
+    hoard[0].rmdir()
+    daemon.fresh(2)
+    hoard[1].rmdir()
+    assert all(map(covered("pod"), daemon.fresh(8)))
+    (resctrl.KNOBS / "rdt_drain").write_text("1")
+    daemon.until(covered("pod", "c", "d"))
+
+
 @pytest.mark.parametrize("knob", ["rdt_unavailable", "rdt_error"])
 def test_a_bad_domain_affects_only_itself(cgroups, collectd, knob):
     cgroups.start("a", "spin", cpu=1)
