@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "rdt/rdt.h"
 
 #include <math.h>
 #include <poll.h>
@@ -89,8 +90,8 @@ int session_begin(struct session *session, struct options *options,
     return fail_errno(error, -errno);
 
   options->settings.max_targets = SIZE_MAX;
-  if (roster_plugin_runs(&options->host))
-    options->settings.max_rmids = 0;
+  options->settings.max_rmids =
+      roster_plugin_runs(&options->host) ? 0 : RDT_DEFAULT_BUDGET;
   int status = settings_finish(&options->settings, error);
   if (status == 0)
     status = monitor_new(&options->settings, &session->monitor, error);

@@ -41,7 +41,9 @@ static void print_rows(const struct table *table) {
     puts(line);
   }
   puts("");
-  fflush(stdout);
+  /* A reader that has seen enough is no failure; SIGPIPE ends the wait. */
+  if (fflush(stdout) != 0 && errno == EPIPE)
+    clearerr(stdout);
 }
 
 static void draw(struct top *top) {
@@ -180,13 +182,14 @@ static int show(struct top *top, struct options *options, struct error *error) {
   if (table_fill(&top->table, &top->session) <= 0)
     return fail(error, ENODEV, "nothing can be measured; see \"cgperf check\"");
   open_screen(top);
-  for (uint64_t done = 0;
-       status == 0 && (!options->count || done < options->count) &&
-       wait_for_read(top, clock_now() + step);
+  for (uint64_t done = 0; status == 0 && !ferror(stdout) &&
+                          (!options->count || done < options->count) &&
+                          wait_for_read(top, clock_now() + step);
        done++)
     status = update(top, options, error);
   close_screen(top);
-  clearerr(stdout); /* a reader that has seen enough is no failure */
+  if (top->screen && options->count && top->measured)
+    print_rows(&top->table); /* the screen is gone */
   return status;
 }
 

@@ -19,6 +19,7 @@ struct wait {
   LIST_ENTRY(wait) link;
   struct cgroup *cgroup;
   uint64_t since, next_try;
+  uint64_t populated; /* when it was first seen with tasks, or 0 */
 };
 
 static int compare_names(const void *a, const void *b) {
@@ -170,14 +171,14 @@ static void join(struct targets *targets, struct member *member,
   targets->block_used[member->block] = targets->changed = true;
 
   /* Without a queue, a newborn need not wait for the next read. */
-  if ((newborn || late) && !target->placed &&
-      targets->nr_placed + 1 == targets->all.count &&
-      targets->nr_placed < targets->settings->max_targets) {
-    target->placed = true;
-    targets->nr_placed++;
-  }
+  bool admitted = (newborn || late) && !target->placed &&
+                  targets->nr_placed + 1 == targets->all.count &&
+                  targets->nr_placed < targets->settings->max_targets;
+  target->placed |= admitted;
+  targets->nr_placed += admitted;
+
   sync_member(targets, member, newborn);
-  if (late || target->groups != groups_before)
+  if (late || admitted || target->groups != groups_before)
     sync_target(targets, target);
 }
 
@@ -254,10 +255,12 @@ static bool try_name(struct targets *targets, struct wait *wait,
 
   cgroup_path(cgroup, path);
   identity_of(targets->host, cgroup, path, &identity);
-  if (identity.provisional && !last_try &&
-      (clock_now() - wait->since < NAME_PATIENCE ||
-       !has_tasks(targets->tree, cgroup)))
-    return false;
+  if (identity.provisional && !last_try) {
+    if (!wait->populated && has_tasks(targets->tree, cgroup))
+      wait->populated = clock_now();
+    if (!wait->populated || clock_now() - wait->populated < NAME_PATIENCE)
+      return false;
+  }
 
   for (struct member *member = cgroup->user; member; member = next) {
     const struct block *block = block_of(targets, member);

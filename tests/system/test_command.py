@@ -186,6 +186,12 @@ def test_top_into_a_pipe(contrasting):
     assert "\x1b" not in text
 
 
+def test_top_fails_on_a_full_disk(host):
+    with Path("/dev/full").open("w") as full:
+        command = [COMMAND, "top", "--host-root", host.path, "--interval", "0.1"]
+        assert subprocess.run(command, stdout=full, check=False).returncode == 1
+
+
 def test_top_follows_the_running_plugin(host, cgroups, collectd):
     host.cgroup("/batch/first")
     collectd(host.option + '<Cgroups>\nMatch "/batch/*"\n</Cgroups>')
