@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "counters/cpus.h"
 
+#include "base/fd.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -48,12 +50,12 @@ static int find_pmus(struct cpus *cpus, const struct host *host) {
  * Going offline kills a CPU's events for good, and they do not say so. The
  * kernel also removes the CPU's topology folder; the next has another inode.
  */
-static uint64_t generation_of(const struct host *host, int cpu) {
+static uint64_t generation_of(const struct cpus *cpus, int cpu) {
   char path[64];
   struct stat about;
 
-  text_format(path, sizeof(path), CPU_DIR "/cpu%d/topology", cpu);
-  return fstatat(host->root, path, &about, 0) == 0 ? about.st_ino : 0;
+  text_format(path, sizeof(path), "cpu%d/topology", cpu);
+  return fstatat(cpus->folder, path, &about, 0) == 0 ? about.st_ino : 0;
 }
 
 static void assign_pmus(struct cpus *cpus, const struct host *host) {
@@ -82,30 +84,32 @@ int cpus_refresh(struct cpus *cpus, const struct host *host) {
   struct cpus now = *cpus;
   bool online[CPUS_MAX];
 
-  int status = file_read_cpus(host->root, CPU_DIR "/online", online);
+  int status = file_read_cpus(cpus->folder, "online", online);
   memset(&now.online, 0, sizeof(now.online));
   for (const bool *at = online;
        status == 0 && (at = memchr(at, true, (size_t)(online + CPUS_MAX - at)));
        at++) {
     int id = (int)(at - online);
-    struct cpu cpu = {.id = id, .generation = generation_of(host, id)};
+    struct cpu cpu = {.id = id, .generation = generation_of(cpus, id)};
     status = array_push(&now.online, cpu);
   }
   if (status == 0 && now.online.count == 0)
     status = -ENODEV;
   if (status < 0 || same_cpus(cpus, &now)) {
-    cpus_done(&now);
+    free(now.online.items);
     return status;
   }
   assign_pmus(&now, host);
-  cpus_done(cpus);
+  free(cpus->online.items);
   *cpus = now;
   return 1;
 }
 
 int cpus_init(struct cpus *cpus, const struct host *host) {
-  *cpus = (struct cpus){0};
-  int status = find_pmus(cpus, host);
+  *cpus = (struct cpus){.folder =
+                            fd_keep(openat(host->root, CPU_DIR,
+                                           O_PATH | O_DIRECTORY | O_CLOEXEC))};
+  int status = cpus->folder < 0 ? cpus->folder : find_pmus(cpus, host);
   if (status == 0)
     status = cpus_refresh(cpus, host);
   return status < 0 ? status : 0;
@@ -113,5 +117,6 @@ int cpus_init(struct cpus *cpus, const struct host *host) {
 
 void cpus_done(struct cpus *cpus) {
   free(cpus->online.items);
-  *cpus = (struct cpus){0};
+  fd_drop(&cpus->folder);
+  *cpus = (struct cpus){.folder = -1};
 }

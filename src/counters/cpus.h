@@ -21,6 +21,7 @@ struct pmu {
 };
 
 struct cpus {
+  int folder; /* in sysfs; each read looks into it */
   ARRAY(struct cpu) online;
   size_t nr_pmus; /* 0 in most VMs, 2 or more on hybrid CPUs */
   struct pmu pmus[CPUS_MAX_PMUS];

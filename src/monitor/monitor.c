@@ -13,7 +13,7 @@
 /* The roster is written whole, so a long one is written less often. */
 #define ROSTER_PAUSE_PER_TARGET (10 * NS_PER_MS)
 
-#define PREFETCH_AHEAD 16
+#define PREFETCH_AHEAD 32
 
 enum self_series {
   SELF_TARGETS,

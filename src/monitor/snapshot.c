@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,14 +26,6 @@ void snapshot_begin(struct snapshot *snapshot, const char *target,
   snapshot->current = (uint32_t)snapshot->names.count;
   memcpy(snapshot->names.items + snapshot->current, target, size);
   snapshot->names.count += size;
-}
-
-void snapshot_add(struct snapshot *snapshot, const struct series *series,
-                  int domain, double number) {
-  struct value value = {series, number, snapshot->current, domain};
-
-  if (isfinite(number) && !snapshot->incomplete)
-    snapshot->incomplete = array_push(&snapshot->values, value) < 0;
 }
 
 void value_label(const struct value *value, char ret[VALUE_LABEL_SIZE]) {

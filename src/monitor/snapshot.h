@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "metrics/group.h"
 
+#include <math.h>
 #include <stdint.h>
 
 #define NO_DOMAIN (-1)
@@ -36,8 +37,15 @@ void snapshot_done(struct snapshot *snapshot);
 void snapshot_begin(struct snapshot *snapshot, const char *target, size_t size);
 
 /* Ignores a number that is not finite. */
-void snapshot_add(struct snapshot *snapshot, const struct series *series,
-                  int domain, double number);
+static inline void snapshot_add(struct snapshot *snapshot,
+                                const struct series *series, int domain,
+                                double number) {
+  struct value value = {series, number, snapshot->current, domain};
+
+  if (isfinite(number) && !snapshot->incomplete &&
+      array_push(&snapshot->values, value) < 0)
+    snapshot->incomplete = true;
+}
 
 static inline const char *value_target(const struct snapshot *snapshot,
                                        const struct value *value) {

@@ -6,9 +6,13 @@
 
 #include <pthread.h>
 
-/* 2,500 values a second, or as many as it takes to be done in time. */
-#define BATCH 100
-#define SLOWEST_PAUSE (40 * NS_PER_MS)
+/*
+ * 2,500 values a second, or as many as it takes to be done in time. Each batch
+ * wakes all of collectd's writers, so it is as large as a default UDP buffer
+ * can take when the names are long.
+ */
+#define BATCH 400
+#define SLOWEST_PAUSE (160 * NS_PER_MS)
 #define SHARE_OF_INTERVAL 0.8
 
 struct sender {
