@@ -121,7 +121,7 @@ dist_completion_DATA = src/cli/completion/cgperf
 dist_man_MANS = docs/cgperf.1 docs/collectd-cgperf.5
 EXTRA_DIST = LICENSE README.md src/counters/slices.bpf.c \
 	.ci .clang-format .clang-tidy ruff.toml debian docs plugin-conf scripts \
-	tests/bench tests/guest tests/harness tests/packages tests/pytest.ini tests/system
+	tests/bench tests/guest tests/harness tests/package tests/packages tests/pytest.ini tests/system
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
 

@@ -63,6 +63,7 @@ install_packages() (
 build() {
 	local dir=$top/build/$1 log=$top/build/$1.log
 
+	[ ! -e config.status ] || die "the source tree is configured itself: run make distclean"
 	mkdir -p "$dir"
 	{
 		{ [[ configure -nt configure.ac && Makefile.in -nt Makefile.am ]] || autoreconf -fi; } &&
@@ -72,4 +73,7 @@ build() {
 		tail -n 40 "$log" >&2
 		die "the build failed; see $log"
 	}
+	# What sudo made must not keep the tree's owner from building.
+	chown -R --reference=. build build-aux autom4te.cache aclocal.m4 configure configured.h.in \
+		Makefile.in
 }
