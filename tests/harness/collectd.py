@@ -158,6 +158,15 @@ class Collectd:
             raise TimeoutError(f"{error}; last read: {self.reads[-1]}") from None
         return found()[0]
 
+    def system_calls(self, reads: int, scratch: Path) -> list[str]:
+        """Those of all threads during some whole reads, with the files' names."""
+        command = ["strace", "-f", "-y", "-o", scratch, "-p", str(self.pid)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as strace:
+            strace.stderr.readline()
+            self.fresh(reads)
+            strace.terminate()
+        return scratch.read_text().splitlines()
+
     def logged(self, text: str) -> list[str]:
         return [line for line in self.log if text in line]
 

@@ -58,6 +58,9 @@ def cross_build(tmp_path_factory):
     sysroot, build = f"{cache}/sysroot", tmp_path_factory.mktemp("arm64")
     env = os.environ | {
         "CC": f"aarch64-linux-gnu-gcc --sysroot={sysroot}",
+        # Ahead of the cross compiler's own, which may be of another glibc.
+        "CPPFLAGS": f"-isystem {sysroot}/usr/include/aarch64-linux-gnu "
+        f"-isystem {sysroot}/usr/include",
         "COLLECTD_INCLUDE": f"{sysroot}/usr/include/collectd",
         "BPF_CPPFLAGS": f"-idirafter {sysroot}/usr/include/aarch64-linux-gnu",
         "PKG_CONFIG_SYSROOT_DIR": sysroot,

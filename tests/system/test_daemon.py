@@ -141,6 +141,14 @@ def test_running_out_of_descriptors(cgroups, collectd, base):
     )
 
 
+def test_a_quiet_tree_costs_no_walk_and_no_open(cgroups, collectd, engine, tmp_path):
+    cgroups.start("a/b", "touch")
+    daemon = collectd(f'{OS}Engine "{engine}"\n{cgroups.block("**")}')
+    calls = daemon.system_calls(2, tmp_path / "trace")
+    assert any("online" in call for call in calls)
+    assert not [c for c in calls if "perf_event_open" in c or cgroups.path in c]
+
+
 def prometheus(port):
     return (
         "LoadPlugin write_prometheus\n<Plugin write_prometheus>\n"

@@ -34,8 +34,11 @@ def test_it_shows_the_contrast():
 
 
 def test_ctrl_c_cleans_up():
+    # A suite that runs in the background inherits an ignored SIGINT.
     with subprocess.Popen(
-        [DEMO], stdout=subprocess.PIPE, start_new_session=True
+        ["env", "--default-signal=INT", DEMO],
+        stdout=subprocess.PIPE,
+        start_new_session=True,
     ) as demo:
         next(line for line in demo.stdout if line.startswith(b"TARGET"))
         assert leftovers()

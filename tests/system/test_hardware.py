@@ -40,16 +40,20 @@ def paused(cgroups, name, **options):
 
 
 @contextlib.contextmanager
-def perf_holding(events, cpu):
-    """Another tool, with events on one CPU."""
-    command = ["perf", "stat", "-C", str(cpu), "-e", events, "-o", "/dev/null"]
+def perf_stat(*options):
+    """Counts until the block ends."""
     with subprocess.Popen(
-        [*command, "sh", "-c", "echo; cat"],
+        ["perf", "stat", *options, "sh", "-c", "echo; cat"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     ) as perf:
         perf.stdout.readline()
         yield
+
+
+def perf_holding(events, cpu):
+    """Another tool, with events on one CPU."""
+    return perf_stat("-C", str(cpu), "-e", events, "-o", "/dev/null")
 
 
 @pytest.mark.on("guest", "v1")
@@ -223,14 +227,8 @@ def test_agrees_with_perf_stat(cgroups, collectd, engine, tmp_path):
         pytest.skip("hardware: no PMU")
     spinner = paused(cgroups, "a", cpu=1, cpi=1.7)
     daemon = collectd(collecting(engine, "core", cgroups.block()))
-    command = ["perf", "stat", "-a", "-x,", "-o", tmp_path / "stat"]
-    command += ["-e", "{cycles,instructions}", "-G", f"{cgroups.path[1:]}/a"]
-    with subprocess.Popen(
-        [*command, "sh", "-c", "echo; cat"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-    ) as perf:
-        perf.stdout.readline()
+    events = "-e", "{cycles,instructions}", "-G", f"{cgroups.path[1:]}/a"
+    with perf_stat("-a", "-x,", "-o", tmp_path / "stat", *events):
         reads, _ = run_for(daemon, [spinner])
     rows = [line.split(",") for line in (tmp_path / "stat").read_text().splitlines()]
     for event in "cycles", "instructions":

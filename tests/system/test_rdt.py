@@ -187,13 +187,7 @@ def test_a_settled_host_costs_no_writes(cgroups, collectd, tmp_path):
     cgroups.start("a/b", "threads", 20).ready()
     daemon = collectd(rdt(cgroups.block(), cgroups.block("a/*")))
     daemon.until(covered("a", "b"))
-    trace = tmp_path / "trace"
-    command = ["strace", "-f", "-y", "-o", trace, "-p", str(daemon.pid)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as strace:
-        strace.stderr.readline()
-        daemon.fresh(2)
-        strace.terminate()
-    calls = [line for line in trace.read_text().splitlines() if "resctrl" in line]
+    calls = [c for c in daemon.system_calls(2, tmp_path / "trace") if "resctrl" in c]
     assert any("mbm_total_bytes" in call for call in calls)
     for word in "write(", "O_WRONLY", "mkdirat(", "unlinkat(", "LOCK_EX":
         assert not [call for call in calls if word in call]
