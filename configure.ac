@@ -34,6 +34,12 @@ AS_IF([test ! -f "$COLLECTD_INCLUDE/core/daemon/plugin.h"],
 AC_CHECK_LIB([pfm], [pfm_initialize], [:], [AC_MSG_ERROR([libpfm is missing; install libpfm4-dev])])
 PKG_CHECK_MODULES([YAJL], [yajl >= 2.1])
 PKG_CHECK_MODULES([NCURSES], [ncurses])
+PKG_CHECK_MODULES([MICROHTTPD], [libmicrohttpd >= 0.9.71])
+PKG_CHECK_MODULES([PROFILER], [libdw libelf libprotobuf-c libcurl >= 7.87 zlib])
+AC_CHECK_LIB([iberty], [rust_demangle_callback], [:],
+  [AC_MSG_ERROR([libiberty is missing; install libiberty-dev])])
+AC_CHECK_PROGS([PROTOC_C], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing; install protobuf-c-compiler])])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
