@@ -5,7 +5,9 @@
 
 #include "monitor/monitor.h"
 
-enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
+#include <getopt.h>
+
+enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_REGRESSION };
 
 struct options {
   struct settings settings; /* --host-root, --engine, --collect, --group-file */
@@ -17,19 +19,31 @@ struct options {
   bool json;
   char **arguments;
   int nr_arguments;
+  char **program; /* what follows "--", up to a NULL; else NULL */
 };
+
+#define OPTION_LONG 512
 
 struct command {
   const char *name;
   const char *summary;
   const char *help;
-  const char *options; /* the long ones that it takes, between spaces */
+  const char *options; /* the common long ones that it takes, between spaces */
+
+  /* Options that it alone has. `val` is the short form, or OPTION_LONG + N. */
+  const struct option *own_options; /* up to a zeroed one */
+  int (*own_option)(int val, const char *value, struct error *error);
+
   int max_arguments;
+  bool takes_program;
   enum exit_status (*run)(struct options *options);
+
+  /* In place of `run`, up to a NULL. Their list comes before `help`. */
+  const struct command *const *subcommands;
 };
 
 extern const struct command check_command, cleanup_command, events_command,
-    stat_command, targets_command, top_command;
+    profile_command, stat_command, targets_command, top_command;
 
 #define HELP_HOST_ROOT                                                         \
   "  --host-root DIR    where the host's /proc, /sys, /run and /var are\n"
@@ -43,6 +57,8 @@ enum exit_status complain(enum exit_status status, const char *format, ...)
 /* options.c. Returns 1 after --help, 0, or a negative errno. */
 int options_parse(struct options *options, const struct command *command,
                   int argc, char **argv, struct error *error);
+
+int parse_seconds(const char *text, double *ret, struct error *error);
 
 /* session.c */
 

@@ -3,12 +3,24 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
 
-static const struct command *const commands[] = {
-    &check_command, &events_command, &targets_command,
-    &stat_command,  &top_command,    &cleanup_command,
+static const struct command cgperf = {
+    .name = "cgperf",
+    .summary = "how well the hardware serves each service, container and VM",
+    .help = "Examples:\n"
+            "  sudo cgperf check\n"
+            "  sudo cgperf top\n"
+            "  sudo cgperf stat --seconds 5 service-nginx\n"
+            "  sudo cgperf profile record -o nginx.svg service-nginx\n"
+            "\nSee also \"cgperf COMMAND --help\", \"cgperf --version\" and "
+            "cgperf(1).\n",
+    .subcommands =
+        (const struct command *const[]){
+            &check_command, &events_command, &targets_command, &stat_command,
+            &top_command, &profile_command, &cleanup_command, NULL},
 };
 
 enum exit_status complain(enum exit_status status, const char *format, ...) {
@@ -23,24 +35,18 @@ enum exit_status complain(enum exit_status status, const char *format, ...) {
   return status;
 }
 
-static void print_help(FILE *out) {
-  fputs(
-      "Usage: cgperf COMMAND [OPTION]... [ARGUMENT]...\n"
-      "Shows how well the hardware serves each service, container and VM.\n\n",
-      out);
-  for (size_t i = 0; i < COUNT_OF(commands); i++)
-    fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
-  fputs("\nExamples:\n"
-        "  sudo cgperf check\n"
-        "  sudo cgperf top\n"
-        "  sudo cgperf stat --seconds 5 service-nginx\n"
-        "\nSee also \"cgperf COMMAND --help\", \"cgperf --version\" and "
-        "cgperf(1).\n",
-        out);
+/* `path` is the words that lead to a command: "cgperf profile". */
+static void print_menu(const struct command *menu, const char *path,
+                       FILE *out) {
+  fprintf(out, "Usage: %s COMMAND [OPTION]... [ARGUMENT]...\n%c%s.\n\n", path,
+          toupper(*menu->summary), menu->summary + 1);
+  for (const struct command *const *at = menu->subcommands; *at; at++)
+    fprintf(out, "  %-9s%s\n", (*at)->name, (*at)->summary);
+  fprintf(out, "\n%s", menu->help);
 }
 
-static enum exit_status run(const struct command *command, int argc,
-                            char **argv) {
+static enum exit_status run(const struct command *command, const char *path,
+                            int argc, char **argv) {
   struct options options = {.host.root = -1};
   enum exit_status result = EXIT_DONE;
   struct error error;
@@ -51,9 +57,8 @@ static enum exit_status run(const struct command *command, int argc,
   if (status > 0)
     fputs(command->help, stdout);
   else if (status < 0)
-    result =
-        complain(status == -ENOMEM ? EXIT_FAILED : EXIT_USAGE,
-                 "%s; see \"cgperf %s --help\"", error.text, command->name);
+    result = complain(status == -ENOMEM ? EXIT_FAILED : EXIT_USAGE,
+                      "%s; see \"%s --help\"", error.text, path);
   else if (host_open(&options.host, options.settings.host_root, &error) < 0)
     result = complain(EXIT_FAILED, "%s", error.text);
   else
@@ -65,31 +70,43 @@ static enum exit_status run(const struct command *command, int argc,
   return result;
 }
 
-static enum exit_status choose(int argc, char **argv) {
-  if (argc < 2) {
-    print_help(stderr);
-    return EXIT_USAGE;
-  }
-  if (text_has_word("--help -h help", " ", argv[1])) {
-    print_help(stdout);
-    return EXIT_DONE;
-  }
-  if (text_has_word("--version -V", " ", argv[1])) {
-    puts("cgperf " CGPERF_VERSION);
-    return EXIT_DONE;
-  }
+static const struct command *find(const struct command *menu, const char *path,
+                                  const char *word) {
+  struct guess guess = {.word = word};
 
-  struct guess guess = {.word = argv[1]};
-  for (size_t i = 0; i < COUNT_OF(commands); i++) {
-    if (strcmp(argv[1], commands[i]->name) == 0)
-      return run(commands[i], argc - 1, argv + 1);
-    guess_consider(&guess, commands[i]->name);
+  for (const struct command *const *at = menu->subcommands; *at; at++) {
+    if (strcmp(word, (*at)->name) == 0)
+      return *at;
+    guess_consider(&guess, (*at)->name);
   }
-  if (argv[1][0] == '-')
-    return complain(EXIT_USAGE, "the command comes before any option; see "
-                                "\"cgperf --help\"");
-  return complain(EXIT_USAGE, "unknown command \"%s\"%s; see \"cgperf --help\"",
-                  argv[1], guess_hint(&guess));
+  if (*word == '-')
+    complain(EXIT_USAGE,
+             "the command comes before any option; see \"%s --help\"", path);
+  else
+    complain(EXIT_USAGE, "unknown command \"%s\"%s; see \"%s --help\"", word,
+             guess_hint(&guess), path);
+  return NULL;
+}
+
+static enum exit_status choose(int argc, char **argv) {
+  const struct command *command = &cgperf;
+  char path[64] = "cgperf";
+
+  for (; command->subcommands; argc--, argv++) {
+    if (argc < 2 || text_has_word("--help -h help", " ", argv[1])) {
+      print_menu(command, path, argc < 2 ? stderr : stdout);
+      return argc < 2 ? EXIT_USAGE : EXIT_DONE;
+    }
+    if (text_has_word("--version -V", " ", argv[1])) {
+      puts("cgperf " CGPERF_VERSION);
+      return EXIT_DONE;
+    }
+    command = find(command, path, argv[1]);
+    if (!command)
+      return EXIT_USAGE;
+    text_append(path, sizeof(path), " %s", command->name);
+  }
+  return run(command, path, argc, argv);
 }
 
 int main(int argc, char **argv) {

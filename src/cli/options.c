@@ -3,24 +3,35 @@
 
 #include "base/text.h"
 
-#include <getopt.h>
 #include <string.h>
 
 #define MIN_SECONDS 0.1
 #define MAX_SECONDS 86400.0
+#define MAX_OWN_OPTIONS 16
+
+enum {
+  COLLECT = 256,
+  COUNT,
+  ENGINE,
+  GROUP_FILE,
+  HOST_ROOT,
+  JSON,
+  SECONDS,
+  SORT
+};
 
 static const struct option all_options[] = {
-    {"collect", required_argument, NULL, 'c'},
-    {"count", required_argument, NULL, 'n'},
-    {"engine", required_argument, NULL, 'E'},
+    {"collect", required_argument, NULL, COLLECT},
+    {"count", required_argument, NULL, COUNT},
+    {"engine", required_argument, NULL, ENGINE},
     {"events", required_argument, NULL, 'e'},
-    {"group-file", required_argument, NULL, 'g'},
+    {"group-file", required_argument, NULL, GROUP_FILE},
     {"help", no_argument, NULL, 'h'},
-    {"host-root", required_argument, NULL, 'r'},
-    {"interval", required_argument, NULL, 's'},
-    {"json", no_argument, NULL, 'j'},
-    {"seconds", required_argument, NULL, 's'},
-    {"sort", required_argument, NULL, 'o'},
+    {"host-root", required_argument, NULL, HOST_ROOT},
+    {"interval", required_argument, NULL, SECONDS},
+    {"json", no_argument, NULL, JSON},
+    {"seconds", required_argument, NULL, SECONDS},
+    {"sort", required_argument, NULL, SORT},
 };
 
 static int add_list(strings_t *strings, char *list, struct error *error) {
@@ -30,7 +41,7 @@ static int add_list(strings_t *strings, char *list, struct error *error) {
   return 0;
 }
 
-static int parse_seconds(const char *text, double *ret, struct error *error) {
+int parse_seconds(const char *text, double *ret, struct error *error) {
   char *end;
 
   *ret = strtod(text, &end);
@@ -47,30 +58,30 @@ static int apply(struct options *options, int letter, char *value,
   int status;
 
   switch (letter) {
-  case 'c':
+  case COLLECT:
     return add_list(&settings->collect, value, error);
   case 'e':
     return add_list(&options->events, value, error);
-  case 'E':
+  case ENGINE:
     return engine_kind_parse(value, &settings->engine, error);
-  case 'g':
+  case GROUP_FILE:
     status = settings_load_groups(settings, value, error);
     return status < 0 ? fail_in(error, status, "%s", value) : 0;
-  case 'j':
+  case JSON:
     options->json = true;
     return 0;
-  case 'n':
+  case COUNT:
     if (text_to_u64(value, &options->count) < 0 || options->count == 0)
       return fail(error, EINVAL, "--count takes a whole number above 0");
     return 0;
-  case 'o':
+  case SORT:
     options->sort = value;
     return 0;
-  case 'r':
+  case HOST_ROOT:
     if (!text_format(settings->host_root, PATH_MAX, "%s", value))
       return fail(error, EINVAL, "--host-root is too long");
     return 0;
-  case 's':
+  case SECONDS:
     return parse_seconds(value, &options->seconds, error);
   default:
     return 1;
@@ -87,18 +98,43 @@ static int unknown(const struct option *taken, const char *word,
               guess_hint(&guess));
 }
 
-int options_parse(struct options *options, const struct command *command,
-                  int argc, char **argv, struct error *error) {
-  struct option taken[COUNT_OF(all_options) + 1] = {0};
-  const char *letters =
-      text_has_word(command->options, " ", "events") ? ":he:" : ":h";
-  size_t count = 0;
-  int status = 0;
+/* Returns how many of them are the command's own; those come first. */
+static size_t list_options(const struct command *command, struct option *ret) {
+  size_t own = 0;
 
+  while (command->own_options && command->own_options[own].name &&
+         own < MAX_OWN_OPTIONS)
+    *ret++ = command->own_options[own++];
   for (size_t i = 0; i < COUNT_OF(all_options); i++)
     if (text_has_word(command->options, " ", all_options[i].name) ||
         text_has_word("help host-root", " ", all_options[i].name))
-      taken[count++] = all_options[i];
+      *ret++ = all_options[i];
+  return own;
+}
+
+static bool is_among(const struct option *options, size_t count, int val) {
+  while (count > 0 && options[count - 1].val != val)
+    count--;
+  return count > 0;
+}
+
+int options_parse(struct options *options, const struct command *command,
+                  int argc, char **argv, struct error *error) {
+  struct option taken[MAX_OWN_OPTIONS + COUNT_OF(all_options) + 1] = {0};
+  size_t own = list_options(command, taken);
+  char letters[2 * COUNT_OF(taken)] = ":";
+  int status = 0;
+
+  for (const struct option *option = taken; option->name; option++)
+    if (option->val < COLLECT)
+      text_append(letters, sizeof(letters), "%c%s", option->val,
+                  option->has_arg ? ":" : "");
+  for (int i = 1; command->takes_program && i < argc; i++) {
+    if (strcmp(argv[i], "--") == 0) {
+      options->program = argv + i + 1;
+      argc = i;
+    }
+  }
 
   for (int letter; status == 0 && (letter = getopt_long(argc, argv, letters,
                                                         taken, NULL)) > 0;) {
@@ -106,6 +142,8 @@ int options_parse(struct options *options, const struct command *command,
       status = unknown(taken, argv[optind - 1], error);
     else if (letter == ':')
       status = fail(error, EINVAL, "%s needs a value", argv[optind - 1]);
+    else if (is_among(taken, own, letter))
+      status = command->own_option(letter, optarg, error);
     else
       status = apply(options, letter, optarg, error);
   }
