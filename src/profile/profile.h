@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A profile in memory, shaped like pprof's. Everything in it exists once:
+ * adding an equal thing gives the same id, and adding an equal sample adds to
+ * its values. Ids count from 1, in the order of the arrays.
+ *
+ * Strings are copied. NULL stands for "", what is not UTF-8 becomes U+FFFD, and
+ * a long one is cut. Those inside one profile are equal if their addresses are.
+ *
+ * Memory is bounded. A profile that is full gives the id 0 for anything new,
+ * and counts new samples under the one frame PROFILE_FULL, so totals stay true.
+ */
+#ifndef CGPERF_PROFILE_PROFILE_H
+#define CGPERF_PROFILE_PROFILE_H
+
+#include "base/array.h"
+#include "base/log.h"
+
+#include <stdint.h>
+
+#define PROFILE_MAX_BYTES ((size_t)64 << 20) /* the default for `max_bytes` */
+#define PROFILE_MAX_STRING 4096
+#define PROFILE_MAX_TYPES 8
+#define PROFILE_MAX_DEPTH 2048 /* locations in a sample */
+#define PROFILE_MAX_LINES 256  /* in a location */
+#define PROFILE_MAX_LABELS 64  /* on a sample */
+#define PROFILE_MAX_COMMENTS 256
+
+#define PROFILE_FULL "[profile full]"
+
+/* Flame graphs give the frames of a mapping with this file their own colour. */
+#define PROFILE_KERNEL "[kernel]"
+
+/* Folded text and flame graphs begin a stack with the text of this label. */
+#define PROFILE_PROCESS "process"
+
+struct profile_type {
+  const char *name; /* "cpu" */
+  const char *unit; /* "nanoseconds", "bytes", "count" */
+};
+
+struct profile_mapping {
+  uint64_t start, limit, offset;
+  const char *file;
+  const char *build_id; /* in hex */
+};
+
+struct profile_function {
+  const char *name;
+  const char *system_name; /* mangled */
+  const char *file;
+  int64_t start_line;
+};
+
+struct profile_line {
+  uint32_t function;
+  uint32_t line; /* or 0 */
+};
+
+struct profile_location {
+  uint64_t address; /* or 0 */
+  uint32_t mapping; /* or 0 */
+  uint32_t nr_lines;
+  const struct profile_line *lines; /* inlined callees first */
+};
+
+/* A text, or else a number with a unit, which may be NULL. */
+struct profile_label {
+  const char *key, *text, *unit;
+  int64_t number;
+};
+
+struct profile_sample {
+  const uint32_t *stack; /* locations, the leaf first */
+  const struct profile_label *labels;
+  const int64_t *values; /* one for each type */
+  uint32_t depth, nr_labels;
+};
+
+struct profile {
+  /* Set these directly. */
+  int64_t time;     /* of the start, in ns since 1970 */
+  int64_t duration; /* ns */
+  int64_t period;   /* between samples, in the unit of `period_type` */
+  size_t max_bytes;
+
+  /* Only read these. */
+  struct profile_type types[PROFILE_MAX_TYPES], period_type;
+  size_t nr_types;
+  size_t default_type; /* the last one added, unless set afterwards */
+  ARRAY(const char *) strings, comments;
+  ARRAY(struct profile_mapping) mappings; /* the first is the main program */
+  ARRAY(struct profile_function) functions;
+  ARRAY(struct profile_location) locations;
+  ARRAY(struct profile_sample) samples;
+  bool full; /* something found no room */
+
+  struct profile_store *store;
+};
+
+/* NULL without memory. */
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+
+/* Types come before the first sample. */
+int profile_add_type(struct profile *profile, const char *name,
+                     const char *unit);
+int profile_set_period_type(struct profile *profile, const char *name,
+                            const char *unit);
+
+/* The index of a type, or -ENOENT. */
+int profile_find_type(const struct profile *profile, const char *name);
+
+/*
+ * A line for people, such as "12 samples lost (0.4%)". pprof keeps it and a
+ * flame graph shows it under its title. It fits even if the profile is full.
+ */
+int profile_comment(struct profile *profile, const char *format, ...)
+    PRINTF_LIKE(2);
+
+/* These give an id, or 0 if there is no room. Pass that on like any other. */
+uint32_t profile_add_mapping(struct profile *profile,
+                             const struct profile_mapping *mapping);
+uint32_t profile_add_function(struct profile *profile,
+                              const struct profile_function *function);
+uint32_t profile_add_location(struct profile *profile,
+                              const struct profile_location *location);
+
+/* A location that is only a name, in a mapping or in none (0). */
+uint32_t profile_add_frame(struct profile *profile, uint32_t mapping,
+                           const char *name);
+
+/*
+ * The order of labels does not matter. Returns 0, -ENOMEM, -E2BIG past one of
+ * the limits above, or -ERANGE if the values of a type no longer fit 63 bits.
+ */
+int profile_add_sample(struct profile *profile,
+                       const struct profile_sample *sample);
+
+int64_t profile_total(const struct profile *profile, size_t type);
+
+/* The text of a sample's label, or NULL. */
+const char *profile_label_text(const struct profile_sample *sample,
+                               const char *key);
+
+/* The index in `strings` of one of a profile's own strings. */
+uint32_t profile_string_index(const char *string);
+
+#endif

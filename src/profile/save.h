@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+/* Profiles to and from files, in any of the formats. */
+#ifndef CGPERF_PROFILE_SAVE_H
+#define CGPERF_PROFILE_SAVE_H
+
+#include "profile/profile.h"
+
+#include <stdio.h>
+
+enum profile_format { PROFILE_PPROF, PROFILE_FOLDED, PROFILE_SVG };
+
+/* "pprof", "folded" or "svg". */
+int profile_format_parse(const char *name, enum profile_format *ret,
+                         struct error *error);
+
+/* By the ending: .pb.gz (or .pprof), .folded or .svg. */
+int profile_format_of(const char *path, enum profile_format *ret,
+                      struct error *error);
+
+/*
+ * `title` heads a flame graph. Nothing is written to `out` until all of it is
+ * ready, and it is flushed.
+ */
+int profile_write(const struct profile *profile, enum profile_format format,
+                  const char *title, FILE *out, struct error *error);
+
+/* The file appears whole or not at all. Errors name the path. */
+int profile_save(const struct profile *profile, enum profile_format format,
+                 const char *title, const char *path, struct error *error);
+
+/* Whether profile_save() could write there: ask before a long recording. */
+int profile_can_save(const char *path, struct error *error);
+
+/* Reads pprof or, if the name ends in .folded, folded text. */
+int profile_load(const char *path, struct profile **ret, struct error *error);
+
+#endif
