@@ -4,94 +4,23 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/choose.h"
 
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define DEFAULT_SECONDS 2.0
 #define EVENTS_GROUP "events"
 
-/* What is needed to turn arguments into targets. */
-struct finder {
-  struct options *options;
-  struct tree *tree;
-  struct roster known, chosen;
-  bool have_known;
-};
+static int choose_targets(struct options *options, struct roster *ret,
+                          struct error *error) {
+  int status = choose_cgroups(options, options->arguments,
+                              options->nr_arguments, ret, error);
 
-static int choose(struct finder *finder, const char *name, char *const *paths,
-                  size_t count, struct error *error) {
-  strings_t *cgroups = roster_add(&finder->chosen, name);
-
-  for (size_t i = 0; cgroups && i < count; i++)
-    if (strings_add(cgroups, paths[i]) < 0)
-      cgroups = NULL;
-  if (!cgroups)
-    return fail_errno(error, -ENOMEM);
-  return select_exactly(&finder->options->settings, name, cgroups, error);
-}
-
-static int choose_path(struct finder *finder, const char *argument,
-                       struct error *error) {
-  const char *mount = finder->tree->mount_path;
-  char given[2 * PATH_MAX], real[PATH_MAX], root[PATH_MAX], name[NAME_SIZE];
-  const char *rest = text_after(argument, mount);
-  struct stat about;
-
-  text_format(given, sizeof(given), "%s/%s", mount,
-              rest && (!*rest || *rest == '/') ? rest : argument);
-  rest = realpath(given, real) && realpath(mount, root) ? text_after(real, root)
-                                                        : NULL;
-  if (!rest || (*rest && *rest != '/') || stat(real, &about) < 0 ||
-      !S_ISDIR(about.st_mode))
-    return fail(error, ENOENT, "there is no cgroup \"%s\" in %s", argument,
-                mount);
-
-  char *path = given;
-  text_format(given, sizeof(given), "%s", *rest ? rest : "/");
-  name_from_path(path, name);
-  return choose(finder, name, &path, 1, error);
-}
-
-static int choose_name(struct finder *finder, const char *name,
-                       struct error *error) {
-  struct guess guess = {.word = name};
-  bool running;
-
-  if (!finder->have_known) {
-    int status = find_targets(finder->options, &finder->known, &running, error);
-    if (status < 0)
-      return status;
-    finder->have_known = true;
-  }
-  ARRAY_FOREACH (entry, &finder->known.entries) {
-    if (strcmp(entry->name, name) == 0)
-      return choose(finder, name, entry->cgroups.items, entry->cgroups.count,
-                    error);
-    guess_consider(&guess, entry->name);
-  }
-
-  int status = choose_path(finder, name, error);
-  if (status == -ENOENT)
-    return fail(error, ENOENT,
-                "there is no target or cgroup \"%s\"%s; \"cgperf targets\" "
-                "lists the names",
-                name, guess_hint(&guess));
-  return status;
-}
-
-static int choose_all(struct finder *finder, struct error *error) {
-  const struct options *options = finder->options;
-  int status =
-      tree_new(&options->host, (struct tree_observer){0}, &finder->tree, error);
-
-  for (int i = 0; status == 0 && i < options->nr_arguments; i++) {
-    const char *argument = options->arguments[i];
-    status = *argument == '/' ? choose_path(finder, argument, error)
-             : *argument      ? choose_name(finder, argument, error)
-                              : fail(error, ENOENT, "a CGROUP is empty");
-  }
+  ARRAY_FOREACH (target, &ret->entries)
+    if (status == 0)
+      status = select_exactly(&options->settings, target->name,
+                              &target->cgroups, error);
   return status;
 }
 
@@ -230,7 +159,7 @@ static enum exit_status measure(struct options *options,
 }
 
 static enum exit_status run(struct options *options) {
-  struct finder finder = {.options = options};
+  struct roster targets = {0};
   struct error error;
 
   if (options->nr_arguments == 0)
@@ -241,12 +170,10 @@ static enum exit_status run(struct options *options) {
     if (!catalog_find(&options->settings.catalog, *name, &error))
       return complain(EXIT_USAGE, "%s", error.text);
 
-  enum exit_status result = choose_all(&finder, &error) < 0
+  enum exit_status result = choose_targets(options, &targets, &error) < 0
                                 ? complain(EXIT_FAILED, "%s", error.text)
-                                : measure(options, &finder.chosen);
-  tree_free(finder.tree);
-  roster_done(&finder.known);
-  roster_done(&finder.chosen);
+                                : measure(options, &targets);
+  roster_done(&targets);
   return result;
 }
 

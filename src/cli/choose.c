@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: MIT
+#include "cli/choose.h"
+
+#include "base/text.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+/* What is needed to turn arguments into targets. */
+struct finder {
+  const struct options *options;
+  struct tree *tree;
+  struct roster known, *chosen;
+  bool have_known;
+};
+
+static int choose(struct finder *finder, const char *name, char *const *paths,
+                  size_t count, struct error *error) {
+  strings_t *cgroups = roster_add(finder->chosen, name);
+
+  for (size_t i = 0; cgroups && i < count; i++)
+    if (strings_add(cgroups, paths[i]) < 0)
+      cgroups = NULL;
+  return cgroups ? 0 : fail_errno(error, -ENOMEM);
+}
+
+static int choose_path(struct finder *finder, const char *argument,
+                       struct error *error) {
+  const char *mount = finder->tree->mount_path;
+  char given[2 * PATH_MAX], real[PATH_MAX], root[PATH_MAX], name[NAME_SIZE];
+  const char *rest = text_after(argument, mount);
+  struct stat about;
+
+  text_format(given, sizeof(given), "%s/%s", mount,
+              rest && (!*rest || *rest == '/') ? rest : argument);
+  rest = realpath(given, real) && realpath(mount, root) ? text_after(real, root)
+                                                        : NULL;
+  if (!rest || (*rest && *rest != '/') || stat(real, &about) < 0 ||
+      !S_ISDIR(about.st_mode))
+    return fail(error, ENOENT, "there is no cgroup \"%s\" in %s", argument,
+                mount);
+
+  char *path = given;
+  text_format(given, sizeof(given), "%s", *rest ? rest : "/");
+  name_from_path(path, name);
+  return choose(finder, name, &path, 1, error);
+}
+
+static int choose_name(struct finder *finder, const char *name,
+                       struct error *error) {
+  struct guess guess = {.word = name};
+  bool running;
+
+  if (!finder->have_known) {
+    int status = find_targets(finder->options, &finder->known, &running, error);
+    if (status < 0)
+      return status;
+    finder->have_known = true;
+  }
+  ARRAY_FOREACH (entry, &finder->known.entries) {
+    if (strcmp(entry->name, name) == 0)
+      return choose(finder, name, entry->cgroups.items, entry->cgroups.count,
+                    error);
+    guess_consider(&guess, entry->name);
+  }
+
+  int status = choose_path(finder, name, error);
+  if (status == -ENOENT)
+    return fail(error, ENOENT,
+                "there is no target or cgroup \"%s\"%s; \"cgperf targets\" "
+                "lists the names",
+                name, guess_hint(&guess));
+  return status;
+}
+
+int choose_cgroups(const struct options *options, char *const *arguments,
+                   int count, struct roster *ret, struct error *error) {
+  struct finder finder = {.options = options, .chosen = ret};
+  int status =
+      tree_new(&options->host, (struct tree_observer){0}, &finder.tree, error);
+
+  for (int i = 0; status == 0 && i < count; i++) {
+    const char *argument = arguments[i];
+    status = *argument == '/' ? choose_path(&finder, argument, error)
+             : *argument      ? choose_name(&finder, argument, error)
+                              : fail(error, ENOENT, "a CGROUP is empty");
+  }
+  tree_free(finder.tree);
+  roster_done(&finder.known);
+  return status;
+}
