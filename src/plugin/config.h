@@ -3,12 +3,20 @@
 #ifndef CGPERF_PLUGIN_CONFIG_H
 #define CGPERF_PLUGIN_CONFIG_H
 
+#include "contention/settings.h"
+#include "endpoint/settings.h"
 #include "monitor/settings.h"
 
 struct oconfig_item_s;
 
+struct config {
+  struct settings settings;
+  struct contention_settings contention;
+  struct profile_settings profile;
+};
+
 /* May be called for each of several blocks. The error names the place. */
-int config_read(struct settings *settings, const struct oconfig_item_s *plugin,
+int config_read(struct config *config, const struct oconfig_item_s *plugin,
                 struct error *error);
 
 #endif

@@ -27,7 +27,7 @@ struct plugin {
 };
 
 /* collectd's callbacks for configuration and start take no argument. */
-static struct settings settings;
+static struct config config;
 static bool have_settings;
 
 static void log_to_collectd(int level, const char *message) {
@@ -43,13 +43,13 @@ static int need_settings(struct error *error) {
   if (have_settings)
     return 0;
   have_settings = true;
-  return settings_init(&settings, error);
+  return settings_init(&config.settings, error);
 }
 
 static int on_config(oconfig_item_t *block) {
   struct error error;
 
-  if (need_settings(&error) < 0 || config_read(&settings, block, &error) < 0)
+  if (need_settings(&error) < 0 || config_read(&config, block, &error) < 0)
     return complain(&error);
   return 0;
 }
@@ -116,9 +116,9 @@ static int start(struct plugin *plugin, struct error *error) {
 
   int status = need_settings(error);
   if (status == 0)
-    status = settings_finish(&settings, error);
+    status = settings_finish(&config.settings, error);
   if (status == 0)
-    status = monitor_new(&settings, &plugin->monitor, error);
+    status = monitor_new(&config.settings, &plugin->monitor, error);
   if (status < 0)
     return status;
   monitor_publish(plugin->monitor);
@@ -154,7 +154,7 @@ static int on_init(void) {
 }
 
 static int on_shutdown(void) {
-  settings_done(&settings);
+  settings_done(&config.settings);
   have_settings = false;
   return 0;
 }
