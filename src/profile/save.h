@@ -18,8 +18,8 @@ int profile_format_of(const char *path, enum profile_format *ret,
                       struct error *error);
 
 /*
- * `title` heads a flame graph. Nothing is written to `out` until all of it is
- * ready, and it is flushed.
+ * `title` heads a flame graph. Once a byte is written, only `out` itself can
+ * fail. It is flushed.
  */
 int profile_write(const struct profile *profile, enum profile_format format,
                   const char *title, FILE *out, struct error *error);

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: MIT
+#include "profile/save.h"
+
+#include "base/text.h"
+#include "profile/flame.h"
+#include "profile/folded.h"
+#include "profile/pprof.h"
+#include "profile/whole.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static const struct {
+  const char *name, *ending;
+  enum profile_format format;
+} formats[] = {
+    {"pprof", ".pb.gz", PROFILE_PPROF},
+    {"pprof", ".pprof", PROFILE_PPROF},
+    {"folded", ".folded", PROFILE_FOLDED},
+    {"svg", ".svg", PROFILE_SVG},
+};
+
+int profile_format_parse(const char *name, enum profile_format *ret,
+                         struct error *error) {
+  for (size_t i = 0; i < COUNT_OF(formats); i++) {
+    if (strcmp(name, formats[i].name) == 0) {
+      *ret = formats[i].format;
+      return 0;
+    }
+  }
+  return fail(error, EINVAL, "unknown format \"%s\": use pprof, folded or svg",
+              name);
+}
+
+int profile_format_of(const char *path, enum profile_format *ret,
+                      struct error *error) {
+  for (size_t i = 0; i < COUNT_OF(formats); i++) {
+    if (text_ends_with(path, formats[i].ending)) {
+      *ret = formats[i].format;
+      return 0;
+    }
+  }
+  return fail(error, EINVAL, "\"%s\" must end in .pb.gz, .svg or .folded",
+              path);
+}
+
+/* Each writer has all its memory before its first byte goes out. */
+static int write_as(const struct profile *profile, enum profile_format format,
+                    const char *title, FILE *out) {
+  if (format == PROFILE_PPROF)
+    return pprof_write(profile, out);
+  if (format == PROFILE_FOLDED)
+    return folded_write(profile, out);
+  return flame_write(
+      profile, &(struct flame){.title = title, .type = profile->default_type},
+      out);
+}
+
+int profile_write(const struct profile *profile, enum profile_format format,
+                  const char *title, FILE *out, struct error *error) {
+  int status = write_as(profile, format, title, out);
+
+  if (status == 0 && (fflush(out) != 0 || ferror(out)))
+    status = errno ? -errno : -EIO;
+  if (status < 0)
+    return fail(error, -status, "cannot write the profile: %s",
+                strerror(-status));
+  return 0;
+}
+
+int profile_save(const struct profile *profile, enum profile_format format,
+                 const char *title, const char *path, struct error *error) {
+  struct draft draft;
+
+  int status = draft_open(&draft, path, error);
+  if (status < 0)
+    return status;
+  return draft_close(&draft, write_as(profile, format, title, draft.out),
+                     error);
+}
+
+int profile_can_save(const char *path, struct error *error) {
+  struct draft draft;
+  struct stat about;
+
+  /* Its reader would take the trial for the end. */
+  if (stat(path, &about) == 0 && S_ISFIFO(about.st_mode))
+    return 0;
+
+  int status = draft_open(&draft, path, error);
+  if (status == 0)
+    draft_close(&draft, -ECANCELED, &(struct error){0});
+  return status;
+}
+
+int profile_load(const char *path, struct profile **ret, struct error *error) {
+  size_t size;
+  char *data;
+
+  int status = whole_read(path, PPROF_MAX_BYTES, &data, &size, error);
+  if (status == 0) {
+    status = text_ends_with(path, ".folded")
+                 ? folded_parse(data, size, ret, error)
+                 : pprof_parse(data, size, ret, error);
+    free(data);
+  }
+  return status < 0 ? fail_in(error, status, "%s", path) : 0;
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: MIT
+#include "profile/whole.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
+
+static int read_open(int fd, size_t limit, char **ret, size_t *ret_size,
+                     struct error *error) {
+  struct stat about;
+  size_t size = 0;
+  ssize_t n;
+
+  if (fstat(fd, &about) < 0)
+    return fail_errno(error, -errno);
+  if (!S_ISREG(about.st_mode))
+    return fail(error, EINVAL, "not a regular file");
+  if ((uint64_t)about.st_size > limit)
+    return fail(error, EFBIG, "too large: over %zu MiB", limit >> 20);
+
+  char *data = malloc((size_t)about.st_size + 1);
+  if (!data)
+    return fail_errno(error, -ENOMEM);
+  while ((n = TEMP_FAILURE_RETRY(
+              read(fd, data + size, (size_t)about.st_size - size))) > 0)
+    size += (size_t)n;
+  if (n < 0) {
+    int status = fail_errno(error, -errno);
+    free(data);
+    return status;
+  }
+  data[size] = '\0';
+  *ret = data;
+  *ret_size = size;
+  return 0;
+}
+
+int whole_read(const char *path, size_t limit, char **ret, size_t *ret_size,
+               struct error *error) {
+  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (fd < 0)
+    return fail_errno(error, -errno);
+
+  int status = read_open(fd, limit, ret, ret_size, error);
+  close(fd);
+  return status;
+}
+
+struct fd_path {
+  char text[32];
+};
+
+static struct fd_path path_of(int fd) {
+  struct fd_path path;
+
+  text_format(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+  return path;
+}
+
+/* A link stays a link. The kernel follows it, for it knows which to refuse. */
+static void follow_link(char path[PATH_MAX]) {
+  char target[PATH_MAX];
+
+  int fd = open(path, O_PATH | O_CLOEXEC);
+  if (fd < 0)
+    return;
+  if (realpath(path_of(fd).text, target))
+    text_format(path, PATH_MAX, "%s", target);
+  close(fd);
+}
+
+static int create(struct draft *draft) {
+  char folder[PATH_MAX];
+  struct stat about;
+
+  if (stat(draft->path, &about) == 0 && !S_ISREG(about.st_mode)) {
+    draft->kind = DRAFT_DIRECT;
+    return open(draft->path, WRITE_FLAGS);
+  }
+  if (lstat(draft->path, &about) == 0 && S_ISLNK(about.st_mode))
+    follow_link(draft->path);
+
+  int length = (int)(basename(draft->path) - draft->path);
+  text_format(folder, sizeof(folder), "%.*s.", length, draft->path);
+  text_format(draft->hidden, sizeof(draft->hidden), "%scgperf-%d-%" PRIx64,
+              folder, getpid(), clock_now());
+
+  int fd = open(folder, WRITE_FLAGS | O_TMPFILE, 0666);
+  if (fd >= 0 && access(path_of(fd).text, F_OK) == 0)
+    return fd;
+  if (fd >= 0)
+    close(fd);
+  draft->kind = DRAFT_HIDDEN;
+  return open(draft->hidden, WRITE_FLAGS | O_CREAT | O_EXCL, 0666);
+}
+
+static int cannot_write(const char *path, int status, struct error *error) {
+  return fail(error, -status, "cannot write %s: %s", path, strerror(-status));
+}
+
+int draft_open(struct draft *draft, const char *path, struct error *error) {
+  *draft = (struct draft){.kind = DRAFT_NAMELESS};
+  if (!text_format(draft->path, sizeof(draft->path) - 1, "%s", path) ||
+      strlen(basename(path)) > NAME_MAX)
+    return cannot_write(path, -ENAMETOOLONG, error);
+
+  int fd = create(draft);
+  if (fd < 0)
+    return cannot_write(path, -errno, error);
+  draft->out = fdopen(fd, "w");
+  if (draft->out)
+    return 0;
+  close(fd);
+  if (draft->kind == DRAFT_HIDDEN)
+    unlink(draft->hidden);
+  return cannot_write(path, -ENOMEM, error);
+}
+
+static int link_as(int fd, const char *path) {
+  return linkat(AT_FDCWD, path_of(fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+}
+
+static int put_in_place(struct draft *draft) {
+  int fd = fileno(draft->out);
+
+  if (fflush(draft->out) != 0 || ferror(draft->out))
+    return errno ? -errno : -EIO;
+  if (draft->kind == DRAFT_DIRECT)
+    return 0;
+  if (fdatasync(fd) < 0)
+    return -errno;
+  if (draft->kind == DRAFT_NAMELESS) {
+    if (link_as(fd, draft->path) == 0)
+      return 0;
+    if (errno != EEXIST || link_as(fd, draft->hidden) < 0)
+      return -errno;
+    draft->kind = DRAFT_HIDDEN;
+  }
+  return rename(draft->hidden, draft->path) < 0 ? -errno : 0;
+}
+
+int draft_close(struct draft *draft, int status, struct error *error) {
+  if (status == 0)
+    status = put_in_place(draft);
+  fclose(draft->out);
+  if (status == 0)
+    return 0;
+  if (draft->kind == DRAFT_HIDDEN)
+    unlink(draft->hidden);
+  return cannot_write(draft->path, status, error);
+}
+
+int whole_write(const char *path, const void *data, size_t size,
+                struct error *error) {
+  struct draft draft;
+
+  int status = draft_open(&draft, path, error);
+  if (status < 0)
+    return status;
+  fwrite(data, 1, size, draft.out);
+  return draft_close(&draft, 0, error);
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+/* Files that are read whole, and that appear whole or not at all. */
+#ifndef CGPERF_PROFILE_WHOLE_H
+#define CGPERF_PROFILE_WHOLE_H
+
+#include "base/log.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+/* A regular file of any bytes, to be freed. Errors do not name the path. */
+int whole_read(const char *path, size_t limit, char **ret, size_t *ret_size,
+               struct error *error);
+
+/*
+ * A file in the making. It has no name until it is done, so that even SIGKILL
+ * leaves nothing; on a filesystem that cannot do that, a hidden one. A device
+ * or a FIFO is written directly. Errors name the path.
+ */
+struct draft {
+  FILE *out;
+  char path[PATH_MAX];
+  char hidden[PATH_MAX + 32];
+  enum { DRAFT_NAMELESS, DRAFT_HIDDEN, DRAFT_DIRECT } kind;
+};
+
+int draft_open(struct draft *draft, const char *path, struct error *error);
+
+/* Puts the file in place if `status`, a writer's result, is 0. Else drops it.
+ */
+int draft_close(struct draft *draft, int status, struct error *error);
+
+int whole_write(const char *path, const void *data, size_t size,
+                struct error *error);
+
+#endif
