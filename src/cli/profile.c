@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include "cli/cli.h"
+#include "cli/record.h"
 
 const struct command profile_command = {
     .name = "profile",
     .summary = "which code is responsible: flame graphs, pprof, comparisons",
     .help =
         "See also \"cgperf profile COMMAND --help\" and cgperf-profile(1).\n",
-    .subcommands = (const struct command *const[]){NULL},
+    .subcommands = (const struct command *const[]){&record_command, NULL},
 };

@@ -14,6 +14,9 @@
 
 #define SAMPLER_DEFAULT_FREQUENCY 99
 #define SAMPLER_MAX_FREQUENCY 10000
+#define SAMPLER_DEFAULT_FAULT_PERIOD                                           \
+  127 /* a prime, to keep out of step with loops */
+#define SAMPLER_MAX_PERIOD UINT64_C(1000000000000)
 #define SAMPLER_DEFAULT_STACK_BYTES 32768
 #define SAMPLER_MAX_STACK_BYTES 61440
 
@@ -55,15 +58,18 @@ void sampler_free(struct sampler *sampler);
 /*
  * Works for all the samplers until clock_now() reaches the deadline (returns 0)
  * or `stop` is readable (returns 1, and reads nothing). `stop` may be -1; for
- * several descriptors, pass an epoll. Between calls the kernel holds about half
- * a second of samples; more are lost, and counted.
+ * several descriptors, pass an epoll. Between calls the kernel holds 2 s of
+ * samples with 8 CPUs, and less with more; the rest are lost, and counted.
  */
 int sampler_run(struct sampler *const *samplers, size_t count,
                 uint64_t deadline, int stop, struct error *error);
 
 struct sampler_counts sampler_counts(const struct sampler *sampler);
 
-/* Whether the process has exited, or all of the cgroups have been removed. */
+/*
+ * Whether the process has exited, or all of the cgroups are absent. One that is
+ * made again, as by a restart, is sampled again.
+ */
 bool sampler_has_ended(const struct sampler *sampler);
 
 /*
@@ -73,7 +79,7 @@ bool sampler_has_ended(const struct sampler *sampler);
 int sampler_take(struct sampler *sampler, struct profile **ret,
                  struct sampler_counts *ret_counts, struct error *error);
 
-/* Resident memory (PSS) at this moment, by process and mapping. */
+/* Resident memory (PSS) now. A stack is a mapping under its process's name. */
 int heap_snapshot(const struct host *host, const struct scope *scope,
                   struct profile **ret, struct error *error);
 

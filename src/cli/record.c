@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: MIT
+#include "cli/record.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/choose.h"
+#include "profile/save.h"
+#include "sampler/maps.h"
+#include "sampler/sampler.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define DEFAULT_SECONDS 10.0
+#define DEFAULT_OUTPUT "profile.svg"
+#define MAX_OUTPUTS 8
+#define PROGRESS_INTERVAL (250 * NS_PER_MS)
+
+enum {
+  EVENT = OPTION_LONG,
+  FORMAT,
+  FREQUENCY,
+  PERIOD,
+  PID,
+  STACK_BYTES,
+  TITLE,
+  TYPE
+};
+
+struct output {
+  const char *path;
+  enum profile_format format;
+};
+
+/* What the options of this command ask for. */
+static struct request {
+  struct sampling sampling;
+  bool heap;
+  uint64_t pid;
+  const char *title;
+  bool has_format;
+  enum profile_format format;
+  struct output outputs[MAX_OUTPUTS];
+  size_t nr_outputs;
+} request;
+
+static int parse_number(const char *option, const char *text, uint64_t most,
+                        uint64_t *ret, struct error *error) {
+  if (text_to_u64(text, ret) < 0 || *ret == 0 || *ret > most)
+    return fail(error, EINVAL, "%s takes a whole number from 1 to %" PRIu64,
+                option, most);
+  return 0;
+}
+
+static int take_option(int val, const char *value, struct error *error) {
+  struct sampling *sampling = &request.sampling;
+
+  switch (val) {
+  case 'o':
+    if (request.nr_outputs == MAX_OUTPUTS)
+      return fail(error, EINVAL, "-o may be given %d times", MAX_OUTPUTS);
+    request.outputs[request.nr_outputs++].path = value;
+    return 0;
+  case EVENT:
+    sampling->event = value;
+    return 0;
+  case FORMAT:
+    request.has_format = true;
+    return profile_format_parse(value, &request.format, error);
+  case FREQUENCY:
+    return parse_number("--frequency", value, SAMPLER_MAX_FREQUENCY,
+                        &sampling->frequency, error);
+  case PERIOD:
+    return parse_number("--period", value, SAMPLER_MAX_PERIOD,
+                        &sampling->period, error);
+  case PID:
+    return parse_number("--pid", value, INT_MAX, &request.pid, error);
+  case STACK_BYTES:
+    return parse_number("--stack-bytes", value, SAMPLER_MAX_STACK_BYTES,
+                        &sampling->stack_bytes, error);
+  case TITLE:
+    request.title = value;
+    return 0;
+  default:
+    sampling->faults = strcmp(value, "faults") == 0;
+    request.heap = strcmp(value, "heap") == 0;
+    if (!sampling->faults && !request.heap && strcmp(value, "cpu") != 0)
+      return fail(error, EINVAL, "--type is cpu, faults or heap, not \"%s\"",
+                  value);
+    return 0;
+  }
+}
+
+static bool is_stdout(const struct output *output) {
+  return strcmp(output->path, "-") == 0;
+}
+
+/* A file's ending says what it is; --format is for those that have none. */
+static int choose_formats(struct error *error) {
+  if (!request.nr_outputs)
+    request.outputs[request.nr_outputs++].path =
+        request.has_format ? "-" : DEFAULT_OUTPUT;
+  for (size_t i = 0; i < request.nr_outputs; i++) {
+    struct output *output = &request.outputs[i];
+
+    int status = is_stdout(output)
+                     ? fail(error, EINVAL, "-o - needs --format")
+                     : profile_format_of(output->path, &output->format, error);
+    if (status < 0 && !request.has_format)
+      return status;
+    if (status < 0)
+      output->format = request.format;
+    if (is_stdout(output) && output->format == PROFILE_PPROF &&
+        isatty(STDOUT_FILENO))
+      return fail(error, EINVAL, "pprof is not for a terminal; name a file");
+  }
+  return 0;
+}
+
+static int check_usage(const struct options *options, struct error *error) {
+  const struct sampling *sampling = &request.sampling;
+
+  if (!options->nr_arguments == !request.pid)
+    return fail(error, EINVAL, "name a CGROUP or give --pid%s",
+                request.pid ? ", not both" : "");
+  if (sampling->event && (sampling->faults || request.heap))
+    return fail(error, EINVAL, "--event goes with --type cpu only");
+  if (sampling->frequency && sampling->period)
+    return fail(error, EINVAL, "give --frequency or --period, not both");
+  if (request.heap &&
+      (sampling->frequency || sampling->period || sampling->stack_bytes))
+    return fail(error, EINVAL, "--type heap takes no samples");
+  return choose_formats(error);
+}
+
+/* Of several paths, some may have gone: the containers of a target come and go.
+ */
+static int find_cgroups(const struct options *options, strings_t *ret,
+                        strings_t *ret_missing, struct error *error) {
+  struct roster chosen = {0};
+  int status = 0;
+
+  for (int i = 0; status == 0 && i < options->nr_arguments; i++) {
+    const char *argument = options->arguments[i];
+
+    status = choose_cgroups(options, &options->arguments[i], 1, &chosen, error);
+    if (status == -ENOENT && *argument == '/' &&
+        (chosen.entries.count || i + 1 < options->nr_arguments))
+      status = strings_add(ret_missing, argument) < 0
+                   ? fail_errno(error, -ENOMEM)
+                   : 0;
+  }
+  ARRAY_FOREACH (entry, &chosen.entries)
+    ARRAY_FOREACH (path, &entry->cgroups)
+      if (status == 0 && strings_add(ret, *path) < 0)
+        status = fail_errno(error, -ENOMEM);
+  roster_done(&chosen);
+  return status;
+}
+
+/* They stay blocked, so that a second Ctrl-C does not cost the recording. */
+static int catch_signals(void) {
+  sigset_t signals;
+
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGHUP);
+  sigprocmask(SIG_BLOCK, &signals, NULL);
+  return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+static int record_window(struct sampler *sampler, double seconds, int signals,
+                         struct error *error) {
+  uint64_t start = clock_now(),
+           end = start + (uint64_t)(seconds * NS_PER_SECOND);
+  bool terminal = isatty(STDERR_FILENO);
+  int status = 0;
+
+  /* A cgroup that has gone may come back; a process will not. */
+  for (uint64_t now = start;
+       status == 0 && now < end && !(request.pid && sampler_has_ended(sampler));
+       now = clock_now()) {
+    if (terminal)
+      fprintf(stderr,
+              "\r\033[Krecording: %.0f of %g s, %" PRIu64
+              " samples (Ctrl-C ends it early)",
+              clock_seconds(now - start), seconds,
+              sampler_counts(sampler).samples);
+    status = sampler_run(&sampler, 1, MIN(end, now + PROGRESS_INTERVAL),
+                         signals, error);
+  }
+  if (terminal)
+    fputs("\r\033[K", stderr);
+  return MIN(status, 0);
+}
+
+static int record(const struct options *options, const struct scope *scope,
+                  struct profile **ret, struct error *error) {
+  struct sampler *sampler = NULL;
+
+  int signals = catch_signals();
+  if (signals < 0)
+    return fail_errno(error, -errno);
+
+  int status = request.heap ? heap_snapshot(&options->host, scope, ret, error)
+                            : sampler_new(&options->host, scope,
+                                          &request.sampling, &sampler, error);
+  if (status == 0 && sampler)
+    status = record_window(
+        sampler, options->seconds > 0 ? options->seconds : DEFAULT_SECONDS,
+        signals, error);
+  if (status == 0 && sampler)
+    status = sampler_take(sampler, ret, NULL, error);
+  sampler_free(sampler);
+  close(signals);
+  return status;
+}
+
+static void make_title(const struct options *options, char *title,
+                       size_t size) {
+  const struct sampling *sampling = &request.sampling;
+  char comm[COMM_SIZE];
+
+  text_format(title, size, "%s of ",
+              request.heap       ? "Resident memory"
+              : sampling->faults ? "Page faults"
+              : sampling->event  ? sampling->event
+                                 : "CPU time");
+  if (request.pid) {
+    proc_comm(&options->host, (pid_t)request.pid, comm);
+    text_append(title, size, "%s (%" PRIu64 ")", comm, request.pid);
+  }
+  for (int i = 0; i < options->nr_arguments; i++)
+    text_append(title, size, "%s%s", i ? ", " : "", options->arguments[i]);
+}
+
+/* One that fails does not cost the others. */
+static enum exit_status save(const struct profile *profile, const char *title) {
+  enum exit_status result = EXIT_DONE;
+  char written[1000] = "";
+  struct error error;
+
+  for (size_t i = 0; i < request.nr_outputs; i++) {
+    const struct output *output = &request.outputs[i];
+
+    if ((is_stdout(output)
+             ? profile_write(profile, output->format, title, stdout, &error)
+             : profile_save(profile, output->format, title, output->path,
+                            &error)) < 0)
+      result = complain(EXIT_FAILED, "%s", error.text);
+    else if (!is_stdout(output))
+      text_list(written, sizeof(written), output->path);
+  }
+  clearerr(stdout);
+  if (result != EXIT_DONE)
+    return result;
+  ARRAY_FOREACH (comment, &profile->comments)
+    complain(EXIT_DONE, "%s", *comment);
+  return *written ? complain(EXIT_DONE, "wrote %s", written) : EXIT_DONE;
+}
+
+static int make_profile(const struct options *options, struct profile **ret,
+                        struct error *error) {
+  strings_t cgroups = {0}, missing = {0};
+  int status = 0;
+
+  for (size_t i = 0; status == 0 && i < request.nr_outputs; i++)
+    if (!is_stdout(&request.outputs[i]))
+      status = profile_can_save(request.outputs[i].path, error);
+  if (status == 0)
+    status = find_cgroups(options, &cgroups, &missing, error);
+  if (status == 0)
+    status = record(options, &(struct scope){&cgroups, (pid_t)request.pid}, ret,
+                    error);
+  if (status == 0 && missing.count &&
+      profile_comment(*ret, "left out, as there is no such cgroup: %s%s",
+                      missing.items[0],
+                      missing.count > 1 ? " and others" : "") < 0)
+    status = fail_errno(error, -ENOMEM);
+  strings_done(&cgroups);
+  strings_done(&missing);
+  return status;
+}
+
+static enum exit_status run(struct options *options) {
+  struct profile *profile = NULL;
+  struct error error;
+  char title[256];
+
+  if (check_usage(options, &error) < 0)
+    return complain(EXIT_USAGE, "%s; see \"cgperf profile record --help\"",
+                    error.text);
+  make_title(options, title, sizeof(title));
+
+  enum exit_status result =
+      make_profile(options, &profile, &error) < 0
+          ? complain(EXIT_FAILED, "%s", error.text)
+          : save(profile, request.title ? request.title : title);
+  profile_free(profile);
+  return result;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "profile cgroups or a process, as a flame graph or pprof",
+    .help =
+        "Usage: cgperf profile record [OPTION]... CGROUP...\n"
+        "       cgperf profile record [OPTION]... --pid PID\n"
+        "Profiles cgroups, descendants included, or the threads of a process. "
+        "A CGROUP\n"
+        "is a name that \"cgperf targets\" lists, a path from the hierarchy's "
+        "root, or a\n"
+        "full path.\n\n"
+        "  --type TYPE        cpu (the default): where time is spent\n"
+        "                     faults: which code touches new memory\n"
+        "                     heap: resident memory (PSS) now, by process and "
+        "mapping\n"
+        "  --seconds N        how long (default 10); Ctrl-C ends it early\n"
+        "  -o, --output FILE  FILE.svg, .pb.gz or .folded; may repeat "
+        "(default\n"
+        "                     " DEFAULT_OUTPUT "); - is standard output\n"
+        "  --format NAME      svg, pprof or folded, where a file's name does "
+        "not say\n"
+        "  --title TEXT       the heading of a flame graph\n"
+        "  --pid PID          a process in place of cgroups\n"
+        "  --event EVENT      sample this, such as cache-misses, in place of "
+        "time\n"
+        "  --frequency N      samples a second on each busy CPU (default 99)\n"
+        "  --period N         or one sample in N events (default for faults "
+        "127)\n"
+        "  --stack-bytes N    how much of a stack to copy (default 32768, at "
+        "most 61440)\n" HELP_HOST_ROOT "\nExamples:\n"
+        "  sudo cgperf profile record -o nginx.svg service-nginx\n"
+        "  sudo cgperf profile record --type faults --seconds 60 -o web.pb.gz "
+        "docker-web\n"
+        "  sudo cgperf profile record --type heap --format folded --pid 1234\n",
+    .options = "seconds",
+    .own_options =
+        (const struct option[]){
+            {"event", required_argument, NULL, EVENT},
+            {"format", required_argument, NULL, FORMAT},
+            {"frequency", required_argument, NULL, FREQUENCY},
+            {"output", required_argument, NULL, 'o'},
+            {"period", required_argument, NULL, PERIOD},
+            {"pid", required_argument, NULL, PID},
+            {"stack-bytes", required_argument, NULL, STACK_BYTES},
+            {"title", required_argument, NULL, TITLE},
+            {"type", required_argument, NULL, TYPE},
+            {0},
+        },
+    .own_option = take_option,
+    .max_arguments = INT_MAX,
+    .run = run,
+};

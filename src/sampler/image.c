@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: MIT
+#include "sampler/image.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MAX_IMAGES 8192
+#define MAX_BYTES ((size_t)80 << 20) /* for the tables of all binaries */
+#define MAX_IDLE_SWEEPS 20
+
+static void destroy(struct images *images, struct image *image) {
+  if (map_get(&images->by_key, image->key) == image)
+    map_remove(&images->by_key, image->key);
+  LIST_REMOVE(image, link);
+  images->count--;
+  images->bytes -= image->binary ? image->binary->bytes : 0;
+  binary_free(image->binary);
+  root_release(image->root);
+  fd_drop(&image->fd);
+  free(image);
+}
+
+static void drop_unused(struct images *images, unsigned patience) {
+  for (struct image *image = LIST_FIRST(&images->all), *next; image;
+       image = next) {
+    next = LIST_NEXT(image, link);
+    if (!image->users && image->idle_sweeps++ >= patience)
+      destroy(images, image);
+  }
+}
+
+void images_sweep(struct images *images) {
+  drop_unused(images, MAX_IDLE_SWEEPS);
+}
+
+void images_done(struct images *images) {
+  drop_unused(images, 0);
+  map_done(&images->by_key);
+}
+
+struct image *image_hold(struct image *image) {
+  if (image) {
+    image->users++;
+    image->idle_sweeps = 0;
+  }
+  return image;
+}
+
+void image_release(struct image *image) {
+  if (image)
+    image->users--;
+}
+
+/* Every 64-bit process has the same vDSO as we do. */
+static int open_vdso(void) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const Elf64_Ehdr *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
+  if (!vdso)
+    return -ENOENT;
+
+  size_t size = vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize;
+  int fd = fd_keep(memfd_create("vdso", MFD_CLOEXEC));
+  if (fd >= 0 && write(fd, vdso, size) != (ssize_t)size)
+    fd_drop(&fd);
+  return fd;
+}
+
+static int keep_if_inode(int fd, uint64_t inode) {
+  struct stat about;
+
+  if (fd >= 0 && (fstat(fd, &about) < 0 || about.st_ino != inode))
+    fd_drop(&fd);
+  return fd;
+}
+
+/* On overlayfs, the inode in a mapping need not be the one that stat() gives.
+ */
+static bool has_path(int fd, const char *path) {
+  char link[64], target[PATH_MAX];
+
+  text_format(link, sizeof(link), "/proc/self/fd/%d", fd);
+  ssize_t length = readlink(link, target, sizeof(target) - 1);
+  target[length < 0 ? 0 : length] = '\0';
+  return text_ends_with(target, path);
+}
+
+/* By now the process may be gone, or have another file in that place. */
+static int open_area(const struct host *host, pid_t tid,
+                     const struct root *root, const struct area *area) {
+  char link[96];
+
+  text_format(link, sizeof(link), "proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
+              area->start, area->end);
+  int fd = open_link(host->root, link);
+  if (fd >= 0 && !has_path(fd, area->path))
+    fd = keep_if_inode(fd, area->inode);
+  if (fd < 0 && root)
+    fd = keep_if_inode(open_inside(root->dir, area->path), area->inode);
+  if (fd < 0)
+    fd = keep_if_inode(open_inside(host->root, area->path), area->inode);
+  return fd;
+}
+
+static bool is_same_file(int fd, const struct stat *known) {
+  struct stat now;
+
+  return fstat(fd, &now) == 0 && now.st_dev == known->st_dev &&
+         now.st_ino == known->st_ino && now.st_size == known->st_size &&
+         now.st_mtim.tv_sec == known->st_mtim.tv_sec &&
+         now.st_mtim.tv_nsec == known->st_mtim.tv_nsec;
+}
+
+bool image_is_intact(const struct image *image) {
+  return image->fd >= 0 && is_same_file(image->fd, &image->about);
+}
+
+static uint64_t key_of(const struct area *area) {
+  const uint64_t prime = UINT64_C(0x100000001b3);
+  uint64_t key = (area->device * prime ^ area->inode) * prime;
+
+  for (size_t i = 0, length = area_path_length(area->path); i < length; i++)
+    key = (key ^ (uint8_t)area->path[i]) * prime;
+  return key;
+}
+
+/* Takes the descriptor, which may be negative. */
+static struct image *create(struct images *images, const struct area *area,
+                            int fd, struct root *root) {
+  size_t length = area_path_length(area->path);
+  char magic[SELFMAG];
+
+  if (images->count >= MAX_IMAGES)
+    drop_unused(images, 0);
+
+  struct image *image = images->count < MAX_IMAGES
+                            ? calloc(1, sizeof(*image) + length + 1)
+                            : NULL;
+  if (!image || map_put(&images->by_key, key_of(area), image) < 0) {
+    free(image);
+    fd_drop(&fd);
+    return NULL;
+  }
+  if (fd >= 0 && fstat(fd, &image->about) < 0)
+    fd_drop(&fd);
+  memcpy(image->path, area->path, length);
+  image->serial = ++images->serial;
+  image->key = key_of(area);
+  image->fd = fd;
+  image->root = root_hold(root);
+  image->is_vdso = strcmp(area->path, "[vdso]") == 0;
+  image->is_foreign = fd >= 0 && (pread(fd, magic, SELFMAG, 0) != SELFMAG ||
+                                  memcmp(magic, ELFMAG, SELFMAG) != 0);
+  LIST_INSERT_HEAD(&images->all, image, link);
+  images->count++;
+  return image;
+}
+
+struct image *images_get(struct images *images, pid_t tid, struct root *root,
+                         const struct area *area) {
+  struct image *known = map_get(&images->by_key, key_of(area));
+
+  if (strcmp(area->path, "[vdso]") == 0)
+    return area->start <= UINT32_MAX
+               ? NULL
+               : image_hold(known ? known
+                                  : create(images, area, open_vdso(), NULL));
+
+  /* Files can be rewritten in place, and snapshots share inode numbers. */
+  int fd = open_area(images->host, tid, root, area);
+  if (known &&
+      (fd < 0 || (known->fd >= 0 && is_same_file(fd, &known->about)))) {
+    fd_drop(&fd);
+    return image_hold(known);
+  }
+  return image_hold(create(images, area, fd, root));
+}
+
+const struct binary *image_binary(struct images *images, struct image *image) {
+  if (image->tried)
+    return image->binary;
+
+  struct debug_search search = {
+      .path = image->path,
+      .roots = {image->root ? image->root->dir : -1, images->host->root}};
+  if (images->bytes > MAX_BYTES / 2)
+    drop_unused(images, 0);
+  if (image_is_intact(image))
+    image->binary = binary_load(image->fd, &search, MAX_BYTES - images->bytes);
+  images->bytes += image->binary ? image->binary->bytes : 0;
+  image->tried = true;
+  root_release(image->root);
+  image->root = NULL;
+  return image->binary;
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: MIT
+/* What the kernel writes into a perf ring. */
+#ifndef CGPERF_SAMPLER_RECORDS_H
+#define CGPERF_SAMPLER_RECORDS_H
+
+#include "sampler/arch.h"
+#include "sampler/maps.h"
+
+#include <linux/perf_event.h>
+
+/* What record_parse() expects of the events. PERF_SAMPLE_PERIOD is optional. */
+#define RECORD_ID_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
+#define RECORD_SAMPLE_FIELDS                                                   \
+  (RECORD_ID_FIELDS | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |          \
+   PERF_SAMPLE_STACK_USER)
+
+struct sample {
+  uint64_t period; /* 0 if it is fixed */
+  bool in_kernel, in_guest;
+  const uint64_t *kernel; /* the leaf first, among PERF_CONTEXT marks */
+  size_t nr_kernel;
+  uint64_t abi; /* of the user half; a kernel thread has none */
+  uint64_t registers[NR_REGISTERS];
+  const char *stack; /* from the stack pointer up */
+  size_t stack_size;
+};
+
+/* It points into the bytes that it was parsed from. */
+struct record {
+  uint32_t type; /* PERF_RECORD_... */
+  pid_t pid, tid;
+  union {
+    struct sample sample;
+    struct area area; /* MMAP2 */
+    struct {
+      const char *name;
+      bool is_exec;
+    } comm;
+    pid_t parent; /* FORK */
+    uint64_t lost;
+  };
+};
+
+/* The bytes are aligned to 8. Returns 0 or -EBADMSG. */
+int record_parse(const void *bytes, size_t size, bool has_period,
+                 struct record *ret);
+
+/* Where a record keeps its time. */
+static inline size_t
+record_time_offset(const struct perf_event_header *header) {
+  return header->type == PERF_RECORD_SAMPLE ? 16 : header->size - 8U;
+}
+
+#endif

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT
+#include "sampler/root.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* openat2() gives up if anything on the host is renamed while it follows "..".
+ */
+#define MAX_ATTEMPTS 8
+
+void root_follow(struct root **root, const struct host *host, pid_t tid) {
+  struct statx about;
+  char path[64];
+
+  text_format(path, sizeof(path), "proc/%d/root", tid);
+  if (statx(host->root, path, 0, STATX_INO | STATX_MNT_ID, &about) < 0 ||
+      (*root && (*root)->mount == about.stx_mnt_id &&
+       (*root)->inode == about.stx_ino))
+    return;
+
+  int dir = fd_keep(openat(host->root, path, O_PATH | O_DIRECTORY | O_CLOEXEC));
+  struct root *found = dir < 0 ? NULL : malloc(sizeof(*found));
+  if (!found) {
+    fd_drop(&dir);
+    return;
+  }
+  *found = (struct root){dir, 1, about.stx_mnt_id, about.stx_ino};
+  root_release(*root);
+  *root = found;
+}
+
+struct root *root_hold(struct root *root) {
+  if (root)
+    root->users++;
+  return root;
+}
+
+void root_release(struct root *root) {
+  if (root && --root->users == 0) {
+    fd_drop(&root->dir);
+    free(root);
+  }
+}
+
+/* Takes the result of an open with O_PATH, which has no effect on any file. */
+static int reopen(int handle) {
+  struct stat about;
+  char path[64];
+  int fd = -EINVAL;
+
+  if (handle < 0)
+    return -errno;
+  text_format(path, sizeof(path), "/proc/self/fd/%d", handle);
+  if (fstat(handle, &about) == 0 && S_ISREG(about.st_mode))
+    fd = fd_keep(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  close(handle);
+  return fd;
+}
+
+int open_inside(int dir, const char *path) {
+  struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                         .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  int handle, attempts = 0;
+
+  do
+    handle = (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
+  while (handle < 0 && errno == EAGAIN && ++attempts < MAX_ATTEMPTS);
+  return reopen(handle);
+}
+
+int open_link(int dir, const char *path) {
+  return reopen(openat(dir, path, O_PATH | O_CLOEXEC));
+}

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+/* A workload's view of the files, and opening them without trusting it. */
+#ifndef CGPERF_SAMPLER_ROOT_H
+#define CGPERF_SAMPLER_ROOT_H
+
+#include "base/host.h"
+
+struct root {
+  int dir;
+  size_t users;
+  uint64_t mount, inode;
+};
+
+/*
+ * Points *root, which may be NULL, at the root folder that a thread has now.
+ * If the thread has gone, it stays as it is.
+ */
+void root_follow(struct root **root, const struct host *host, pid_t tid);
+
+/* Both accept NULL. */
+struct root *root_hold(struct root *root);
+void root_release(struct root *root);
+
+/*
+ * Opens a regular file for reading, with links resolved inside `dir`. Never
+ * opens a FIFO or a device. Close the result with fd_drop().
+ */
+int open_inside(int dir, const char *path);
+
+/* The same for one of the links in /proc/PID/map_files. */
+int open_link(int dir, const char *path);
+
+#endif

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: MIT
+#include "sampler/subject.h"
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "sampler/maps.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_PROCS_BYTES ((size_t)32 << 20) /* of a cgroup.procs */
+
+/* The kernel gives pids as we see them, and we look them up in that /proc. */
+static int check_namespace(const struct host *host, struct error *error) {
+  char self[32] = "";
+  uint64_t pid;
+
+  if (readlinkat(host->root, "proc/self", self, sizeof(self) - 1) < 0 ||
+      text_to_u64(self, &pid) < 0 || pid != (uint64_t)getpid())
+    return fail(error, EXDEV,
+                "%s/proc is not of this PID namespace; in a container, use the "
+                "host's (--pid=host)",
+                host->prefix);
+  return 0;
+}
+
+static int find_process(struct subject *subject, struct error *error) {
+  struct task_state state;
+  uint64_t leader;
+  pid_t thread;
+
+  if (host_task(subject->host, subject->pid, &state) < 0 ||
+      proc_living_thread(subject->host, subject->pid, &thread) < 0 ||
+      proc_status(subject->host, subject->pid, "Tgid:", &leader) < 0)
+    return fail(error, ESRCH, "there is no process %d", subject->pid);
+  if (leader != (uint64_t)subject->pid)
+    return fail(error, EINVAL, "%d is a thread; its process is %" PRIu64,
+                subject->pid, leader);
+  subject->started = state.started;
+  return 0;
+}
+
+static bool is_within(const char *path, const char *top) {
+  const char *rest = text_after(path, top);
+
+  return rest && (!*rest || *rest == '/' || text_ends_with(top, "/"));
+}
+
+/* Of equal paths, the first counts. */
+static bool is_covered(const strings_t *paths, size_t index) {
+  for (size_t i = 0; i < paths->count; i++)
+    if (i != index && is_within(paths->items[index], paths->items[i]) &&
+        (i < index || strcmp(paths->items[i], paths->items[index]) != 0))
+      return true;
+  return false;
+}
+
+static int find_cgroups(struct subject *subject, const strings_t *paths,
+                        struct error *error) {
+  if (!paths || !paths->count)
+    return fail(error, EINVAL, "there is no cgroup to profile");
+
+  int status =
+      tree_new(subject->host, (struct tree_observer){0}, &subject->tree, error);
+  if (status < 0)
+    return status;
+  for (size_t i = 0; i < paths->count; i++) {
+    if (is_covered(paths, i))
+      continue;
+
+    struct subject_cgroup cgroup = {.path = strdup(paths->items[i]), .dir = -1};
+    if (!cgroup.path || array_push(&subject->cgroups, cgroup) < 0) {
+      free(cgroup.path);
+      return fail_errno(error, -ENOMEM);
+    }
+  }
+  subject_refresh(subject);
+  if (subject->ended)
+    return fail(error, ENOENT, "there is no cgroup \"%s\" in %s",
+                paths->items[0], subject->tree->mount_path);
+  return 0;
+}
+
+int subject_init(struct subject *subject, const struct host *host,
+                 const struct scope *scope, struct error *error) {
+  *subject = (struct subject){.host = host, .pid = scope->pid};
+
+  int status = check_namespace(host, error);
+  if (status < 0)
+    return status;
+  return scope->pid ? find_process(subject, error)
+                    : find_cgroups(subject, scope->cgroups, error);
+}
+
+void subject_done(struct subject *subject) {
+  ARRAY_FOREACH (cgroup, &subject->cgroups) {
+    free(cgroup->path);
+    fd_drop(&cgroup->dir);
+  }
+  free(subject->cgroups.items);
+  tree_free(subject->tree);
+  *subject = (struct subject){0};
+}
+
+static bool refresh_cgroup(int mount, struct subject_cgroup *cgroup) {
+  const char *path = cgroup->path + strspn(cgroup->path, "/");
+  struct stat about;
+
+  if (!*path)
+    path = ".";
+  if (cgroup->dir >= 0 && fstatat(mount, path, &about, 0) == 0 &&
+      about.st_ino == cgroup->id)
+    return false;
+  fd_drop(&cgroup->dir);
+  cgroup->dir =
+      fd_keep(openat(mount, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (cgroup->dir < 0 || fstat(cgroup->dir, &about) < 0)
+    return false;
+  cgroup->id = about.st_ino;
+  return true;
+}
+
+bool subject_refresh(struct subject *subject) {
+  struct task_state state;
+  bool renewed = false;
+  pid_t thread;
+
+  if (subject->pid) {
+    subject->ended |=
+        host_task(subject->host, subject->pid, &state) < 0 ||
+        state.started != subject->started ||
+        (state.exiting &&
+         proc_living_thread(subject->host, subject->pid, &thread) < 0);
+    return false;
+  }
+  subject->ended = true;
+  ARRAY_FOREACH (cgroup, &subject->cgroups) {
+    renewed |= refresh_cgroup(subject->tree->mount, cgroup);
+    subject->ended &= cgroup->dir < 0;
+  }
+  return renewed;
+}
+
+/* Cgroups come and go meanwhile, and a threaded one lists no processes. */
+static int unless_absent(int status) {
+  return status == -ENOENT || status == -ENODEV || status == -EOPNOTSUPP
+             ? 0
+             : status;
+}
+
+/* `path` grows with each level, which bounds the recursion. */
+static int visit_cgroup(int parent, const char *name, char path[PATH_MAX],
+                        member_visitor *visit, void *data) {
+  size_t length = strlen(path);
+  char *text = NULL;
+
+  DIR *dir = dir_open(parent, name);
+  if (!dir)
+    return unless_absent(-errno);
+
+  int status = unless_absent(
+      file_read(dirfd(dir), "cgroup.procs", MAX_PROCS_BYTES, &text));
+  for (char *rest = text; status == 0 && rest;) {
+    uint64_t pid;
+
+    if (text_to_u64(strsep(&rest, "\n"), &pid) == 0 && pid > 0)
+      status = visit(data, (pid_t)pid, path);
+  }
+  free(text);
+  for (const struct dirent *entry; status == 0 && (entry = dir_next(dir));) {
+    status = text_append(path, PATH_MAX, "%s%s", length > 1 ? "/" : "",
+                         entry->d_name)
+                 ? visit_cgroup(dirfd(dir), entry->d_name, path, visit, data)
+                 : -ENAMETOOLONG;
+    path[length] = '\0';
+  }
+  closedir(dir);
+  return status;
+}
+
+int subject_visit(const struct subject *subject, member_visitor *visit,
+                  void *data) {
+  int status = subject->pid ? visit(data, subject->pid, NULL) : 0;
+  char path[PATH_MAX];
+
+  ARRAY_FOREACH (cgroup, &subject->cgroups) {
+    text_format(path, sizeof(path), "%s", cgroup->path);
+    if (status == 0 && cgroup->dir >= 0)
+      status = visit_cgroup(cgroup->dir, ".", path, visit, data);
+  }
+  return status;
+}

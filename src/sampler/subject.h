@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+/* A scope as it is found on the host. */
+#ifndef CGPERF_SAMPLER_SUBJECT_H
+#define CGPERF_SAMPLER_SUBJECT_H
+
+#include "cgroup/tree.h"
+#include "sampler/sampler.h"
+
+struct subject_cgroup {
+  char *path;
+  int dir; /* -1 while there is no such cgroup */
+  uint64_t id;
+};
+
+struct subject {
+  const struct host *host;
+  pid_t pid;
+  uint64_t started; /* tells the process from a later one with its pid */
+  bool ended;
+  struct tree *tree;
+  ARRAY(struct subject_cgroup) cgroups; /* none is under another */
+};
+
+/* Fails if none of it exists. Call subject_done() even then. */
+int subject_init(struct subject *subject, const struct host *host,
+                 const struct scope *scope, struct error *error);
+void subject_done(struct subject *subject);
+
+/* Looks again. True if a cgroup has been made anew, as by a restart. */
+bool subject_refresh(struct subject *subject);
+
+/* Visits each process until the result is not 0, and returns that. */
+typedef int member_visitor(void *data, pid_t pid, const char *cgroup);
+int subject_visit(const struct subject *subject, member_visitor *visit,
+                  void *data);
+
+#endif
