@@ -88,3 +88,4 @@ include src/profile/Makemodule.am
 include src/rdt/Makemodule.am
 include src/report/Makemodule.am
 include src/sampler/Makemodule.am
+include src/usage/Makemodule.am

@@ -35,3 +35,11 @@ void strings_done(strings_t *strings) {
   free(strings->items);
   *strings = (strings_t){0};
 }
+
+static int compare_strings(const void *a, const void *b) {
+  return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort(strings_t *strings) {
+  array_sort(strings, compare_strings);
+}

@@ -47,6 +47,7 @@ int array_grow(void *items_address, size_t *capacity, size_t needed,
 typedef ARRAY(char *) strings_t;
 
 int strings_add(strings_t *strings, const char *text);
+void strings_sort(strings_t *strings);
 void strings_done(strings_t *strings);
 
 #endif

@@ -10,12 +10,21 @@
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
-/* The monotonic clock, which setting the date does not move. */
-static inline uint64_t clock_now(void) {
+static inline uint64_t clock_read(clockid_t clock) {
   struct timespec now;
 
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* The monotonic clock, which setting the date does not move. */
+static inline uint64_t clock_now(void) {
+  return clock_read(CLOCK_MONOTONIC);
+}
+
+/* The date, since 1970. */
+static inline uint64_t clock_date(void) {
+  return clock_read(CLOCK_REALTIME);
 }
 
 static inline double clock_seconds(uint64_t ns) {

@@ -86,36 +86,18 @@ int file_read_u64(int dir, const char *path, uint64_t *ret) {
 int file_read_keyed(int dir, const char *path, const char *key, uint64_t *ret) {
   char text[CHUNK];
   int status = file_read_short(dir, path, text, sizeof(text));
-  if (status < 0)
-    return status;
 
-  for (char *rest = text; rest;) {
-    const char *number = text_after(strsep(&rest, "\n"), key);
-    if (number && *number == ' ')
-      return text_to_u64(number + 1, ret);
-  }
-  return -ENODATA;
+  return status < 0 ? status : text_keyed(text, key, ret);
 }
 
 int file_read_cpus(int dir, const char *path, bool ret[CPUS_MAX]) {
-  char text[CHUNK] = "", *at = text;
+  char text[CHUNK] = "";
 
   int status = file_read_short(dir, path, text, sizeof(text));
   if (status < 0)
     return status;
   memset(ret, 0, CPUS_MAX * sizeof(*ret));
-  while (strspn(at, TEXT_DIGITS)) {
-    unsigned long first = strtoul(at, &at, 10), last = first;
-
-    if (*at == '-' && strspn(at + 1, TEXT_DIGITS))
-      last = strtoul(at + 1, &at, 10);
-    if (last < first || last >= CPUS_MAX)
-      return -ERANGE;
-    while (first <= last)
-      ret[first++] = true;
-    at += *at == ',';
-  }
-  return *at ? -EINVAL : 0;
+  return text_mark_list(text, ret, CPUS_MAX);
 }
 
 int file_write(int dir, const char *path, const char *text) {

@@ -48,19 +48,29 @@ static int parse_fields(char *text, uint64_t *fields, size_t count) {
   return 0;
 }
 
-int host_busy_time(const struct host *host, uint64_t *ret) {
+/* The first line, "cpu", is the sum of those that follow, "cpuN". */
+int host_busy_time(const struct host *host, const bool *ignored,
+                   uint64_t *ret) {
   enum { LABEL, USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, FIELDS };
-  uint64_t field[FIELDS];
+  uint64_t field[FIELDS], ticks = 0;
   char *text;
 
   int status = file_read(host->root, "proc/stat", (size_t)4 << 20, &text);
   if (status < 0)
     return status;
-  status = parse_fields(text, field, FIELDS);
+  for (char *rest = text; status == 0 && rest && text_after(rest, "cpu");) {
+    char *line = strsep(&rest, "\n");
+    unsigned long cpu = strtoul(line + strlen("cpu"), NULL, 10);
+    bool wanted = ignored ? line != text && cpu < CPUS_MAX && !ignored[cpu]
+                          : line == text;
+
+    if (wanted && (status = parse_fields(line, field, FIELDS)) == 0)
+      ticks += field[USER] + field[NICE] + field[SYSTEM] + field[IRQ] +
+               field[SOFTIRQ];
+  }
   free(text);
   if (status == 0)
-    *ret = ticks_to_ns(field[USER] + field[NICE] + field[SYSTEM] + field[IRQ] +
-                       field[SOFTIRQ]);
+    *ret = ticks_to_ns(ticks);
   return status;
 }
 

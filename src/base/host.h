@@ -17,8 +17,11 @@ struct host {
 int host_open(struct host *host, const char *root, struct error *error);
 void host_close(struct host *host);
 
-/* Time that all CPUs have spent on tasks and interrupts since boot, in ns. */
-int host_busy_time(const struct host *host, uint64_t *ret);
+/*
+ * Time that the CPUs have spent on tasks and interrupts since boot, in ns.
+ * `ignored` marks CPUs to leave out, or is NULL.
+ */
+int host_busy_time(const struct host *host, const bool *ignored, uint64_t *ret);
 
 struct task_state {
   bool exiting;     /* or a zombie */

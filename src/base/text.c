@@ -3,6 +3,8 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <locale.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,15 +63,82 @@ bool text_has_word(const char *list, const char *separators, const char *word) {
   return false;
 }
 
-int text_to_u64(const char *text, uint64_t *ret) {
-  if (!text_is_made_of(text, TEXT_DIGITS))
+static int to_unsigned(const char *text, const char *digits, int base,
+                       uint64_t *ret) {
+  if (!text_is_made_of(text, digits))
     return -EINVAL;
   errno = 0;
-  uint64_t number = strtoull(text, NULL, 10);
+  uint64_t number = strtoull(text, NULL, base);
   if (errno)
     return -ERANGE;
   *ret = number;
   return 0;
+}
+
+int text_to_u64(const char *text, uint64_t *ret) {
+  return to_unsigned(text, TEXT_DIGITS, 10, ret);
+}
+
+int text_to_literal(const char *text, uint64_t *ret) {
+  if (*text != '0')
+    return text_to_u64(text, ret);
+  switch (text[1] | ('a' - 'A')) {
+  case 'x':
+    return to_unsigned(text + 2, TEXT_HEX "ABCDEF", 16, ret);
+  case 'b':
+    return to_unsigned(text + 2, "01", 2, ret);
+  case 'o':
+    return to_unsigned(text + 2, "01234567", 8, ret);
+  default:
+    return to_unsigned(text, "01234567", 8, ret);
+  }
+}
+
+int text_to_double(const char *text, const char **ret_end, double *ret) {
+  locale_t c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  if (!c_locale)
+    return -ENOMEM;
+
+  char *end;
+  double number = strtod_l(text, &end, c_locale);
+  freelocale(c_locale);
+  if (end == text || !isfinite(number))
+    return -EINVAL;
+  *ret_end = end;
+  *ret = number;
+  return 0;
+}
+
+int text_keyed(const char *text, const char *key, uint64_t *ret) {
+  for (const char *line = text; line; line = strchr(line, '\n')) {
+    line += *line == '\n';
+
+    const char *rest = text_after(line, key);
+    if (rest && *rest++ == ' ') {
+      char number[32];
+
+      text_format(number, sizeof(number), "%.*s", (int)strcspn(rest, "\n"),
+                  rest);
+      return text_to_u64(number, ret);
+    }
+  }
+  return -ENODATA;
+}
+
+int text_mark_list(const char *text, bool *marks, size_t count) {
+  while (strspn(text, TEXT_DIGITS)) {
+    char *end;
+    unsigned long first = strtoul(text, &end, 10), last = first;
+
+    if (*end == '-' && strspn(end + 1, TEXT_DIGITS))
+      last = strtoul(end + 1, &end, 10);
+    if (last < first || last >= count)
+      return -ERANGE;
+    while (first <= last)
+      marks[first++] = true;
+    text = end + strspn(end, ", ");
+  }
+  return *text ? -EINVAL : 0;
 }
 
 void text_make_printable(char *text) {

@@ -35,6 +35,18 @@ bool text_has_word(const char *list, const char *separators, const char *word);
 /* The whole text as a decimal number. Returns 0, -EINVAL or -ERANGE. */
 int text_to_u64(const char *text, uint64_t *ret);
 
+/* The same for a number as C or Go writes it: 0x1f, 0b11, 0o17, 017 or 31. */
+int text_to_literal(const char *text, uint64_t *ret);
+
+/* The finite number that the text begins with, in any locale. */
+int text_to_double(const char *text, const char **ret_end, double *ret);
+
+/* The number after `key` in lines of "key number", or -ENODATA. */
+int text_keyed(const char *text, const char *key, uint64_t *ret);
+
+/* Marks the numbers of a list such as "0-3,8", which must be below `count`. */
+int text_mark_list(const char *text, bool *marks, size_t count);
+
 /* Replaces control characters by '?'. */
 void text_make_printable(char *text);
 

@@ -3,8 +3,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "counters/probe.h"
+#include "counters/layout.h"
 #include "rdt/resctrl.h"
+#include "usage/hierarchies.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -18,6 +19,7 @@ struct findings {
   const struct options *options;
   struct tree *tree;
   struct cpus cpus;
+  struct hierarchies hierarchies;
   bool bpf, rdt;
   struct error no_rdt;
   size_t events, series; /* of the default groups that work, for each target */
@@ -35,7 +37,7 @@ static void say(bool good, const char *topic, const char *format, ...) {
     printf("\033[%dm%s\033[m", good ? 32 : 33, verdict);
   else
     fputs(verdict, stdout);
-  printf("  %-13s", topic);
+  printf("  %-16s", topic);
   va_start(args, format);
   vprintf(format, args);
   va_end(args);
@@ -43,7 +45,7 @@ static void say(bool good, const char *topic, const char *format, ...) {
 }
 
 static void check_privileges(const struct findings *findings) {
-  struct event_set set;
+  struct layout layout;
   struct error error;
   char paranoid[16] = "unknown";
 
@@ -52,7 +54,8 @@ static void check_privileges(const struct findings *findings) {
                   sizeof(paranoid));
   const struct group *os =
       catalog_find(&findings->options->settings.catalog, "os", &error);
-  if (os && set_init(&set, os, &findings->cpus, &error) == -EACCES)
+  if (os && layout_choose(&layout, os, &findings->cpus, TRIAL_OPEN, &error) ==
+                -EACCES)
     say(false, "privileges", "%s; it is %s here", error.text, paranoid);
   else
     say(true, "privileges", "user %u may count (perf_event_paranoid is %s)",
@@ -66,7 +69,7 @@ static void check_pmu(const struct cpus *cpus, const struct cpu *cpu) {
 
   ARRAY_FOREACH (other, &cpus->online)
     count += other->pmu == cpu->pmu;
-  int status = probe_counters(cpus, cpu, &probe);
+  int status = probe_counters(cpu, &probe);
   if (status < 0)
     say(false, "PMU", "%s on %zu CPUs cannot be tried (%s); run this as root",
         name, count, strerror(-status));
@@ -89,6 +92,10 @@ static void check_pmus(const struct cpus *cpus) {
         "-cpu host,pmu=on) or an instance type that has one");
     return;
   }
+  if (probe_counts_nothing())
+    say(false, "PMU",
+        "claims to run but counts next to nothing; in a VM, the host's own "
+        "pinned events have probably taken the counters");
   ARRAY_FOREACH (cpu, &cpus->online) {
     if (!checked[cpu->pmu])
       check_pmu(cpus, cpu);
@@ -123,12 +130,13 @@ static void check_resctrl(struct findings *findings) {
 }
 
 static void check_bpf(struct findings *findings) {
-  const struct event_set set = {
-      .size = 1,
-      .attrs = {{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY}}};
+  struct event_set set = {.size = 1};
   struct engine *engine = NULL;
   struct error error;
 
+  for (size_t p = 0; p < CPUS_MAX_PMUS; p++)
+    set.attrs[p][0] = (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                               .config = PERF_COUNT_SW_DUMMY};
   findings->bpf =
       engine_new(ENGINE_BPF, &findings->options->host, findings->tree,
                  &findings->cpus, &set, 1, &engine, &error) == 0;
@@ -139,21 +147,43 @@ static void check_bpf(struct findings *findings) {
   engine_free(engine);
 }
 
-static void check_group(struct findings *findings, const struct group *group) {
-  struct error error = findings->no_rdt;
-  struct event_set set = {0};
-  char topic[GROUP_NAME_SIZE + 8];
-
-  bool works = group->source == SOURCE_RDT
-                   ? findings->rdt
-                   : set_init(&set, group, &findings->cpus, &error) == 0;
-  text_format(topic, sizeof(topic), "group %s ", group->name);
-  say(works, topic, "%s", works ? group->description : error.text);
-  findings->any_group |= works;
-  if (works && text_has_word(DEFAULT_GROUPS, " ", group->name)) {
-    findings->events += set.size;
-    findings->series += group->nr_series - set.software;
+static int try_group(const struct findings *findings, const struct group *group,
+                     struct layout *layout, struct error *error) {
+  switch (group->source) {
+  case SOURCE_RDT:
+    *error = findings->no_rdt;
+    return findings->rdt ? 0 : -ENODEV;
+  case SOURCE_PRESSURE:
+    return findings->hierarchies.of[FACET_PRESSURE].version
+               ? 0
+               : fail(error, ENODEV, NO_PSI);
+  case SOURCE_MEMORY:
+    return findings->hierarchies.of[FACET_MEMORY].version
+               ? 0
+               : fail(error, ENODEV, NO_MEMORY_CONTROLLER);
+  default:
+    return layout_choose(layout, group, &findings->cpus, TRIAL_RUN, error);
   }
+}
+
+static void check_group(struct findings *findings, const struct group *group) {
+  char topic[GROUP_NAME_SIZE + 8], parts[64] = "";
+  struct layout layout = {0};
+  struct error error;
+
+  bool works = try_group(findings, group, &layout, &error) == 0;
+  text_format(topic, sizeof(topic), "group %s ", group->name);
+  if (works && layout.nr_sets > 1)
+    text_format(parts, sizeof(parts), "; in %zu parts that take turns",
+                layout.nr_sets);
+  say(works, topic, "%s%s", works ? group->description : error.text, parts);
+  findings->any_group |= works;
+  if (!works || !text_has_word(DEFAULT_GROUPS, " ", group->name))
+    return;
+  for (size_t s = 0; s < layout.nr_sets; s++)
+    findings->events += (size_t)__builtin_popcount(layout.sets[s]);
+  findings->series +=
+      group->nr_series - (layout.nr_sets && layout.kind == PMU_KERNEL);
 }
 
 static void check_descriptors(const struct findings *findings, size_t cgroups) {
@@ -213,6 +243,9 @@ static enum exit_status run(struct options *options) {
     say(false, "CPUs", "cannot be listed; is %s/sys mounted?",
         options->host.prefix);
   } else {
+    hierarchies_init(&findings.hierarchies, &options->host, findings.tree);
+    say(true, "CPUs", "%zu of the model %s%s", findings.cpus.online.count,
+        findings.cpus.model.name, findings.cpus.model.smt ? ", with SMT" : "");
     check_privileges(&findings);
     check_pmus(&findings.cpus);
     check_resctrl(&findings);
@@ -221,6 +254,7 @@ static enum exit_status run(struct options *options) {
       check_group(&findings, *group);
     check_targets(&findings);
   }
+  hierarchies_done(&findings.hierarchies);
   cpus_done(&findings.cpus);
   tree_free(findings.tree);
   return findings.any_group ? EXIT_DONE : EXIT_FAILED;

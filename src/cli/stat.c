@@ -32,7 +32,7 @@ static int define_events(struct options *options, struct error *error) {
   if (status < 0)
     return status;
   ARRAY_FOREACH (event, &options->events) {
-    status = group_add_event(group, *event, NULL, true, error);
+    status = group_add_any_event(group, *event, *event, error);
     if (status < 0) {
       group_free(group);
       return fail_in(error, status, "-e %s", *event);
@@ -49,29 +49,40 @@ static bool belongs(const struct snapshot *snapshot, const struct value *value,
   return strcmp(value_target(snapshot, value), target->name) == 0;
 }
 
+/* Uncore values belong to no cgroup, and so get an entry of their own. */
+static int add_host(const struct snapshot *snapshot, struct roster *targets) {
+  ARRAY_FOREACH (value, &snapshot->values)
+    if (strcmp(value_target(snapshot, value), NAME_HOST) == 0)
+      return roster_add(targets, NAME_HOST) ? 1 : -ENOMEM;
+  return 0;
+}
+
 static void print_text(const struct snapshot *snapshot,
                        struct roster_entry *target) {
   char path[PATH_MAX];
 
-  text_format(path, sizeof(path), "%s", target->cgroups.items[0]);
+  text_format(path, sizeof(path), "%s",
+              target->cgroups.count ? target->cgroups.items[0] : "no cgroup");
   text_make_printable(path);
   printf("%s (%s%s), %.2f s\n", target->name, path,
          target->cgroups.count > 1 ? " and others" : "", snapshot->seconds);
   ARRAY_FOREACH (value, &snapshot->values) {
     const struct series *series = value->series;
     double number = value->number;
+    char label[VALUE_LABEL_SIZE];
 
     if (!belongs(snapshot, value, target))
       continue;
+    value_label(value, label);
     if (series->type == SERIES_RATE)
-      printf("%18.0f    %-26s %16.1f /s\n", number * snapshot->seconds,
-             series->label, number);
+      printf("%18.0f    %-26s %16.1f /s\n", number * snapshot->seconds, label,
+             number);
     else
       printf("%18.*f %-2s %s\n", fabs(number) < 1e5 ? 3 : 0, number,
              series->type == SERIES_PERCENT ? "%"
              : series->type == SERIES_BYTES ? "B"
                                             : "",
-             series->label);
+             label);
   }
 }
 
@@ -80,10 +91,13 @@ static void put_values(yajl_gen json, const struct snapshot *snapshot,
   json_put_string(json, totals ? "totals" : "values");
   yajl_gen_map_open(json);
   ARRAY_FOREACH (value, &snapshot->values) {
+    char label[VALUE_LABEL_SIZE];
+
     if (!belongs(snapshot, value, target) ||
         (totals && value->series->type != SERIES_RATE))
       continue;
-    json_put_string(json, value->series->label);
+    value_label(value, label);
+    json_put_string(json, label);
     json_put_number(json, totals ? round(value->number * snapshot->seconds)
                                  : value->number);
   }
@@ -119,15 +133,18 @@ static enum exit_status report(const struct snapshot *snapshot,
   enum exit_status result = EXIT_DONE;
   bool printed = false;
 
+  int has_host = add_host(snapshot, targets);
+  if (has_host < 0)
+    return complain(EXIT_FAILED, "%s", strerror(ENOMEM));
   ARRAY_FOREACH (target, &targets->entries) {
     bool measured = false;
 
     ARRAY_FOREACH (value, &snapshot->values)
       measured |= belongs(snapshot, value, target);
-    if (!measured) {
+    if (!measured && !has_host) {
       result = complain(EXIT_FAILED, "nothing could be measured for %s",
                         target->name);
-    } else if (!json) {
+    } else if (measured && !json) {
       fputs(printed ? "\n" : "", stdout);
       print_text(snapshot, target);
       printed = true;

@@ -19,18 +19,32 @@ static const struct column {
     {"CPI", "core", "core-cpi", 0},
     {"MPKI", "cache", "cache-mpki", 0},
     {"MISS%", "cache", "cache-miss", 0},
+    {"RETIRE%", "topdown", "topdown-retiring", 1000},
+    {"BADSPEC%", "topdown", "topdown-bad_speculation", 1000},
+    {"FRONT%", "topdown", "topdown-frontend_bound", 1000},
+    {"BACK%", "topdown", "topdown-backend_bound", 1000},
+    {"STALL%", "stalls", "stalls-memory", 1000},
+    {"TLBMPKI", "tlb", "tlb-data_mpki", 0},
+    {"REMOTE%", "numa", "numa-remote_share", 1000},
+    {"REFCPI", "ref", "ref-cpi", 0},
+    {"CPUWAIT%", "pressure", "pressure-cpu_some", 1000},
     {"LLC", "rdt", "rdt-llc_occupancy", 1024},
     {"MEM/S", "rdt", "rdt-bandwidth", 1024},
     {"COVERED%", "rdt", "rdt-coverage", 1000},
+    {"MEMORY", "memory", "memory-working_set", 1024},
+    {"THROTTL%", "pressure", "pressure-throttled", 1000},
     {"SWITCH/S", "os", "os-context_switches", 1000},
     {"FAULT/S", "os", "os-page_faults", 1000},
+    {"MEMWAIT%", "pressure", "pressure-memory_some", 1000},
+    {"IOWAIT%", "pressure", "pressure-io_some", 1000},
 };
 
 #define NR_COLUMNS ((int)COUNT_OF(columns))
+_Static_assert(NR_COLUMNS <= TABLE_MAX_COLUMNS, "a row must hold them");
 
 int table_sort_by(struct table *table, const char *title, struct error *error) {
   struct guess guess = {.word = title};
-  char known[128] = "";
+  char known[256] = "";
 
   for (int c = -1; c < NR_COLUMNS; c++) {
     const char *candidate = c < 0 ? "TARGET" : columns[c].title;
@@ -82,7 +96,8 @@ int table_fill(struct table *table, const struct session *session) {
   ARRAY_FOREACH (value, &session->snapshot.values) {
     const char *name = value_target(&session->snapshot, value);
 
-    if (strcmp(name, NAME_SELF) != 0 && add_value(table, name, value) < 0)
+    if (strcmp(name, NAME_SELF) != 0 && strcmp(name, NAME_HOST) != 0 &&
+        add_value(table, name, value) < 0)
       return -ENOMEM;
   }
   for (int c = 0; c < NR_COLUMNS; c++) {

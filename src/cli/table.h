@@ -6,7 +6,7 @@
 #include "cli/cli.h"
 
 #define TABLE_LINE_SIZE 512
-#define TABLE_MAX_COLUMNS 16
+#define TABLE_MAX_COLUMNS 24
 
 struct row {
   char name[NAME_SIZE];

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define DEFAULT_INTERVAL 2.0
+#define TOP_GROUPS DEFAULT_GROUPS " pressure memory"
 #define LINES_AROUND_ROWS 3
 
 struct top {
@@ -201,7 +202,13 @@ static enum exit_status run(struct options *options) {
 
   if (options->sort && table_sort_by(&top.table, options->sort, &error) < 0)
     return complain(EXIT_USAGE, "%s", error.text);
-  int status = begin(&top, options, &error);
+  ARRAY_FOREACH (name, &options->settings.collect)
+    if (!catalog_find(&options->settings.catalog, *name, &error))
+      return complain(EXIT_USAGE, "%s", error.text);
+
+  int status = settings_default_groups(&options->settings, TOP_GROUPS, &error);
+  if (status == 0)
+    status = begin(&top, options, &error);
   if (status == 0)
     status = show(&top, options, &error);
   session_end(&top.session);
@@ -216,6 +223,10 @@ const struct command top_command = {
             "Shows the running plugin's targets, or else the default ones, "
             "with the\ncolumns that this host measures. Into a pipe it prints "
             "plain rows.\n\n"
+            "  --collect GROUPS   between commas (default "
+            "os,core,cache,rdt,pressure,memory);\n"
+            "                     topdown, stalls, tlb, numa and ref have "
+            "columns too\n"
             "  --interval N       seconds between updates (default 2)\n"
             "  --count N          end after N updates\n"
             "  --sort COLUMN      the column to sort by (default "
@@ -224,6 +235,6 @@ const struct command top_command = {
             "reverses,\nup and down scroll.\n\nExamples:\n"
             "  sudo cgperf top --sort cpi\n"
             "  sudo cgperf top --count 1 | head\n",
-    .options = "interval count sort engine",
+    .options = "interval count sort engine collect",
     .run = run,
 };

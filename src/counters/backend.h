@@ -5,7 +5,7 @@
 
 #include "counters/engine.h"
 
-/* stop, detach and cpus_changed may be NULL. */
+/* stop, detach, let_go and reopen may be NULL. */
 struct engine_ops {
   const char *name;
 
@@ -13,10 +13,12 @@ struct engine_ops {
   int (*start)(struct engine *engine, struct error *error);
   void (*stop)(struct engine *engine);
 
-  /* No meter is attached when the CPUs change. */
   int (*attach)(struct engine *engine, struct meter *meter, bool newborn);
   void (*detach)(struct engine *engine, struct meter *meter);
-  int (*cpus_changed)(struct engine *engine);
+
+  /* For counters that are no meter's own. No meter is attached meanwhile. */
+  void (*let_go)(struct engine *engine);
+  int (*reopen)(struct engine *engine);
 
   void (*follow)(struct engine *engine);
   void (*collect)(struct engine *engine);

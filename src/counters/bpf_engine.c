@@ -191,7 +191,7 @@ static int open_sets(struct engine *engine, const struct cpu *cpu) {
     const struct event_set *set = &engine->sets[s];
     int *fds = shared->fds.items + shared->fds.count;
 
-    int status = set_open(set, engine->cpus, cpu, -1, fds);
+    int status = set_open(set, cpu, -1, fds);
     shared->fds.count += set->size;
     for (size_t e = 0; e < set->size && status == 0; e++, key++)
       status = bpf_map_update_elem(shared->programs.fds[FD_EVENTS], &key,
@@ -257,6 +257,10 @@ static int reopen_events(struct engine *engine) {
   return status;
 }
 
+static void bpf_let_go(struct engine *engine) {
+  close_events(engine->backend);
+}
+
 /* A stranger may be a child that could not be listed. */
 static void spoil_above_opaque(struct engine *engine) {
   const struct cgroup *root = engine->tree->root;
@@ -276,7 +280,7 @@ static void bpf_collect(struct engine *engine) {
     if (shared->saw_stranger && engine->tree->has_opaque)
       spoil_above_opaque(engine);
     shared->saw_stranger = false;
-  } else {
+  } else if (!engine->paused) {
     engine->blind = true;
     engine->errors++;
     reopen_events(engine);
@@ -370,7 +374,8 @@ const struct engine_ops bpf_engine = {
     .start = bpf_start,
     .stop = bpf_stop,
     .attach = bpf_attach,
-    .cpus_changed = reopen_events,
+    .let_go = bpf_let_go,
+    .reopen = reopen_events,
     .follow = bpf_follow,
     .collect = bpf_collect,
 };

@@ -10,41 +10,6 @@
 #include <sys/stat.h>
 
 #define CPU_DIR "sys/devices/system/cpu"
-#define PMU_DIR "sys/bus/event_source/devices"
-
-static int read_pmu_cpus(const struct host *host, const char *pmu,
-                         bool ret[CPUS_MAX]) {
-  char path[PATH_MAX];
-
-  text_format(path, sizeof(path), PMU_DIR "/%s/cpus", pmu);
-  return file_read_cpus(host->root, path, ret);
-}
-
-/* A core PMU is called "cpu" or has a list of "cpus"; others have "cpumask". */
-static int find_pmus(struct cpus *cpus, const struct host *host) {
-  DIR *devices = dir_open(host->root, PMU_DIR);
-  if (!devices)
-    return errno == ENOENT ? 0 : -errno;
-
-  for (const struct dirent *entry;
-       cpus->nr_pmus < CPUS_MAX_PMUS && (entry = dir_next(devices));) {
-    struct pmu *pmu = &cpus->pmus[cpus->nr_pmus];
-    bool listed[CPUS_MAX];
-    char path[PATH_MAX];
-    uint64_t type;
-
-    text_format(path, sizeof(path), "%s/type", entry->d_name);
-    if ((strcmp(entry->d_name, "cpu") == 0 ||
-         read_pmu_cpus(host, entry->d_name, listed) == 0) &&
-        file_read_u64(dirfd(devices), path, &type) == 0 &&
-        text_format(pmu->name, sizeof(pmu->name), "%s", entry->d_name)) {
-      pmu->type = (uint32_t)type;
-      cpus->nr_pmus++;
-    }
-  }
-  closedir(devices);
-  return 0;
-}
 
 /*
  * Going offline kills a CPU's events for good, and they do not say so. The
@@ -58,11 +23,11 @@ static uint64_t generation_of(const struct cpus *cpus, int cpu) {
   return fstatat(cpus->folder, path, &about, 0) == 0 ? about.st_ino : 0;
 }
 
-static void assign_pmus(struct cpus *cpus, const struct host *host) {
+static void assign_pmus(struct cpus *cpus) {
   for (size_t pmu = 1; pmu < cpus->nr_pmus; pmu++) {
     bool listed[CPUS_MAX];
 
-    if (read_pmu_cpus(host, cpus->pmus[pmu].name, listed) < 0)
+    if (pmu_cpus(cpus->host, &cpus->pmus[pmu], listed) < 0)
       continue;
     ARRAY_FOREACH (cpu, &cpus->online)
       if (listed[cpu->id])
@@ -80,7 +45,7 @@ static bool same_cpus(const struct cpus *a, const struct cpus *b) {
   return true;
 }
 
-int cpus_refresh(struct cpus *cpus, const struct host *host) {
+int cpus_refresh(struct cpus *cpus) {
   struct cpus now = *cpus;
   bool online[CPUS_MAX];
 
@@ -90,6 +55,8 @@ int cpus_refresh(struct cpus *cpus, const struct host *host) {
        status == 0 && (at = memchr(at, true, (size_t)(online + CPUS_MAX - at)));
        at++) {
     int id = (int)(at - online);
+    if (cpus->ignored && cpus->ignored[id])
+      continue;
     struct cpu cpu = {.id = id, .generation = generation_of(cpus, id)};
     status = array_push(&now.online, cpu);
   }
@@ -99,24 +66,63 @@ int cpus_refresh(struct cpus *cpus, const struct host *host) {
     free(now.online.items);
     return status;
   }
-  assign_pmus(&now, host);
+  assign_pmus(&now);
   free(cpus->online.items);
   *cpus = now;
   return 1;
 }
 
 int cpus_init(struct cpus *cpus, const struct host *host) {
-  *cpus = (struct cpus){.folder =
-                            fd_keep(openat(host->root, CPU_DIR,
-                                           O_PATH | O_DIRECTORY | O_CLOEXEC))};
-  int status = cpus->folder < 0 ? cpus->folder : find_pmus(cpus, host);
-  if (status == 0)
-    status = cpus_refresh(cpus, host);
-  return status < 0 ? status : 0;
+  int folder = openat(host->root, CPU_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+  *cpus = (struct cpus){.host = host, .folder = fd_keep(folder)};
+  int status = cpus->folder < 0 ? cpus->folder : pmu_list(host, &cpus->devices);
+  if (status < 0)
+    return status;
+  ARRAY_FOREACH (pmu, &cpus->devices)
+    if (pmu->kind == PMU_CORE && cpus->nr_pmus < CPUS_MAX_PMUS)
+      cpus->pmus[cpus->nr_pmus++] = *pmu;
+  model_detect(host, &cpus->model);
+  return cpus_ignore(cpus, NULL);
 }
 
 void cpus_done(struct cpus *cpus) {
   free(cpus->online.items);
+  free(cpus->devices.items);
   fd_drop(&cpus->folder);
   *cpus = (struct cpus){.folder = -1};
+}
+
+int cpus_ignore(struct cpus *cpus, const bool *ignored) {
+  cpus->ignored = ignored;
+
+  int status = cpus_refresh(cpus);
+  return status < 0 ? status : 0;
+}
+
+int cpus_socket_of(const struct cpus *cpus, int cpu) {
+  uint64_t socket;
+  char path[64];
+
+  text_format(path, sizeof(path), "cpu%d/topology/physical_package_id", cpu);
+  int status = file_read_u64(cpus->folder, path, &socket);
+  return status < 0 ? status : (int)(socket & INT_MAX);
+}
+
+bool cpus_same_family(const struct cpus *cpus, const struct pmu *pmu,
+                      uint32_t type) {
+  char family[PMU_NAME_SIZE];
+
+  if (pmu->kind == PMU_CORE)
+    return type == pmu->type || (type == PERF_TYPE_RAW && cpus->nr_pmus == 1);
+  pmu_family(pmu, family);
+  ARRAY_FOREACH (other, &cpus->devices)
+    if (other->type == type)
+      return pmu_answers_to(other, family);
+  return false;
+}
+
+int cpus_fail_without_pmu(struct error *error) {
+  return fail(error, ENODEV,
+              "this host has no PMU; in a VM, the hypervisor must provide one");
 }

@@ -3,9 +3,8 @@
 #ifndef CGPERF_COUNTERS_CPUS_H
 #define CGPERF_COUNTERS_CPUS_H
 
-#include "base/array.h"
-#include "base/file.h"
-#include "base/host.h"
+#include "counters/model.h"
+#include "counters/pmu.h"
 
 #define CPUS_MAX_PMUS 4
 
@@ -15,23 +14,37 @@ struct cpu {
   uint64_t generation; /* changes when the CPU goes offline and comes back */
 };
 
-struct pmu {
-  char name[64];
-  uint32_t type;
-};
-
 struct cpus {
-  int folder; /* in sysfs; each read looks into it */
-  ARRAY(struct cpu) online;
-  size_t nr_pmus; /* 0 in most VMs, 2 or more on hybrid CPUs */
+  const struct host *host;
+  const bool *ignored;      /* CPUS_MAX of them, or NULL */
+  int folder;               /* in sysfs; each read looks into it */
+  ARRAY(struct cpu) online; /* less the ignored ones */
+  struct model model;
+  pmus_t devices; /* every PMU */
+
+  /* The core PMUs: none in most VMs, two or more on hybrid CPUs. */
+  size_t nr_pmus;
   struct pmu pmus[CPUS_MAX_PMUS];
 };
 
-/* Call cpus_done() even if it fails. */
+/* Borrows the host. Call cpus_done() even if it fails. */
 int cpus_init(struct cpus *cpus, const struct host *host);
 void cpus_done(struct cpus *cpus);
 
+/* Borrows the marks. Gives -ENODEV if they leave no CPU. */
+int cpus_ignore(struct cpus *cpus, const bool *ignored);
+
 /* Returns 1 if any CPU has come or gone since the last look, else 0. */
-int cpus_refresh(struct cpus *cpus, const struct host *host);
+int cpus_refresh(struct cpus *cpus);
+
+/* The socket's number, or a negative errno. */
+int cpus_socket_of(const struct cpus *cpus, int cpu);
+
+/* Whether an encoding that was made for the PMU of this type suits `pmu`. */
+bool cpus_same_family(const struct cpus *cpus, const struct pmu *pmu,
+                      uint32_t type);
+
+/* Returns -ENODEV. */
+int cpus_fail_without_pmu(struct error *error);
 
 #endif

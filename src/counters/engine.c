@@ -32,7 +32,8 @@ static void note(struct engine *engine, struct meter *meter) {
 
 void meter_add(struct engine *engine, struct meter *meter,
                const struct cpu *cpu, const struct reading *difference) {
-  if (difference->enabled == 0)
+  if (difference->enabled == 0 ||
+      !(engine->sets[meter->set].pmus >> cpu->pmu & 1))
     return;
   tally_add(&meter->tallies[cpu->pmu], difference,
             engine->sets[meter->set].size);
@@ -78,11 +79,12 @@ static void report_failure(struct engine *engine, const struct meter *meter) {
 }
 
 static void attach(struct engine *engine, struct meter *meter, bool newborn) {
-  meter->failure = engine->ops->attach(engine, meter, newborn);
-  if (meter->failure < 0) {
+  meter->failure =
+      engine->paused ? -EAGAIN : engine->ops->attach(engine, meter, newborn);
+  if (meter->failure < 0)
     meter_spoil(engine, meter);
+  if (meter->failure < 0 && !engine->paused)
     report_failure(engine, meter);
-  }
 }
 
 static void detach(struct engine *engine, struct meter *meter) {
@@ -145,43 +147,63 @@ void engine_follow(struct engine *engine) {
   engine->ops->follow(engine);
 }
 
-/* Counts on a CPU that came or went are incomplete, and its events are dead. */
-static void follow_cpus(struct engine *engine) {
+static void detach_all(struct engine *engine) {
   struct meter *meter;
 
-  int status = cpus_refresh(engine->cpus, engine->host);
-  if (status == 0)
+  engine->blind = true;
+  TAILQ_FOREACH (meter, &engine->meters, link) {
+    detach(engine, meter);
+    meter_spoil(engine, meter);
+  }
+}
+
+void engine_pause(struct engine *engine, bool wanted) {
+  engine->pause_wanted = wanted;
+  if (!wanted || engine->paused)
     return;
+  engine->paused = true;
+  detach_all(engine);
+  if (engine->ops->let_go)
+    engine->ops->let_go(engine);
+}
+
+/* Counts on a CPU that came or went are incomplete, and its events are dead. */
+static bool cpus_changed(struct engine *engine) {
+  int status = cpus_refresh(engine->cpus);
+  if (status == 0)
+    return false;
   engine->blind = true;
   engine->errors++;
   if (status < 0)
-    return;
+    return false;
 
   log_message(LOG_NOTICE,
               "CPUs went offline or came online, so one interval of counters "
               "is withheld; %zu are online",
               engine->cpus->online.count);
-  TAILQ_FOREACH (meter, &engine->meters, link) {
-    detach(engine, meter);
-    meter_spoil(engine, meter);
-  }
-  if (engine->ops->cpus_changed)
-    engine->ops->cpus_changed(engine);
+  detach_all(engine);
+  return true;
 }
 
-void engine_collect(struct engine *engine) {
+bool engine_collect(struct engine *engine) {
+  bool resumes = engine->paused && !engine->pause_wanted;
   uint64_t now = clock_now();
 
   engine->deadline = now + (now - engine->collected) / 100;
   engine->collected = now;
   engine->ops->collect(engine);
-  follow_cpus(engine);
+
+  bool changed = cpus_changed(engine);
+  engine->paused = engine->pause_wanted;
+  if ((changed || resumes) && !engine->paused && engine->ops->reopen)
+    engine->ops->reopen(engine);
+  return changed;
 }
 
 void engine_reset(struct engine *engine) {
   struct meter *next;
 
-  engine->blind = engine->began_late;
+  engine->blind = engine->began_late || engine->paused;
   engine->began_late = false;
   engine->at_boundary = true;
   for (struct meter *meter = LIST_FIRST(&engine->noted); meter; meter = next) {

@@ -58,6 +58,7 @@ struct engine {
   struct map by_cgroup; /* id -> the first of its meters */
 
   uint64_t collected, deadline; /* see engine_is_late() */
+  bool paused, pause_wanted;
   bool at_boundary, began_late;
   bool said_no_descriptors, said_no_controller, said_failure;
 };
@@ -82,15 +83,20 @@ struct meter *engine_acquire(struct engine *engine, struct cgroup *cgroup,
                              size_t set, bool newborn);
 void engine_release(struct engine *engine, struct meter *meter);
 
+/* Releases every counter at once, or takes them again with the next interval.
+ */
+void engine_pause(struct engine *engine, bool wanted);
+
 /* Brings the tree up to date. Never waits. */
 void engine_follow(struct engine *engine);
 
 /*
  * An interval ends with engine_collect(). Then read the meters, and call
  * engine_reset(). What is acquired from then until engine_begin() counts as
- * whole in the next interval.
+ * whole in the next interval. engine_collect() returns whether CPUs have come
+ * or gone.
  */
-void engine_collect(struct engine *engine);
+bool engine_collect(struct engine *engine);
 void engine_reset(struct engine *engine);
 void engine_begin(struct engine *engine);
 

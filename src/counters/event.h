@@ -3,29 +3,33 @@
 #ifndef CGPERF_COUNTERS_EVENT_H
 #define CGPERF_COUNTERS_EVENT_H
 
-#include "base/log.h"
+#include "counters/cpus.h"
+#include "counters/generic.h"
 
-#include <linux/perf_event.h>
+struct event {
+  enum pmu_kind kind;
+
+  /* For each core PMU, or only the first on a host without one. */
+  struct perf_event_attr attrs[CPUS_MAX_PMUS];
+  unsigned pmus; /* bit N: it counts on the CPUs of that PMU */
+
+  /* An uncore event has attrs[0], with the type of each PMU of this name. */
+  char boxes[PMU_NAME_SIZE];
+
+  double scale; /* from a count to `unit`, where sysfs has one */
+  char unit[32];
+};
 
 /*
- * Takes perf's generic names and raw codes ("r01c2"), both with an optional
- * ":u" or ":k", and libpfm's names. Guest and host time both count unless the
- * name says otherwise. Nothing is ever pinned, exclusive or sampled.
- * Returns 1 for an encoding that libpfm chose for one kind of core.
+ * Takes what perf takes for one event, and libpfm's names. Guest and host time
+ * both count unless the name says otherwise. Nothing is ever pinned, exclusive
+ * or sampled.
  */
-int event_resolve(const char *name, struct perf_event_attr *ret,
+int event_resolve(const struct cpus *cpus, const char *name, struct event *ret,
                   struct error *error);
 
-typedef void event_visitor(void *data, const char *name, const char *origin,
-                           const char *description);
-
-/* Visits perf's generic names, then libpfm's for the CPU of this host. */
-void event_list(event_visitor *visit, void *data);
-
-/* Whether it is counted by the kernel and needs no PMU. */
-static inline bool event_is_software(const struct perf_event_attr *attr) {
-  return attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT;
-}
+/* Visits perf's generic names, sysfs's, and libpfm's for this host's CPU. */
+void event_list(const struct cpus *cpus, event_visitor *visit, void *data);
 
 /* Whether it counts nanoseconds, an idle CPU's too. */
 static inline bool event_is_clock(const struct perf_event_attr *attr) {

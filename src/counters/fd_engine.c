@@ -26,7 +26,7 @@ static void fd_detach(struct engine *engine, struct meter *meter) {
   struct counters *counters = meter->backend;
 
   for (size_t c = 0; c < counters->count; c++)
-    set_close(&engine->sets[meter->set], counters->on[c].fds);
+    perf_close_group(counters->on[c].fds, engine->sets[meter->set].size);
   free(counters);
   meter->backend = NULL;
 }
@@ -41,7 +41,7 @@ static int open_counters(struct engine *engine, struct meter *meter, int dir) {
   meter->backend = counters;
 
   ARRAY_FOREACH (cpu, &cpus->online) {
-    int status = set_open(&engine->sets[meter->set], cpus, cpu, dir,
+    int status = set_open(&engine->sets[meter->set], cpu, dir,
                           counters->on[counters->count++].fds);
     if (status < 0) {
       fd_detach(engine, meter);
@@ -72,25 +72,13 @@ static int fd_attach(struct engine *engine, struct meter *meter, bool newborn) {
 
 static int read_counter(struct engine *engine, struct meter *meter,
                         struct counter *counter, const struct cpu *cpu) {
-  const struct event_set *set = &engine->sets[meter->set];
-  struct reading now, difference, *last = &counter->last;
+  struct reading gained;
 
-  int status = set_read(set, counter->fds[0], &now);
-  if (status < 0)
-    return status;
-
-  bool fell = now.enabled < last->enabled || now.running < last->running;
-  difference.enabled = now.enabled - last->enabled;
-  difference.running = now.running - last->running;
-  for (size_t i = 0; i < set->size; i++) {
-    fell |= now.counts[i] < last->counts[i];
-    difference.counts[i] = now.counts[i] - last->counts[i];
-  }
-  *last = now;
-  if (fell)
-    return -ERANGE;
-  meter_add(engine, meter, cpu, &difference);
-  return 0;
+  int status = perf_read_group(counter->fds, engine->sets[meter->set].size,
+                               &counter->last, &gained);
+  if (status == 0)
+    meter_add(engine, meter, cpu, &gained);
+  return status;
 }
 
 static void fd_collect(struct engine *engine) {

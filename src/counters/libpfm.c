@@ -1,23 +1,75 @@
 // SPDX-License-Identifier: MIT
 #include "counters/libpfm.h"
 
+#include "base/array.h"
 #include "base/text.h"
 
 #include <errno.h>
 #include <perfmon/pfmlib_perf_event.h>
+#include <stdlib.h>
 #include <string.h>
 
+/*
+ * libpfm 4.13 gives every TOPDOWN event the code 0, which is right only for
+ * SLOTS, the fixed counter. The others would count slots, or nothing.
+ */
+static uint64_t correct(const char *canonical, uint64_t config) {
+  const char *mask = strstr(canonical, "::TOPDOWN:");
+
+  if (!mask || (config & 0xff) != 0)
+    return config;
+  mask += strlen("::TOPDOWN:");
+  return text_after(mask, "SLOTS:") || strcmp(mask, "SLOTS") == 0
+             ? config
+             : config | 0xa4;
+}
+
+/* Its other encodings that the kernel's tables contradict, and what they say.
+ */
+static const struct dispute {
+  const char *name;
+  uint32_t code;
+  const char *remedy;
+} disputes[] = {
+    {"::ARITH:IDIV_ACTIVE:", 0x08b0, "r10008b0"},
+    {"::INT_MISC:UNKNOWN_BRANCH_CYCLES:", 0x07ad, "cpu/r40ad,frontend=7/"},
+    {"::MEM_LOAD_MISC_RETIRED:UC:", 0x04c4, "r04d4"},
+    {"::MEM_TRANS_RETIRED:STORE_SAMPLE:", 0x03cd, "r02cd"},
+    {"::UOPS_RETIRED:MS:", 0x08c2, "cpu/r04c2,frontend=8/"},
+    {"::UOPS_RETIRED:ALL:", 0x18001c2, "r18002c2"},
+    {"::UOPS_RETIRED:ALL:", 0xa8001c2, "r108002c2"},
+};
+
+static const char *remedy_for(const char *canonical, uint64_t config) {
+  char pmu[8];
+
+  text_format(pmu, sizeof(pmu), "%.*s", (int)strcspn(canonical, ":"),
+              canonical);
+  for (size_t i = 0; i < COUNT_OF(disputes); i++)
+    if (text_has_word("skl skx clx icl icx spr", " ", pmu) &&
+        strstr(canonical, disputes[i].name) &&
+        (uint32_t)config == disputes[i].code)
+      return disputes[i].remedy;
+  return NULL;
+}
+
 static int encode(const char *name, struct perf_event_attr *attr,
-                  pfm_pmu_info_t *pmu) {
-  pfm_perf_encode_arg_t encoded = {.size = sizeof(encoded), .attr = attr};
+                  pfm_pmu_info_t *pmu, const char **ret_remedy) {
+  char *canonical = NULL;
+  pfm_perf_encode_arg_t encoded = {
+      .size = sizeof(encoded), .attr = attr, .fstr = &canonical};
   pfm_event_info_t event = {.size = sizeof(event)};
 
   int result = pfm_initialize();
   if (result == PFM_SUCCESS)
     result = pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3 | PFM_PLMH,
                                        PFM_OS_PERF_EVENT, &encoded);
-  if (result == PFM_SUCCESS)
-    result = pfm_get_event_info(encoded.idx, PFM_OS_PERF_EVENT, &event);
+  if (result != PFM_SUCCESS)
+    return result;
+  attr->config = correct(canonical, attr->config);
+  *ret_remedy = remedy_for(canonical, attr->config);
+  free(canonical);
+  result = pfm_get_event_info(encoded.idx, PFM_OS_PERF_EVENT, &event);
   return result == PFM_SUCCESS ? pfm_get_pmu_info(event.pmu, pmu) : result;
 }
 
@@ -25,22 +77,32 @@ int libpfm_resolve(const char *name, struct libpfm_event *ret,
                    struct error *error) {
   struct perf_event_attr attr = {.size = sizeof(attr)};
   pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
+  const char *remedy = NULL;
 
   /* libpfm would take the first of a list and drop the rest. */
   if (strchr(name, ','))
     return fail(error, ENOENT, "\"%s\" is not the name of one event", name);
-  int result = encode(name, &attr, &pmu);
+  int result = encode(name, &attr, &pmu, &remedy);
   if (result != PFM_SUCCESS)
     return fail(error, ENOENT,
                 "this CPU has no event \"%s\" (libpfm: %s); \"cgperf events\" "
-                "lists those that it has",
+                "lists those that it has, and \"perf list --details\" gives "
+                "others as PMU/TERMS/",
                 name, pfm_strerror(result));
-  if (pmu.type == PFM_PMU_TYPE_UNCORE)
-    return fail(error, EOPNOTSUPP,
-                "\"%s\" is an uncore event, which belongs to no cgroup", name);
+  if (remedy)
+    return fail(
+        error, EOPNOTSUPP,
+        "libpfm's code for \"%s\" is not the one that Intel lists; write %s",
+        name, remedy);
 
-  *ret = (struct libpfm_event){
-      .type = attr.type, .config = {attr.config, attr.config1, attr.config2}};
+  *ret =
+      (struct libpfm_event){.type = attr.type,
+                            .config = {attr.config, attr.config1, attr.config2},
+                            .uncore = pmu.type == PFM_PMU_TYPE_UNCORE,
+                            .for_one_model = pmu.type == PFM_PMU_TYPE_CORE &&
+                                             attr.type >= PERF_TYPE_RAW};
+  if (ret->uncore)
+    return 0;
   if (attr.exclude_user || attr.exclude_kernel)
     text_append(ret->modifiers, sizeof(ret->modifiers), "%s%s%s",
                 attr.exclude_user ? "" : "u", attr.exclude_kernel ? "" : "k",

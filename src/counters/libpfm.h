@@ -11,6 +11,7 @@ struct libpfm_event {
   uint32_t type;
   uint64_t config[3];
   char modifiers[8]; /* in perf's letters */
+  bool uncore, for_one_model;
 };
 
 int libpfm_resolve(const char *name, struct libpfm_event *ret,

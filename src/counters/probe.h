@@ -1,17 +1,33 @@
 // SPDX-License-Identifier: MIT
-/* How many counters a PMU really has to offer. */
+/* What a PMU really has to offer, found by trying it for a moment. */
 #ifndef CGPERF_COUNTERS_PROBE_H
 #define CGPERF_COUNTERS_PROBE_H
 
-#include "counters/cpus.h"
+#include "counters/set.h"
+
+enum trial {
+  TRIAL_OPEN, /* the kernel checks a group against an empty PMU */
+  TRIAL_RUN,  /* beside the events that others have pinned */
+};
+
+/* On one CPU of each PMU. Gives -EBUSY if it opens, and does not get to run. */
+int probe_set(const struct event_set *set, const struct cpus *cpus,
+              enum trial trial);
 
 struct probe {
   size_t present; /* the largest group that the kernel accepts */
   size_t free;    /* the largest that gets to run: the rest are pinned */
 };
 
-/* Tries ever larger groups on one CPU, each for a moment. */
-int probe_counters(const struct cpus *cpus, const struct cpu *cpu,
-                   struct probe *ret);
+/* Tries ever larger groups on one CPU. */
+int probe_counters(const struct cpu *cpu, struct probe *ret);
+
+/* Whether a count of cycles or instructions is more than a hoax. */
+static inline bool probe_is_plausible(double count, double running_ns) {
+  return count >= running_ns / 1e4;
+}
+
+/* Whether the PMU claims to run, and misses this thread's own instructions. */
+bool probe_counts_nothing(void);
 
 #endif

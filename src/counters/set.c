@@ -1,130 +1,88 @@
 // SPDX-License-Identifier: MIT
 #include "counters/set.h"
 
-#include "base/fd.h"
-#include "counters/event.h"
-
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-int perf_open(struct perf_event_attr *attr, int cpu, int cgroup, int leader) {
-  unsigned long flags =
-      PERF_FLAG_FD_CLOEXEC | (cgroup >= 0 ? PERF_FLAG_PID_CGROUP : 0);
+static const struct perf_event_attr dummy = {.type = PERF_TYPE_SOFTWARE,
+                                             .config = PERF_COUNT_SW_DUMMY};
 
-  attr->size = sizeof(*attr);
-  return fd_keep(
-      (int)syscall(SYS_perf_event_open, attr, cgroup, cpu, leader, flags));
+/* Intel's top-down shares have event 0 and a umask from 0x80. */
+static bool is_share_of_slots(const struct perf_event_attr *attr,
+                              const struct perf_event_attr *slots) {
+  return attr->type == slots->type && (attr->config & 0xf0ff) == 0x8000;
 }
 
-void set_close(const struct event_set *set, int *fds) {
-  for (size_t i = set->size; i-- > 0;)
-    fd_drop(&fds[i]);
+static void put_first(struct event_set *set, size_t position) {
+  int event = set->events[position];
+
+  memmove(set->events + 1, set->events, position * sizeof(event));
+  set->events[0] = event;
+  for (size_t p = 0; p < CPUS_MAX_PMUS; p++) {
+    struct perf_event_attr attr = set->attrs[p][position];
+
+    memmove(set->attrs[p] + 1, set->attrs[p], position * sizeof(attr));
+    set->attrs[p][0] = attr;
+  }
 }
 
-int set_open(const struct event_set *set, const struct cpus *cpus,
-             const struct cpu *cpu, int cgroup, int *ret_fds) {
+/* The kernel refuses those shares unless `slots` leads, so see that it does. */
+static int lead_with_slots(struct event_set *set, const struct cpus *cpus,
+                           size_t pmu) {
+  const struct perf_event_attr slots = {.type = cpus->pmus[pmu].type,
+                                        .config = 0x400};
+  const struct perf_event_attr *attrs = set->attrs[pmu];
+  size_t position = set->size;
+  struct pmu_alias alias;
+  bool needed = false;
+
+  for (size_t i = 0; i < set->size; i++) {
+    needed |= is_share_of_slots(&attrs[i], &slots);
+    if (attrs[i].type == slots.type && attrs[i].config == slots.config)
+      position = i;
+  }
+  if (!needed ||
+      pmu_find_alias(cpus->host, &cpus->pmus[pmu], "slots", &alias) < 0)
+    return 0;
+  if (position == GROUP_MAX_EVENTS)
+    return -E2BIG;
+  if (position == set->size) {
+    /* The shares count in the modes that their leader does. */
+    struct perf_event_attr leader = attrs[0];
+
+    for (size_t i = set->size; i-- > 0;)
+      if (is_share_of_slots(&attrs[i], &slots))
+        leader = attrs[i];
+    leader.config = slots.config;
+    for (size_t p = 0; p < CPUS_MAX_PMUS; p++)
+      set->attrs[p][position] = p == pmu ? leader : dummy;
+    set->events[set->size++] = SET_LEADER_ONLY;
+  }
+  put_first(set, position);
+  return 0;
+}
+
+int set_init(struct event_set *set, const struct cpus *cpus,
+             const struct event *events, unsigned chosen, unsigned pmus) {
   int status = 0;
 
-  for (size_t i = 0; i < set->size; i++)
-    ret_fds[i] = -1;
-  for (size_t i = 0; i < set->size && status >= 0; i++) {
-    struct perf_event_attr attr = set->attrs[i];
+  *set = (struct event_set){.software = true, .pmus = pmus};
+  for (; chosen; chosen &= chosen - 1) {
+    int e = __builtin_ctz(chosen);
 
-    if (attr.type == PERF_TYPE_RAW && cpus->nr_pmus > 1)
-      attr.type = cpus->pmus[cpu->pmu].type;
-    attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED |
-                       PERF_FORMAT_TOTAL_TIME_RUNNING;
-    /* Siblings that join a running cpu-clock leader would read 0 for ever. */
-    attr.disabled = i == 0;
-    status = ret_fds[i] = perf_open(&attr, cpu->id, cgroup, ret_fds[0]);
+    for (size_t p = 0; p < CPUS_MAX_PMUS; p++)
+      set->attrs[p][set->size] = pmus >> p & 1 ? events[e].attrs[p] : dummy;
+    set->software &= events[e].kind == PMU_KERNEL;
+    set->events[set->size++] = e;
   }
-  if (status >= 0)
-    status = ioctl(ret_fds[0], PERF_EVENT_IOC_ENABLE, 0) < 0 ? -errno : 0;
-  if (status < 0)
-    set_close(set, ret_fds);
+  for (size_t p = 0; p < cpus->nr_pmus && status == 0; p++)
+    status = lead_with_slots(set, cpus, p);
   return status;
 }
 
-int set_read(const struct event_set *set, int leader, struct reading *ret) {
-  struct {
-    uint64_t size;
-    struct reading reading;
-  } answer;
+int set_open(const struct event_set *set, const struct cpu *cpu, int cgroup,
+             int *ret_fds) {
+  int status = perf_open_group(set->attrs[cpu->pmu], set->size, cpu->id, cgroup,
+                               ret_fds);
 
-  ssize_t length = read(leader, &answer, sizeof(answer));
-  if (length < 0)
-    return -errno;
-  /* A group is broken up when its CPU goes offline. */
-  if (length == 0 || answer.size != set->size)
-    return -ENODEV;
-  *ret = answer.reading;
-  return 0;
-}
-
-static int try(const struct event_set *set, const struct cpus *cpus,
-               const struct cpu *cpu) {
-  int fds[GROUP_MAX_EVENTS];
-  int status = set_open(set, cpus, cpu, -1, fds);
-
-  set_close(set, fds);
-  return status;
-}
-
-/* Finds out which event is at fault, or else that they do not fit together. */
-static int explain(const struct event_set *set, const struct group *group,
-                   const struct cpus *cpus, const struct cpu *cpu, int status,
-                   struct error *error) {
-  if (status == -EACCES || status == -EPERM)
-    return fail(error, EACCES,
-                "not allowed to count; run as root, or with CAP_PERFMON "
-                "(CAP_SYS_ADMIN where kernel.perf_event_paranoid is 3)");
-  if (status == -EMFILE)
-    return fail(error, EMFILE, "out of descriptors; raise LimitNOFILE");
-
-  for (size_t i = 0; i < set->size; i++) {
-    struct event_set alone = {.size = 1, .attrs = {set->attrs[i]}};
-    int refusal = try(&alone, cpus, cpu);
-
-    if (refusal < 0)
-      return fail(error, EOPNOTSUPP, "this CPU cannot count \"%s\" (%s)",
-                  group->events[i].event, strerror(-refusal));
-  }
-  return fail(error, E2BIG,
-              "its %zu events cannot be on the PMU together (%s); split it",
-              set->size, strerror(-status));
-}
-
-static int fail_without_pmu(struct error *error) {
-  return fail(error, ENODEV,
-              "this host has no PMU; in a VM, the hypervisor must provide one");
-}
-
-int set_init(struct event_set *set, const struct group *group,
-             const struct cpus *cpus, struct error *error) {
-  bool tried[CPUS_MAX_PMUS] = {false};
-
-  *set = (struct event_set){.size = group->nr_events, .software = true};
-  for (size_t i = 0; i < set->size; i++) {
-    int status = event_resolve(group->events[i].event, &set->attrs[i], error);
-    if (status < 0)
-      return status;
-    if (status > 0 && cpus->nr_pmus > 1)
-      return fail(error, EOPNOTSUPP,
-                  "\"%s\" would count something else on this CPU's other kind "
-                  "of core; use a generic name or a raw code",
-                  group->events[i].event);
-    set->software &= event_is_software(&set->attrs[i]);
-  }
-  if (!set->software && cpus->nr_pmus == 0)
-    return fail_without_pmu(error);
-
-  ARRAY_FOREACH (cpu, &cpus->online) {
-    int status = tried[cpu->pmu] ? 0 : try(set, cpus, cpu);
-    if (status < 0)
-      return explain(set, group, cpus, cpu, status, error);
-    tried[cpu->pmu] = true;
-  }
-  return 0;
+  return status < 0 ? status : perf_start_group(ret_fds, set->size);
 }

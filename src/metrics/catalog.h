@@ -3,12 +3,9 @@
 #ifndef CGPERF_METRICS_CATALOG_H
 #define CGPERF_METRICS_CATALOG_H
 
-#include "base/array.h"
-#include "base/json.h"
 #include "metrics/group.h"
 
 #define CATALOG_MAX_GROUPS 1024
-#define GROUP_FILE_VERSION 1
 
 struct catalog {
   ARRAY(struct group *) groups;
@@ -22,12 +19,8 @@ void catalog_done(struct catalog *catalog);
 int catalog_add(struct catalog *catalog, struct group *group,
                 struct error *error);
 
-/* Adds the groups of a group file. */
-int catalog_add_json(struct catalog *catalog, yajl_val file,
-                     struct error *error);
-
 /* NULL, with the names that are known in the error, if there is none. */
-const struct group *catalog_find(const struct catalog *catalog,
-                                 const char *name, struct error *error);
+struct group *catalog_find(const struct catalog *catalog, const char *name,
+                           struct error *error);
 
 #endif

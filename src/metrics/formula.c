@@ -5,7 +5,6 @@
 #include "base/text.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,16 +72,12 @@ static int expected(struct parser *p, const char *what) {
 }
 
 static int parse_number(struct parser *p) {
-  locale_t c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!c_locale)
-    return fail_errno(p->error, -ENOMEM);
+  double number;
 
-  char *end;
-  double number = strtod_l(p->at, &end, c_locale);
-  freelocale(c_locale);
-  if (end == p->at || !isfinite(number))
-    return expected(p, "a finite number");
-  p->at = end;
+  int status = text_to_double(p->at, &p->at, &number);
+  if (status < 0)
+    return status == -ENOMEM ? fail_errno(p->error, status)
+                             : expected(p, "a finite number");
   return emit(p, (struct step){.operation = NUMBER, .number = number});
 }
 

@@ -1,15 +1,21 @@
 // SPDX-License-Identifier: MIT
-/* A group: what a user collects, and the series of values that it gives. */
+/*
+ * A group: what a user collects, and the series of values that it gives. An
+ * event group has one or more variants, each a way to get some of its series
+ * on some CPUs.
+ */
 #ifndef CGPERF_METRICS_GROUP_H
 #define CGPERF_METRICS_GROUP_H
 
+#include "base/array.h"
 #include "base/log.h"
 
-#include <stddef.h>
+#include <stdint.h>
 
 #define GROUP_NAME_SIZE 49 /* for groups and values, with the NUL */
 #define GROUP_MAX_EVENTS 16
 #define GROUP_MAX_SERIES 64 /* a set of series is a uint64_t */
+#define GROUP_MAX_VARIANTS 64
 
 enum series_type { SERIES_RATE, SERIES_GAUGE, SERIES_PERCENT, SERIES_BYTES };
 
@@ -20,13 +26,25 @@ struct series {
   enum series_type type;
   char name[GROUP_NAME_SIZE];      /* "cpi" */
   char label[2 * GROUP_NAME_SIZE]; /* "core-cpi" */
-  size_t event;                    /* for a rate, which event */
-  struct formula *formula;         /* for a Gauge or a Percent of the user's */
+  const char *split_by;            /* "domain", "socket" or "node" */
 };
 
-enum group_source { SOURCE_COUNTERS, SOURCE_RDT, NR_SOURCES };
+enum group_source {
+  SOURCE_COUNTERS,
+  SOURCE_RDT,
+  SOURCE_PRESSURE,
+  SOURCE_MEMORY,
+  NR_SOURCES,
+};
 
-/* The series of a SOURCE_RDT group, in order. */
+/* Any but SOURCE_COUNTERS, by the name that group files use. */
+int group_source_parse(const char *text, enum group_source *ret,
+                       struct error *error);
+
+/* The series of each source's groups, in order. */
+
+enum counters_series { SERIES_RUNNING /* and then the variants' */ };
+
 enum rdt_series {
   RDT_BANDWIDTH,
   RDT_BANDWIDTH_LOCAL,
@@ -36,12 +54,24 @@ enum rdt_series {
   NR_RDT_SERIES,
 };
 
-/* In a SOURCE_COUNTERS group the first series is `running`. */
-#define SERIES_RUNNING 0
+enum pressure_series {
+  PRESSURE_CPU_SOME,
+  PRESSURE_CPU_FULL,
+  PRESSURE_MEMORY_SOME,
+  PRESSURE_MEMORY_FULL,
+  PRESSURE_IO_SOME,
+  PRESSURE_IO_FULL,
+  PRESSURE_THROTTLED,
+  PRESSURE_THROTTLED_SECONDS,
+  NR_PRESSURE_SERIES,
+};
 
-struct group_event {
-  char *event; /* as the user wrote it */
-  char name[GROUP_NAME_SIZE];
+enum memory_series {
+  MEMORY_USAGE,
+  MEMORY_LIMIT,
+  MEMORY_WORKING_SET,
+  MEMORY_RESIDENT,
+  NR_MEMORY_SERIES,
 };
 
 struct group {
@@ -49,14 +79,18 @@ struct group {
   char description[128];
   bool built_in;
   enum group_source source;
-  size_t nr_events, nr_series;
-  struct group_event events[GROUP_MAX_EVENTS];
+  size_t nr_series;
   struct series series[GROUP_MAX_SERIES];
+  ARRAY(struct variant *) variants; /* the best first */
 };
 
 int group_new(const char *name, enum group_source source, struct group **ret,
               struct error *error);
 void group_free(struct group *group);
+
+/* Starts a variant, which takes the events and formulas that follow. */
+int group_add_variant(struct group *group, struct variant **ret,
+                      struct error *error);
 
 /*
  * `name` may be NULL for one made from the event. An event that is not `sent`
@@ -64,15 +98,17 @@ void group_free(struct group *group);
  */
 int group_add_event(struct group *group, const char *event, const char *name,
                     bool sent, struct error *error);
+
+/* For events that come without names: one that gives no valid name is numbered.
+ */
+int group_add_any_event(struct group *group, const char *event,
+                        const char *called, struct error *error);
+
+/* A term is a formula that is not sent. Later formulas may use either kind. */
+int group_add_term(struct group *group, const char *name, const char *formula,
+                   struct error *error);
 int group_add_formula(struct group *group, enum series_type type,
                       const char *name, const char *formula,
                       struct error *error);
-
-/*
- * From the counts of an interval, in the order of the events, computes each
- * series but `running`. One that has no value is NaN.
- */
-void group_evaluate(const struct group *group, const double *counts,
-                    double seconds, double ret[GROUP_MAX_SERIES]);
 
 #endif

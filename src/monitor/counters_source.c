@@ -1,45 +1,20 @@
 // SPDX-License-Identifier: MIT
-/* Event groups: adds up the meters of a target, and applies the formulas. */
-#include "monitor/source.h"
+/* Event groups: lays them out on this host, and keeps each member's meters. */
+#include "monitor/counters_source.h"
 
 #include "base/text.h"
-#include "counters/event.h"
+#include "monitor/pause.h"
 
-#include <math.h>
 #include <string.h>
-
-/* A target that runs for less can miss its turn on the PMU by chance. */
-#define MIN_STARVED_NS 100e6
-
-struct counted_group {
-  size_t set;
-  double idle[GROUP_MAX_SERIES]; /* what every idle target sends this time */
-  bool said_starved;
-};
-
-struct counters_source {
-  struct source source;
-  const struct settings *settings;
-  const struct host *host;
-  struct cpus cpus;
-  struct engine *engine;
-  struct counted_group groups[MAX_SELECTED_GROUPS];
-  ARRAY(struct event_set) sets;
-  double seconds;
-
-  /* The root cgroup's cpu-clock includes idle time, and /proc/stat does not. */
-  bool root_counted;
-  uint64_t busy_before;
-  double busy;
-};
 
 static struct counters_source *self(struct source *source) {
   return (struct counters_source *)source;
 }
 
 static void read_busy_time(struct counters_source *counters) {
+  const struct cpus *cpus = &counters->cpus;
   uint64_t now = 0;
-  bool known = host_busy_time(counters->host, &now) == 0 &&
+  bool known = host_busy_time(cpus->host, cpus->ignored, &now) == 0 &&
                counters->busy_before && now >= counters->busy_before;
 
   counters->busy = known ? (double)(now - counters->busy_before) : NAN;
@@ -51,12 +26,17 @@ static void track(struct source *source, struct member *member, uint64_t groups,
   struct counters_source *counters = self(source);
 
   for (size_t g = 0; g < counters->settings->nr_groups; g++) {
-    if (!(groups & source->available & BIT(g))) {
-      engine_release(counters->engine, member->meters[g]);
-      member->meters[g] = NULL;
-    } else if (!member->meters[g]) {
-      member->meters[g] = engine_acquire(counters->engine, member->cgroup,
-                                         counters->groups[g].set, newborn);
+    const struct counted_group *counted = &counters->groups[g];
+    size_t end = counted->first_set + counted->layout.nr_sets;
+
+    for (size_t s = counted->first_set; s < end; s++) {
+      if (!(groups & BIT(g))) {
+        engine_release(counters->engine, member->meters[s]);
+        member->meters[s] = NULL;
+      } else if (!member->meters[s]) {
+        member->meters[s] =
+            engine_acquire(counters->engine, member->cgroup, s, newborn);
+      }
     }
   }
   if (cgroup_is_root(member->cgroup) && !counters->root_counted) {
@@ -65,17 +45,23 @@ static void track(struct source *source, struct member *member, uint64_t groups,
   }
 }
 
+static void pause_counting(struct source *source, bool wanted) {
+  engine_pause(self(source)->engine, wanted);
+  if (wanted)
+    host_counts_close(self(source));
+}
+
 static void collect(struct source *source, struct targets *targets,
                     double seconds) {
-  static const double zeros[GROUP_MAX_EVENTS];
+  const struct counts zeros = {.seconds = seconds, .units = 1};
   struct counters_source *counters = self(source);
   struct engine *engine = counters->engine;
   const struct meter *meter;
 
-  engine_collect(engine);
+  counters->seconds = seconds;
+  host_counts_collect(counters, engine_collect(engine));
   if (counters->root_counted)
     read_busy_time(counters);
-  counters->seconds = seconds;
   source->errors += engine->errors;
   engine->errors = 0;
 
@@ -88,75 +74,9 @@ static void collect(struct source *source, struct targets *targets,
     ARRAY_FOREACH (target, &targets->all)
       (*target)->stirred = true;
   for (size_t g = 0; g < counters->settings->nr_groups; g++)
-    if (source->available & BIT(g))
-      group_evaluate(counters->settings->groups[g], zeros, seconds,
-                     counters->groups[g].idle);
-}
-
-/* Returns OUTCOME_BUSY if the sum is whole. */
-static enum outcome add_up(const struct counters_source *counters,
-                           const struct target *target, size_t group,
-                           struct tally *sum, bool *has_root) {
-  size_t nr_events = counters->settings->groups[group]->nr_events;
-  enum outcome outcome = OUTCOME_BUSY;
-  size_t cgroups = 0;
-  const struct member *member;
-
-  LIST_FOREACH (member, &target->members, link) {
-    const struct meter *meter = member->meters[group];
-
-    if (!member->groups)
-      continue;
-    if (meter && meter->failure == -EMFILE)
-      return OUTCOME_NO_ROOM;
-    /* In a stale tree, a target of several cgroups may have more of them. */
-    if (!meter || meter->partial ||
-        (++cgroups > 1 && counters->engine->tree->stale))
-      outcome = OUTCOME_WITHHELD;
-    for (size_t p = 0;
-         meter && meter->active && p < counters->engine->nr_tallies; p++)
-      tally_merge(&sum[p], &meter->tallies[p], nr_events);
-    *has_root |= cgroup_is_root(member->cgroup);
-  }
-  return outcome;
-}
-
-static enum outcome report_counts(struct counters_source *counters,
-                                  const struct target *target, size_t index,
-                                  struct snapshot *snapshot) {
-  const struct group *group = counters->settings->groups[index];
-  struct counted_group *counted = &counters->groups[index];
-  const struct event_set *set = &counters->sets.items[counted->set];
-  struct tally sum[CPUS_MAX_PMUS] = {0};
-  uint64_t series = target->series[index];
-  double numbers[GROUP_MAX_SERIES];
-  struct estimate estimate;
-  bool has_root = false;
-
-  enum outcome outcome = add_up(counters, target, index, sum, &has_root);
-  if (outcome != OUTCOME_BUSY)
-    return outcome;
-  tally_estimate(sum, counters->engine->nr_tallies, set->size, &estimate);
-  for (size_t e = 0; has_root && e < set->size; e++)
-    if (event_is_clock(&set->attrs[e]))
-      estimate.counts[e] = counters->busy;
-
-  group_evaluate(group, estimate.counts, counters->seconds, numbers);
-  if (!set->software)
-    numbers[SERIES_RUNNING] = 100 * estimate.running;
-  if (!estimate.usable)
-    series &= BIT(SERIES_RUNNING);
-  if (!estimate.usable && estimate.enabled > MIN_STARVED_NS) {
-    log_once(&counted->said_starved, LOG_WARNING,
-             "the group \"%s\" was on the PMU for only %.1f%% of the time that "
-             "\"%s\" ran, so only \"running\" is sent; if that lasts, collect "
-             "fewer groups, or see what else uses counters",
-             group->name, 100 * estimate.running, target->name);
-  }
-  source_emit(snapshot, group, series, NO_DOMAIN, numbers);
-  if (!estimate.usable)
-    return OUTCOME_WITHHELD;
-  return estimate.idle ? OUTCOME_IDLE : OUTCOME_BUSY;
+    if (counters->groups[g].layout.nr_sets)
+      variant_evaluate(counters->groups[g].layout.variant, &zeros,
+                       counters->groups[g].idle);
 }
 
 static enum outcome report(struct source *source, const struct target *target,
@@ -166,7 +86,7 @@ static enum outcome report(struct source *source, const struct target *target,
   if (counters->engine->blind)
     return OUTCOME_WITHHELD;
   if (target->stirred)
-    return report_counts(counters, target, group, snapshot);
+    return counts_report(counters, target, group, snapshot);
   source_emit(snapshot, counters->settings->groups[group],
               target->series[group], NO_DOMAIN, counters->groups[group].idle);
   return OUTCOME_IDLE;
@@ -175,18 +95,53 @@ static enum outcome report(struct source *source, const struct target *target,
 static void free_source(struct source *source) {
   struct counters_source *counters = self(source);
 
+  host_counts_close(counters);
   engine_free(counters->engine);
   free(counters->sets.items);
   cpus_done(&counters->cpus);
   free(counters);
 }
 
-static const struct source_ops ops = {
-    .track = track, .collect = collect, .report = report, .free = free_source};
+static const struct source_ops ops = {.track = track,
+                                      .pause = pause_counting,
+                                      .collect = collect,
+                                      .report = report,
+                                      .report_host = host_counts_report,
+                                      .free = free_source};
+
+static int add_group(struct counters_source *counters, size_t index,
+                     const struct layout *layout) {
+  const struct group *group = counters->settings->groups[index];
+  struct counted_group *counted = &counters->groups[index];
+
+  if (array_reserve(&counters->sets, layout->nr_sets) < 0)
+    return -ENOMEM;
+  counted->layout = *layout;
+  counted->first_set = counters->sets.count;
+  for (size_t s = 0; s < layout->nr_sets; s++)
+    layout_set(layout, &counters->cpus, s,
+               &counters->sets.items[counters->sets.count++]);
+  counters->source.available |= BIT(index);
+  if (layout->kind == PMU_UNCORE)
+    counters->source.of_host |= BIT(index);
+
+  if (layout->kind == PMU_UNCORE && !group->built_in)
+    log_message(LOG_INFO,
+                "%s has uncore events, which belong to no cgroup, so it is "
+                "sent under " NAME_HOST,
+                group->name);
+  if (layout->nr_sets > 1)
+    log_message(LOG_NOTICE,
+                "%s does not fit the counters that are free, so it takes turns "
+                "in %zu parts",
+                group->name, layout->nr_sets);
+  return 0;
+}
 
 /* Groups that fail for a cause of the whole host share one line in the log. */
-static int make_sets(struct counters_source *counters) {
+static int add_groups(struct counters_source *counters) {
   const struct settings *settings = counters->settings;
+  enum trial trial = pause_is_wanted(settings) ? TRIAL_OPEN : TRIAL_RUN;
   struct {
     char groups[256];
     struct error cause;
@@ -194,19 +149,15 @@ static int make_sets(struct counters_source *counters) {
 
   for (size_t g = 0; g < settings->nr_groups; g++) {
     const struct group *group = settings->groups[g];
-    struct event_set set;
+    struct layout layout;
     struct error error;
 
-    if (group->source != SOURCE_COUNTERS)
+    if (!(counters->source.groups & BIT(g)))
       continue;
-    counters->source.groups |= BIT(g);
-    counters->groups[g].set = counters->sets.count;
-
-    int status = set_init(&set, group, &counters->cpus, &error);
+    int status = layout_choose(&layout, group, &counters->cpus, trial, &error);
     if (status == 0) {
-      if (array_push(&counters->sets, set) < 0)
+      if (add_group(counters, g, &layout) < 0)
         return -ENOMEM;
-      counters->source.available |= BIT(g);
     } else if (status == -ENODEV || status == -EACCES) {
       size_t i = status == -EACCES;
       text_list(shared[i].groups, sizeof(shared[i].groups), group->name);
@@ -224,27 +175,40 @@ static int make_sets(struct counters_source *counters) {
   return 0;
 }
 
+static int start(struct counters_source *counters, const struct host *host,
+                 struct tree *tree, struct error *error) {
+  const struct settings *settings = counters->settings;
+
+  int status = cpus_init(&counters->cpus, host);
+  if (status < 0)
+    return fail(error, -status, "cannot list the CPUs in %s/sys: %s",
+                host->prefix, strerror(-status));
+  if (settings->ignored_cpus &&
+      (status = cpus_ignore(&counters->cpus, settings->ignored_cpus)) < 0)
+    return status == -ENODEV
+               ? fail(error, ENODEV, "IgnoreCPUs leaves no CPU to count on")
+               : fail_errno(error, status);
+  if (add_groups(counters) < 0)
+    return fail_errno(error, -ENOMEM);
+  status = engine_new(settings->engine, host, tree, &counters->cpus,
+                      counters->sets.items, counters->sets.count,
+                      &counters->engine, error);
+  return status < 0 ? fail_in(error, status, "the bpf engine cannot work") : 0;
+}
+
 int counters_source_new(const struct settings *settings,
                         const struct host *host, struct tree *tree,
                         struct source **ret, struct engine **ret_engine,
                         struct error *error) {
-  struct counters_source *counters = calloc(1, sizeof(*counters));
+  struct counters_source *counters = calloc(
+      1, sizeof(*counters) + settings->nr_groups * sizeof(*counters->groups));
   if (!counters)
     return fail_errno(error, -ENOMEM);
   counters->source.ops = &ops;
+  counters->source.groups = settings_groups_of(settings, SOURCE_COUNTERS);
   counters->settings = settings;
-  counters->host = host;
 
-  int status = cpus_init(&counters->cpus, host);
-  if (status < 0)
-    fail(error, -status, "cannot list the CPUs in %s/sys: %s", host->prefix,
-         strerror(-status));
-  else if (make_sets(counters) < 0)
-    status = fail_errno(error, -ENOMEM);
-  else if ((status = engine_new(settings->engine, host, tree, &counters->cpus,
-                                counters->sets.items, counters->sets.count,
-                                &counters->engine, error)) < 0)
-    fail_in(error, status, "the bpf engine cannot work");
+  int status = start(counters, host, tree, error);
   if (status < 0) {
     free_source(&counters->source);
     return status;

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "monitor/pause.h"
 #include "monitor/source.h"
 
 #include <string.h>
@@ -21,6 +22,7 @@ enum self_series {
   SELF_DESCRIPTORS,
   SELF_RMIDS,
   SELF_READ_SECONDS,
+  SELF_PAUSED,
   SELF_ERRORS,
   NR_SELF_SERIES,
 };
@@ -38,6 +40,7 @@ struct monitor {
   struct targets targets;
   struct source *sources[NR_SOURCES];
   struct engine *engine;
+  struct pause pause;
   struct publisher *publisher;
   uint64_t publish_after; /* 0: not publishing */
   int epoll, timer;
@@ -80,7 +83,14 @@ static void retry_names(struct monitor *monitor, enum retry which) {
   monitor->timer_due = due;
 }
 
+static void follow_pause(struct monitor *monitor) {
+  struct source *counters = monitor->sources[SOURCE_COUNTERS];
+
+  counters->ops->pause(counters, pause_check(&monitor->pause));
+}
+
 void monitor_follow(struct monitor *monitor) {
+  follow_pause(monitor);
   engine_follow(monitor->engine);
   retry_names(monitor, RETRY_DUE);
 }
@@ -139,7 +149,7 @@ static size_t report_targets(struct monitor *monitor,
   size_t measured = 0;
 
   for (int s = 0; s < NR_SOURCES; s++)
-    available |= monitor->sources[s]->available;
+    available |= monitor->sources[s]->available & ~monitor->sources[s]->of_host;
   for (size_t i = 0; i < monitor->targets.all.count; i++) {
     struct target *target = monitor->targets.all.items[i];
 
@@ -157,6 +167,24 @@ static size_t report_targets(struct monitor *monitor,
     target->stirred = false;
   }
   return measured;
+}
+
+static void report_host(struct monitor *monitor, struct snapshot *snapshot) {
+  const struct settings *settings = monitor->settings;
+
+  snapshot_begin(snapshot, NAME_HOST, sizeof(NAME_HOST));
+  for (size_t g = 0; g < settings->nr_groups; g++) {
+    struct group_state *group = &monitor->groups[g];
+    uint64_t series = 0;
+
+    if (!(group->source->of_host & BIT(g)))
+      continue;
+    ARRAY_FOREACH (block, &settings->blocks)
+      series |= (*block)->series[g];
+    group->nr_withheld +=
+        group->source->ops->report_host(group->source, g, series, snapshot) ==
+        OUTCOME_WITHHELD;
+  }
 }
 
 static uint64_t take(uint64_t *counter) {
@@ -181,6 +209,7 @@ static void report_self(struct monitor *monitor, size_t measured,
       [SELF_DESCRIPTORS] = (double)fd_count(),
       [SELF_RMIDS] = (double)rmids,
       [SELF_READ_SECONDS] = clock_seconds(clock_now() - monitor->last_read),
+      [SELF_PAUSED] = monitor->pause.wanted,
       [SELF_ERRORS] = (double)errors,
   };
 
@@ -214,10 +243,12 @@ static void publish(struct monitor *monitor) {
 }
 
 void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
+  follow_pause(monitor);
   engine_follow(monitor->engine);
   retry_names(monitor, RETRY_ALL);
 
   uint64_t now = clock_now();
+  snapshot->date = clock_date();
   snapshot_clear(snapshot);
   snapshot->seconds =
       monitor->last_read ? clock_seconds(now - monitor->last_read) : 0;
@@ -226,10 +257,13 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
   monitor->last_read = now;
 
   for (int s = 0; s < NR_SOURCES; s++)
-    monitor->sources[s]->ops->collect(monitor->sources[s], &monitor->targets,
-                                      snapshot->seconds);
+    if (monitor->sources[s]->ops->collect)
+      monitor->sources[s]->ops->collect(monitor->sources[s], &monitor->targets,
+                                        snapshot->seconds);
   size_t measured = report_targets(monitor, snapshot);
   size_t dropped = monitor->targets.all.count - measured;
+  if (snapshot->seconds > 0)
+    report_host(monitor, snapshot);
   monitor->errors += monitor->tree->stale;
 
   begin_interval(monitor, RETRY_DUE);
@@ -290,9 +324,13 @@ static void name_gauge(struct series *series, const char *group,
 
 static void name_self_series(struct monitor *monitor) {
   static const char *const names[NR_SELF_SERIES] = {
-      [SELF_TARGETS] = "targets",           [SELF_DROPPED] = "targets_dropped",
-      [SELF_DESCRIPTORS] = "descriptors",   [SELF_RMIDS] = "rmids",
-      [SELF_READ_SECONDS] = "read_seconds", [SELF_ERRORS] = "errors",
+      [SELF_TARGETS] = "targets",
+      [SELF_DROPPED] = "targets_dropped",
+      [SELF_DESCRIPTORS] = "descriptors",
+      [SELF_RMIDS] = "rmids",
+      [SELF_READ_SECONDS] = "read_seconds",
+      [SELF_PAUSED] = "paused",
+      [SELF_ERRORS] = "errors",
   };
 
   for (int i = 0; i < NR_SELF_SERIES; i++)
@@ -322,10 +360,16 @@ static int open_events(struct monitor *monitor) {
     return monitor->timer;
 
   int status = watch(monitor->epoll, monitor->timer);
+  if (status == 0)
+    status = watch(monitor->epoll, monitor->pause.fd);
   return status < 0 ? status : watch(monitor->epoll, monitor->engine->fd);
 }
 
 static int start(struct monitor *monitor, struct error *error) {
+  static source_maker *const makers[NR_SOURCES] = {
+      [SOURCE_RDT] = rdt_source_new,
+      [SOURCE_PRESSURE] = pressure_source_new,
+      [SOURCE_MEMORY] = memory_source_new};
   const struct settings *settings = monitor->settings;
   struct targets *targets = &monitor->targets;
   struct host *host = &monitor->host;
@@ -348,8 +392,11 @@ static int start(struct monitor *monitor, struct error *error) {
                                &monitor->engine, error);
   if (status < 0)
     return status;
-  status = rdt_source_new(settings, host, monitor->tree,
-                          &monitor->sources[SOURCE_RDT]);
+  targets->nr_meters = monitor->engine->nr_sets;
+  pause_init(&monitor->pause, settings);
+  follow_pause(monitor);
+  for (int s = SOURCE_COUNTERS + 1; s < NR_SOURCES && status == 0; s++)
+    status = makers[s](settings, host, monitor->tree, &monitor->sources[s]);
   if (status == 0)
     status = open_events(monitor);
   if (status < 0)
@@ -386,6 +433,7 @@ void monitor_free(struct monitor *monitor) {
   for (int s = 0; s < NR_SOURCES; s++)
     if (monitor->sources[s])
       monitor->sources[s]->ops->free(monitor->sources[s]);
+  pause_done(&monitor->pause);
   fd_drop(&monitor->timer);
   fd_drop(&monitor->epoll);
   host_close(&monitor->host);

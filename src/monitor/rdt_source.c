@@ -106,9 +106,7 @@ int rdt_source_new(const struct settings *settings, const struct host *host,
   }
   rdt->source.ops = &ops;
   rdt->settings = settings;
-  for (size_t g = 0; g < settings->nr_groups; g++)
-    if (settings->groups[g]->source == SOURCE_RDT)
-      rdt->source.groups |= BIT(g);
+  rdt->source.groups = settings_groups_of(settings, SOURCE_RDT);
   *ret = &rdt->source;
   return 0;
 }

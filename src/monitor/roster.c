@@ -36,17 +36,13 @@ static int compare_entries(const void *a, const void *b) {
   return strcmp(x->name, y->name);
 }
 
-static int compare_strings(const void *a, const void *b) {
-  return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void roster_sort(struct roster *roster) {
   array_sort(&roster->entries, compare_entries);
   ARRAY_FOREACH (entry, &roster->entries) {
     strings_t *cgroups = &entry->cgroups;
     size_t kept = 0;
 
-    array_sort(cgroups, compare_strings);
+    strings_sort(cgroups);
     ARRAY_FOREACH (path, cgroups) {
       if (kept && strcmp(*path, cgroups->items[kept - 1]) == 0)
         free(*path);

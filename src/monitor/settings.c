@@ -2,6 +2,8 @@
 #include "monitor/settings.h"
 
 #include "base/text.h"
+#include "metrics/cadvisor.h"
+#include "metrics/group_file.h"
 #include "rdt/rdt.h"
 
 #include <fcntl.h>
@@ -26,6 +28,8 @@ void settings_done(struct settings *settings) {
   settings_drop_blocks(settings);
   free(settings->blocks.items);
   strings_done(&settings->collect);
+  strings_done(&settings->cadvisor_groups);
+  free(settings->ignored_cpus);
   catalog_done(&settings->catalog);
   *settings = (struct settings){0};
 }
@@ -47,9 +51,52 @@ int settings_load_groups(struct settings *settings, const char *path,
   int status = json_load(AT_FDCWD, path, &file, error);
   if (status < 0)
     return status;
-  status = catalog_add_json(&settings->catalog, file, error);
+  status = group_file_read(&settings->catalog, file, error);
   yajl_tree_free(file);
   return status;
+}
+
+int settings_load_cadvisor(struct settings *settings, const char *path,
+                           struct error *error) {
+  yajl_val file;
+
+  if (settings->cadvisor_groups.count)
+    return fail(error, EINVAL, "may be given only once");
+  int status = json_load(AT_FDCWD, path, &file, error);
+  if (status < 0)
+    return status;
+  status = cadvisor_read(&settings->catalog, file, &settings->cadvisor_groups,
+                         error);
+  yajl_tree_free(file);
+  return status;
+}
+
+int settings_ignore_cpus(struct settings *settings, const char *list,
+                         struct error *error) {
+  if (!settings->ignored_cpus)
+    settings->ignored_cpus = calloc(CPUS_MAX, sizeof(bool));
+  if (!settings->ignored_cpus)
+    return fail_errno(error, -ENOMEM);
+  if (text_mark_list(list, settings->ignored_cpus, CPUS_MAX) < 0)
+    return fail(error, EINVAL,
+                "takes a list of CPUs below %d, such as \"2-5,8\"", CPUS_MAX);
+  return 0;
+}
+
+int settings_collect(const struct settings *settings, strings_t *collect,
+                     const char *name, struct error *error) {
+  int status = 0;
+
+  if (catalog_find(&settings->catalog, name, error))
+    status = strings_add(collect, name);
+  else if (strcmp(name, "cadvisor") != 0)
+    return -EINVAL;
+  else if (settings->cadvisor_groups.count == 0)
+    return fail(error, EINVAL, "needs a CadvisorFile");
+  else
+    for (size_t i = 0; i < settings->cadvisor_groups.count && status == 0; i++)
+      status = strings_add(collect, settings->cadvisor_groups.items[i]);
+  return status < 0 ? fail_errno(error, status) : 0;
 }
 
 static uint64_t series_matching(const struct group *group,
@@ -120,12 +167,20 @@ static int finish_block(struct settings *settings, struct block *block,
   return 0;
 }
 
-int settings_finish(struct settings *settings, struct error *error) {
-  char defaults[] = DEFAULT_GROUPS;
+int settings_default_groups(struct settings *settings, const char *names,
+                            struct error *error) {
+  char copy[128];
 
-  for (char *rest = settings->collect.count ? NULL : defaults; rest;)
+  text_format(copy, sizeof(copy), "%s", names);
+  for (char *rest = settings->collect.count ? NULL : copy; rest;)
     if (strings_add(&settings->collect, strsep(&rest, " ")) < 0)
       return fail_errno(error, -ENOMEM);
+  return 0;
+}
+
+int settings_finish(struct settings *settings, struct error *error) {
+  if (settings_default_groups(settings, DEFAULT_GROUPS, error) < 0)
+    return -ENOMEM;
   if (settings->blocks.count == 0) {
     struct block *block = settings_add_block(settings);
     if (!block)
@@ -139,4 +194,13 @@ int settings_finish(struct settings *settings, struct error *error) {
       return fail_in(error, status, "<Cgroups> block %zu", i + 1);
   }
   return 0;
+}
+
+uint64_t settings_groups_of(const struct settings *settings,
+                            enum group_source source) {
+  uint64_t groups = 0;
+
+  for (size_t g = 0; g < settings->nr_groups; g++)
+    groups |= settings->groups[g]->source == source ? BIT(g) : 0;
+  return groups;
 }

@@ -14,10 +14,12 @@ struct settings {
   enum engine_kind engine;
   char host_root[PATH_MAX];
   size_t max_targets, max_rmids;
+  char pause_file[PATH_MAX]; /* "" for none */
+  bool *ignored_cpus;        /* CPUS_MAX of them, or NULL */
   bool skip_idle, by_domain;
   bool names_only; /* find the targets, and measure nothing */
   struct catalog catalog;
-  strings_t collect;
+  strings_t collect, cadvisor_groups;
   ARRAY(struct block *) blocks;
 
   /* From settings_finish(): the groups that some block collects. */
@@ -38,11 +40,30 @@ void settings_drop_blocks(struct settings *settings);
 int settings_load_groups(struct settings *settings, const char *path,
                          struct error *error);
 
+int settings_load_cadvisor(struct settings *settings, const char *path,
+                           struct error *error);
+
+/* Takes a list such as "2-5,8". */
+int settings_ignore_cpus(struct settings *settings, const char *list,
+                         struct error *error);
+
+/* Adds a known group to a Collect or, for "cadvisor", all of that file's. */
+int settings_collect(const struct settings *settings, strings_t *collect,
+                     const char *name, struct error *error);
+
 /* Checks that a pattern for Send fits a value of some known group. */
 int settings_check_send(const struct settings *settings, const char *pattern,
                         struct error *error);
 
+/* Collects these, between spaces, unless something else was asked for. */
+int settings_default_groups(struct settings *settings, const char *names,
+                            struct error *error);
+
 /* Fills in defaults and looks up the groups. Change nothing afterwards. */
 int settings_finish(struct settings *settings, struct error *error);
+
+/* The selected groups that have this source, as bits. */
+uint64_t settings_groups_of(const struct settings *settings,
+                            enum group_source source);
 
 #endif

@@ -31,5 +31,6 @@ void snapshot_begin(struct snapshot *snapshot, const char *target,
 void value_label(const struct value *value, char ret[VALUE_LABEL_SIZE]) {
   memcpy(ret, value->series->label, sizeof(value->series->label));
   if (value->domain != NO_DOMAIN)
-    text_append(ret, VALUE_LABEL_SIZE, "-domain%d", value->domain);
+    text_append(ret, VALUE_LABEL_SIZE, "-%s%d", value->series->split_by,
+                value->domain);
 }

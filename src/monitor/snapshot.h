@@ -16,12 +16,13 @@ struct value {
   const struct series *series; /* lives as long as the monitor */
   double number;               /* finite */
   uint32_t target;             /* an offset into the names */
-  int32_t domain;
+  int32_t domain;              /* or socket, or node: see series->split_by */
 };
 
 /* A zeroed snapshot is empty. The values of one target are adjacent. */
 struct snapshot {
   double seconds; /* since the read before; 0 for the first */
+  uint64_t date;  /* the end of the interval, in ns since 1970 */
   ARRAY(struct value) values;
   ARRAY(char) names;
   bool incomplete; /* memory ran out */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Where the values of a group come from: counters, or resctrl. */
+/* Where the values of a group come from: counters, resctrl or cgroup files. */
 #ifndef CGPERF_MONITOR_SOURCE_H
 #define CGPERF_MONITOR_SOURCE_H
 
@@ -19,16 +19,18 @@ struct source {
   const struct source_ops *ops;
   uint64_t groups;    /* the selected groups that are its own */
   uint64_t available; /* those of them that this host can measure */
+  uint64_t of_host;   /* those of them that belong to no cgroup */
   uint64_t errors;    /* for the user to reset */
   size_t rmids;
 };
 
-/* Those before `collect` may be NULL. */
+/* Only `report` and `free` are always there. */
 struct source_ops {
   /* member->groups still has the old groups. */
   void (*track)(struct source *source, struct member *member, uint64_t groups,
                 bool newborn);
   void (*forget)(struct source *source, struct target *target);
+  void (*pause)(struct source *source, bool wanted);
 
   /* Ends an interval of this length; 0 for the first read. */
   void (*collect)(struct source *source, struct targets *targets,
@@ -37,6 +39,8 @@ struct source_ops {
   /* Adds the target's values of one available group. */
   enum outcome (*report)(struct source *source, const struct target *target,
                          size_t group, struct snapshot *snapshot);
+  enum outcome (*report_host)(struct source *source, size_t group,
+                              uint64_t series, struct snapshot *snapshot);
   void (*free)(struct source *source);
 };
 
@@ -46,8 +50,11 @@ int counters_source_new(const struct settings *settings,
                         struct source **ret, struct engine **ret_engine,
                         struct error *error);
 
-int rdt_source_new(const struct settings *settings, const struct host *host,
-                   const struct tree *tree, struct source **ret);
+/* The others. If one fails and has set *ret, that is still to be freed. */
+typedef int source_maker(const struct settings *settings,
+                         const struct host *host, const struct tree *tree,
+                         struct source **ret);
+source_maker rdt_source_new, pressure_source_new, memory_source_new;
 
 /* Adds those of `numbers` that are in the set `series`. */
 static inline void source_emit(struct snapshot *snapshot,

@@ -123,8 +123,7 @@ static void free_target(struct targets *targets, struct target *target) {
 static struct member *add_member(struct targets *targets, struct cgroup *cgroup,
                                  size_t block) {
   struct member *member =
-      calloc(1, sizeof(*member) +
-                    targets->settings->nr_groups * sizeof(struct meter *));
+      calloc(1, sizeof(*member) + targets->nr_meters * sizeof(struct meter *));
 
   if (!member) {
     targets->lacks_members = true;

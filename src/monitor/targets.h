@@ -13,8 +13,12 @@ struct member {
   struct target *target; /* NULL while the cgroup waits for its name */
   struct member *next_of_cgroup;
   LIST_ENTRY(member) link;
-  uint64_t groups;        /* that are measured for it; none if it is covered */
-  struct meter *meters[]; /* by group, for the counters source */
+  uint64_t groups; /* that are measured for it; none if it is covered */
+
+  /* The sources' own. */
+  struct pressure_state *pressure;
+  uint64_t memory_usage;
+  struct meter *meters[]; /* by event set */
 };
 
 struct target {
@@ -47,6 +51,7 @@ struct targets {
   bool changed; /* for the user to reset */
   uint64_t errors;
   struct tree *tree;
+  size_t nr_meters; /* of each member */
 
   /* The module's own. */
   const struct settings *settings;
@@ -60,7 +65,8 @@ struct targets {
   uint64_t next_retry; /* no wait is due before this */
 };
 
-/* Then make the tree with targets_tree_observer(), and set targets->tree. */
+/* Then make the tree with targets_tree_observer(), and set tree and nr_meters.
+ */
 int targets_init(struct targets *targets, const struct settings *settings,
                  const struct host *host, struct targets_observer observer);
 struct tree_observer targets_tree_observer(struct targets *targets);

@@ -5,12 +5,6 @@
 
 #include <strings.h>
 
-static int add_string(struct context *context, strings_t *strings,
-                      const char *text) {
-  return strings_add(strings, text) < 0 ? fail_errno(context->error, -ENOMEM)
-                                        : 0;
-}
-
 /* <Group> */
 
 static int read_event(struct context *context, const oconfig_item_t *item) {
@@ -81,18 +75,19 @@ static int read_name(struct context *context, const char *text) {
 }
 
 static int read_collect(struct context *context, const char *text) {
-  if (!catalog_find(&context->settings->catalog, text, context->error))
-    return -EINVAL;
-  return add_string(context,
-                    context->block ? &context->block->collect
-                                   : &context->settings->collect,
-                    text);
+  struct settings *settings = context->settings;
+
+  return settings_collect(
+      settings, context->block ? &context->block->collect : &settings->collect,
+      text, context->error);
 }
 
 static int read_send(struct context *context, const char *text) {
   int status = settings_check_send(context->settings, text, context->error);
 
-  return status < 0 ? status : add_string(context, &context->block->send, text);
+  if (status == 0 && strings_add(&context->block->send, text) < 0)
+    return fail_errno(context->error, -ENOMEM);
+  return status;
 }
 
 static int read_cgroups(struct context *context, const oconfig_item_t *item) {
@@ -138,6 +133,20 @@ static int read_group_file(struct context *context, const char *text) {
   return status < 0 ? fail_in(context->error, status, "%s", text) : 0;
 }
 
+static int read_cadvisor_file(struct context *context, const char *text) {
+  int status = settings_load_cadvisor(context->settings, text, context->error);
+
+  return status < 0 ? fail_in(context->error, status, "%s", text) : 0;
+}
+
+static int read_ignore_cpus(struct context *context, const char *text) {
+  return settings_ignore_cpus(context->settings, text, context->error);
+}
+
+static int read_pause_file(struct context *context, const char *text) {
+  return get_path(context, text, context->settings->pause_file);
+}
+
 static int read_max_targets(struct context *context,
                             const oconfig_item_t *item) {
   return get_count(context, item, 1, &context->settings->max_targets);
@@ -165,6 +174,10 @@ int config_read(struct config *config, const oconfig_item_t *plugin,
       {"HostRoot", .each_string = read_host_root, .single = true},
       {"MaxRMIDs", .whole = read_max_rmids, .single = true},
       {"ReportByDomain", .whole = read_by_domain, .single = true},
+      {"IgnoreCPUs", .each_string = read_ignore_cpus},
+      {"PauseFile", .each_string = read_pause_file, .single = true},
+      {"CadvisorFile", .each_string = read_cadvisor_file, .single = true,
+       .early = true, .names_place = true},
       {"GroupFile", .each_string = read_group_file, .early = true,
        .names_place = true},
       {"Group", .whole = read_group, .early = true, .is_block = true},

@@ -12,12 +12,17 @@
 
 static int resolve(const char *name, const struct cpus *cpus,
                    struct trigger *ret, struct error *error) {
-  (void)cpus;
-  int status = event_resolve(name, &ret->attrs[0], error);
-  ret->pmus = ~0U;
-  for (size_t i = 1; i < CPUS_MAX_PMUS; i++)
-    ret->attrs[i] = ret->attrs[0];
-  return status < 0 ? status : 0;
+  struct event event;
+
+  int status = event_resolve(cpus, name, &event, error);
+  if (status < 0)
+    return status;
+  if (event.kind == PMU_UNCORE)
+    return fail(error, EOPNOTSUPP,
+                "\"%s\" is an uncore event, which belongs to no task", name);
+  memcpy(ret->attrs, event.attrs, sizeof(ret->attrs));
+  ret->pmus = event.pmus;
+  return 0;
 }
 
 static int check(const struct sampling *sampling, struct error *error) {

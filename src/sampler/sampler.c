@@ -194,7 +194,7 @@ static int sweep(struct sampler *sampler, struct error *error) {
   sampler->next_sweep = clock_now() + SWEEP_INTERVAL;
 
   bool renewed = subject_refresh(&sampler->subject);
-  if (cpus_refresh(&sampler->cpus, sampler->subject.host) <= 0 && !renewed)
+  if (cpus_refresh(&sampler->cpus) <= 0 && !renewed)
     return 0;
   status = read_rings(sampler, clock_now(), error);
   if (status < 0)

@@ -11,7 +11,7 @@ from harness import COMMAND, SOURCE, cgperf, has_pmu, wait_for
 from harness.host_root import HostRoot
 from pytest import approx
 
-COMMANDS = ["check", "events", "targets", "stat", "top", "cleanup"]
+COMMANDS = ["check", "events", "targets", "stat", "top", "profile", "cleanup"]
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_each_command_has_examples_and_is_in_the_manual(command):
         ("stat / --seconds", 2, "--seconds needs a value"),
         ("stat --seconds nan /", 2, "is not a number of seconds"),
         ("stat --collect os,cahce /", 2, '(did you mean "cache"?)'),
-        ("stat -e cycles,cycles /", 2, "used twice"),
+        ("stat -e " + "cycles," * 16 + "faults /", 2, "at most 16 events"),
         ("stat /no/such", 1, 'there is no cgroup "/no/such"'),
         ("stat /../../../etc", 1, "there is no cgroup"),
         ("stat -e nonsense --seconds 0.1 /", 1, 'no event "nonsense"'),

@@ -1,59 +1,19 @@
 """Hardware events, on the x86 guest's simulated PMU or on a real one."""
 
-import contextlib
-import subprocess
 from pathlib import Path
-from statistics import median
 
 import pytest
-from harness import cgperf, has_pmu, wait_for
+from harness import cgperf, has_pmu
 from harness.collectd import counted, total
+from harness.hardware import (
+    CYCLES_PER_SECOND,
+    collecting,
+    paused,
+    perf_holding,
+    perf_stat,
+    run_for,
+)
 from pytest import approx
-
-CYCLES_PER_SECOND = 2e9
-
-
-def collecting(engine, groups, *blocks):
-    names = " ".join(f'"{group}"' for group in groups.split())
-    return f'Engine "{engine}"\nCollect {names}\n' + "".join(blocks)
-
-
-def run_for(daemon, spinners, seconds=2):
-    """Lets paused spinners run. Returns the reads, and the CPU time of each."""
-    mark, before = daemon.mark(), [each.cpu_seconds() for each in spinners]
-
-    def used():
-        return [s.cpu_seconds() - b for s, b in zip(spinners, before, strict=True)]
-
-    for each in spinners:
-        each.resume()
-    wait_for(lambda: min(used()) > seconds, "CPU time")
-    for each in spinners:
-        each.pause()
-    return daemon.since(mark), used()
-
-
-def paused(cgroups, name, **options):
-    spinner = cgroups.start(name, "spin", **options)
-    spinner.pause()
-    return spinner
-
-
-@contextlib.contextmanager
-def perf_stat(*options):
-    """Counts until the block ends."""
-    with subprocess.Popen(
-        ["perf", "stat", *options, "sh", "-c", "echo; cat"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-    ) as perf:
-        perf.stdout.readline()
-        yield
-
-
-def perf_holding(events, cpu):
-    """Another tool, with events on one CPU."""
-    return perf_stat("-C", str(cpu), "-e", events, "-o", "/dev/null")
 
 
 @pytest.mark.on("guest", "v1")
@@ -62,16 +22,11 @@ def test_two_cgroups_on_one_cpu_keep_their_own_cpi(cgroups, collectd, engine):
     cgroups.start("fast", "spin", cpu=1, cpi=0.8)
     cgroups.make("idle")
     daemon = collectd(collecting(engine, "core", cgroups.block()))
-    reads = daemon.fresh(9)
-    # The median: the simulated CPI changes just before the counters switch, and
-    # a vCPU that loses its host CPU in between spoils that one interval.
-    for target, label, answer in (
-        ("slow", "core-cpi", 2.5),
-        ("fast", "core-cpi", 0.8),
-        ("fast", "core-ipc", 1.25),
-    ):
-        assert median(read[target, label] for read in reads) == approx(answer, rel=0.01)
+    reads = daemon.fresh(4)
     for read in reads:
+        assert read["slow", "core-cpi"] == approx(2.5, rel=0.01)
+        assert read["fast", "core-cpi"] == approx(0.8, rel=0.01)
+        assert read["fast", "core-ipc"] == approx(1.25, rel=0.01)
         assert read["fast", "core-running"] == approx(100, abs=0.1)
         assert read.of("idle") == {"core-cycles": 0, "core-instructions": 0}
 
@@ -171,7 +126,9 @@ def test_a_starved_group_sends_only_running(cgroups, collectd, engine):
     core = {k: v for k, v in read.of("starved").items() if k.startswith("core")}
     assert core == {"core-running": 0}
     assert read["_self", "core-withheld"] == 1
-    assert len(daemon.logged('so only "running" is sent')) == 1
+    assert (
+        len(daemon.logged('"running" is sent: another tool has probably pinned')) == 1
+    )
     # Its time on the starved CPU is estimated from the other.
     assert read["half", "core-running"] < 90
     assert total(reads, "half", "core-cycles") == approx(

@@ -20,12 +20,15 @@ TEST(follows_the_online_cpus_and_their_pmus) {
   assert_int_equal(cpus.pmus[cpus.online.items[1].pmu].type, 4);
   assert_int_equal(cpus.pmus[cpus.online.items[2].pmu].type, 10);
 
-  assert_int_equal(cpus_refresh(&cpus, &fixture), 0);
+  assert_int_equal(cpus_refresh(&cpus), 0);
   fixture_folder("sys/devices/system/cpu/cpu4/topology");
-  assert_int_equal(cpus_refresh(&cpus, &fixture), 1);
+  assert_int_equal(cpus_refresh(&cpus), 1);
+  static const bool ignored[CPUS_MAX] = {[1] = true};
+  assert_int_equal(cpus_ignore(&cpus, ignored), 0);
+  assert_int_equal(cpus.online.items[1].id, 4);
   fixture_file("sys/devices/system/cpu/online", "0-99999\n");
-  assert_int_equal(cpus_refresh(&cpus, &fixture), -ERANGE);
-  assert_int_equal(cpus.online.count, 3);
+  assert_int_equal(cpus_refresh(&cpus), -ERANGE);
+  assert_int_equal(cpus.online.count, 2);
   cpus_done(&cpus);
 }
 

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: MIT
+#include "counters/layout.h"
+
+#include "counters/uncore.h"
+
+#include <string.h>
+
+static int resolve_events(struct layout *layout, const struct variant *variant,
+                          const struct cpus *cpus, struct error *error) {
+  const char *uncore = NULL, *other = NULL;
+
+  *layout = (struct layout){.variant = variant, .pmus = ~0U};
+  for (size_t i = 0; i < variant->nr_events; i++) {
+    const char *name = variant->events[i].event;
+    struct event *event = &layout->events[i];
+
+    int status = event_resolve(cpus, name, event, error);
+    if (status < 0)
+      return status;
+    *(event->kind == PMU_UNCORE ? &uncore : &other) = name;
+    layout->pmus &= event->pmus;
+    if (event->kind != PMU_KERNEL)
+      layout->kind = event->kind;
+  }
+  if (uncore && other)
+    return fail(error, EOPNOTSUPP,
+                "\"%s\" is an uncore event, which belongs to no cgroup, and "
+                "\"%s\" is not; give each kind a group of its own",
+                uncore, other);
+  if (!layout->pmus)
+    return fail(error, EOPNOTSUPP,
+                "its events are for different kinds of core; give each kind a "
+                "group of its own");
+  return 0;
+}
+
+static int try(const struct layout *layout, const struct cpus *cpus,
+               unsigned events, enum trial trial) {
+  struct event_set set;
+  int status = set_init(&set, cpus, layout->events, events, layout->pmus);
+
+  return status < 0 ? status : probe_set(&set, cpus, trial);
+}
+
+/* In their order, as many to a set as fit beside the first event. */
+static bool split(struct layout *layout, const struct cpus *cpus,
+                  enum trial trial) {
+  unsigned *set = layout->sets;
+
+  *set = 1;
+  for (size_t i = 1; i < layout->variant->nr_events; i++) {
+    unsigned event = 1U << i;
+
+    if (try(layout, cpus, *set | event, trial) < 0) {
+      if (*set == 1 || ++set == layout->sets + LAYOUT_MAX_SETS ||
+          try(layout, cpus, 1 | event, trial) < 0)
+        return false;
+      *set = 1;
+    }
+    *set |= event;
+  }
+  layout->nr_sets = (size_t)(set - layout->sets) + 1;
+  return true;
+}
+
+static int fail_too_large(const struct layout *layout, const struct cpus *cpus,
+                          enum trial trial, struct error *error) {
+  struct probe fewest = {.free = SIZE_MAX}, probe;
+  unsigned untried = trial == TRIAL_RUN ? layout->pmus : 0;
+
+  ARRAY_FOREACH (cpu, &cpus->online) {
+    if (untried >> cpu->pmu & 1 && probe_counters(cpu, &probe) == 0 &&
+        probe.free < fewest.free)
+      fewest = probe;
+    untried &= ~(1U << cpu->pmu);
+  }
+  if (!fewest.present)
+    return fail(error, E2BIG,
+                "its %zu events cannot be on the PMU together; split it",
+                layout->variant->nr_events);
+  return fail(error, E2BIG,
+              "its %zu events cannot be on the PMU together, where %zu of %zu "
+              "general counters are free; split it",
+              layout->variant->nr_events, fewest.free, fewest.present);
+}
+
+static int fit(struct layout *layout, const struct cpus *cpus, enum trial trial,
+               struct error *error) {
+  const struct variant *variant = layout->variant;
+  unsigned all = (1U << variant->nr_events) - 1;
+
+  if (layout->kind == PMU_UNCORE)
+    return uncore_check(layout, cpus, error);
+  if (layout->kind == PMU_CORE && cpus->nr_pmus == 0)
+    return cpus_fail_without_pmu(error);
+  for (size_t i = 0; i < variant->nr_events; i++) {
+    int status = try(layout, cpus, 1U << i, TRIAL_OPEN);
+    int about_us = perf_explain(status, error);
+
+    if (status < 0)
+      return about_us < 0
+                 ? about_us
+                 : fail(error, EOPNOTSUPP, "this CPU cannot count \"%s\" (%s)",
+                        variant->events[i].event, strerror(-status));
+  }
+
+  /* If others hold nearly every counter, they may yet let go. */
+  if (variant->splits &&
+      (split(layout, cpus, trial) || split(layout, cpus, TRIAL_OPEN)))
+    return 0;
+  layout->sets[0] = all;
+  layout->nr_sets = 1;
+  return try(layout, cpus, all, TRIAL_OPEN) < 0
+             ? fail_too_large(layout, cpus, trial, error)
+             : 0;
+}
+
+/* The best variant's failure is the one to tell, but for the host's own. */
+static int choose(struct layout *layout, const struct group *group,
+                  const struct cpus *cpus, const enum trial *trial,
+                  struct error *error) {
+  int result = 0;
+
+  ARRAY_FOREACH (variant, &group->variants) {
+    struct error cause;
+
+    if (!variant_suits(*variant, cpus->model.name, cpus->model.smt))
+      continue;
+    int status = resolve_events(layout, *variant, cpus, &cause);
+    if (status == 0 && trial)
+      status = fit(layout, cpus, *trial, &cause);
+    if (status == 0)
+      return 0;
+    if (result == 0 || status == -ENODEV || status == -EACCES) {
+      result = status;
+      *error = cause;
+    }
+  }
+  if (result < 0)
+    return result;
+  if (cpus->nr_pmus == 0)
+    return cpus_fail_without_pmu(error);
+  return fail(error, EOPNOTSUPP,
+              "it has no variant for this CPU (%s); a GroupFile can add one",
+              cpus->model.name);
+}
+
+int layout_resolve(struct layout *layout, const struct group *group,
+                   const struct cpus *cpus, struct error *error) {
+  return choose(layout, group, cpus, NULL, error);
+}
+
+int layout_choose(struct layout *layout, const struct group *group,
+                  const struct cpus *cpus, enum trial trial,
+                  struct error *error) {
+  return choose(layout, group, cpus, &trial, error);
+}
+
+void layout_set(const struct layout *layout, const struct cpus *cpus,
+                size_t index, struct event_set *ret) {
+  set_init(ret, cpus, layout->events, layout->sets[index], layout->pmus);
+}

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: MIT
+/* How an event group is counted on this host: which variant, in which sets. */
+#ifndef CGPERF_COUNTERS_LAYOUT_H
+#define CGPERF_COUNTERS_LAYOUT_H
+
+#include "counters/probe.h"
+#include "metrics/variant.h"
+
+#define LAYOUT_MAX_SETS 8
+
+struct layout {
+  const struct variant *variant;
+  struct event events[GROUP_MAX_EVENTS];
+  enum pmu_kind kind; /* PMU_KERNEL only if all its events are */
+  unsigned pmus;      /* the core PMUs that have all its events */
+
+  /* Each set's events, as bits. An uncore group has no sets. */
+  size_t nr_sets;
+  unsigned sets[LAYOUT_MAX_SETS];
+};
+
+/* The first variant for this CPU whose events have an encoding. Opens nothing.
+ */
+int layout_resolve(struct layout *layout, const struct group *group,
+                   const struct cpus *cpus, struct error *error);
+
+/*
+ * The first that the kernel also takes; with TRIAL_RUN, one that may split is
+ * fitted to the counters that are free. Gives -ENODEV if the cause is that the
+ * host has no PMU, and -EACCES if it is a lack of privilege.
+ */
+int layout_choose(struct layout *layout, const struct group *group,
+                  const struct cpus *cpus, enum trial trial,
+                  struct error *error);
+
+/* Cannot fail for a layout that was chosen. */
+void layout_set(const struct layout *layout, const struct cpus *cpus,
+                size_t index, struct event_set *ret);
+
+#endif

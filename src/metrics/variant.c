@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: MIT
+#include "metrics/variant.h"
+
+#include "base/text.h"
+#include "metrics/formula.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Variables are the events, then `seconds` and `units`, then the formulas. */
+#define MAX_VARIABLES (GROUP_MAX_EVENTS + 2 + GROUP_MAX_SERIES)
+#define MAX_EXPRESSION 256
+
+void variant_free(struct variant *variant) {
+  if (variant->has_cpu)
+    regfree(&variant->cpu);
+  for (size_t i = 0; i < variant->nr_events; i++)
+    free(variant->events[i].event);
+  for (size_t i = 0; i < variant->nr_formulas; i++)
+    free(variant->formulas[i].formula);
+  free(variant);
+}
+
+int variant_set_cpu(struct variant *variant, const char *expression,
+                    struct error *error) {
+  char whole[MAX_EXPRESSION + 16], cause[128];
+
+  /* Counted repeats and back references can cost regcomp() without bound. */
+  if (strlen(expression) > MAX_EXPRESSION || strpbrk(expression, "{\\"))
+    return fail(error, EINVAL,
+                "may have up to %d characters, and neither braces nor "
+                "backslashes",
+                MAX_EXPRESSION);
+  text_format(whole, sizeof(whole), "^(%s)(-|$)", expression);
+  int code =
+      regcomp(&variant->cpu, whole, REG_EXTENDED | REG_ICASE | REG_NOSUB);
+  if (code != 0) {
+    regerror(code, &variant->cpu, cause, sizeof(cause));
+    return fail(error, EINVAL, "not a regular expression: %s", cause);
+  }
+  variant->has_cpu = true;
+  return 0;
+}
+
+bool variant_suits(const struct variant *variant, const char *model, bool smt) {
+  return variant->smt != (smt ? SMT_OFF : SMT_ON) &&
+         (!variant->has_cpu || regexec(&variant->cpu, model, 0, NULL, 0) == 0);
+}
+
+int variant_add_formula(struct variant *variant, const char *name,
+                        const char *formula, int series, struct error *error) {
+  const char *names[MAX_VARIABLES];
+  size_t count = 0;
+
+  if (variant->nr_formulas == GROUP_MAX_SERIES)
+    return fail(error, EINVAL, "a group has at most %d formulas",
+                GROUP_MAX_SERIES);
+  for (size_t i = 0; i < variant->nr_events; i++)
+    names[count++] = variant->events[i].name;
+  names[count++] = "seconds";
+  names[count++] = "units";
+  for (size_t i = 0; i < variant->nr_formulas; i++)
+    names[count++] = variant->formulas[i].name;
+
+  struct variant_formula *added = &variant->formulas[variant->nr_formulas];
+  int status = formula_parse(formula, names, count, &added->formula, error);
+  if (status < 0)
+    return fail_in(error, status, "formula \"%.200s\"", formula);
+  text_format(added->name, sizeof(added->name), "%s", name);
+  added->series = series;
+  variant->nr_formulas++;
+  return 0;
+}
+
+void variant_evaluate(const struct variant *variant,
+                      const struct counts *counts,
+                      double ret[GROUP_MAX_SERIES]) {
+  double variables[MAX_VARIABLES];
+  size_t count = 0;
+
+  for (size_t i = 0; i < GROUP_MAX_SERIES; i++)
+    ret[i] = NAN;
+  for (size_t i = 0; i < variant->nr_events; i++) {
+    variables[count++] = counts->aligned[i];
+    if (variant->events[i].series != NOT_SENT)
+      ret[variant->events[i].series] = counts->of[i] / counts->seconds;
+  }
+  variables[count++] = counts->seconds;
+  variables[count++] = counts->units;
+  for (size_t i = 0; i < variant->nr_formulas; i++) {
+    double number = formula_evaluate(variant->formulas[i].formula, variables);
+
+    variables[count++] = number;
+    if (variant->formulas[i].series != NOT_SENT)
+      ret[variant->formulas[i].series] = number;
+  }
+}

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: MIT
+/* A target's counts: idle, multiplexed, starved, or made up by the PMU. */
+#include "monitor/counters_source.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+/* A target that runs for less can miss its turn on the PMU by chance. */
+#define MIN_JUDGED_NS 100e6
+
+#define PROBE_PAUSE (60 * NS_PER_SECOND)
+
+/* One target's counts of one group, over all its sets. */
+struct sum {
+  struct counts counts;
+  bool has_root, idle, usable;
+  double enabled, running; /* of the set that ran least */
+  bool has_witness, implausible;
+};
+
+/* Returns OUTCOME_BUSY if the estimate is of the whole target. */
+static enum outcome add_meters(const struct counters_source *counters,
+                               const struct target *target, size_t set,
+                               struct estimate *ret, bool *has_root) {
+  const struct engine *engine = counters->engine;
+  size_t size = counters->sets.items[set].size, cgroups = 0;
+  struct tally tallies[CPUS_MAX_PMUS] = {0};
+  enum outcome outcome = OUTCOME_BUSY;
+  const struct member *member;
+
+  LIST_FOREACH (member, &target->members, link) {
+    const struct meter *meter = member->meters[set];
+
+    if (!member->groups)
+      continue;
+    if (meter && meter->failure == -EMFILE)
+      return OUTCOME_NO_ROOM;
+    /* In a stale tree, a target of several cgroups may have more of them. */
+    if (!meter || meter->partial || (++cgroups > 1 && engine->tree->stale))
+      outcome = OUTCOME_WITHHELD;
+    for (size_t p = 0; meter && meter->active && p < engine->nr_tallies; p++)
+      tally_merge(&tallies[p], &meter->tallies[p], size);
+    *has_root |= cgroup_is_root(member->cgroup);
+  }
+  tally_estimate(tallies, engine->nr_tallies, size, ret);
+  return outcome;
+}
+
+/* An event that cannot stand still while a task runs. */
+static bool is_witness(const struct perf_event_attr *attr) {
+  return attr->type == PERF_TYPE_HARDWARE &&
+         (attr->config == PERF_COUNT_HW_CPU_CYCLES ||
+          attr->config == PERF_COUNT_HW_INSTRUCTIONS) &&
+         !attr->exclude_user && !attr->exclude_kernel && !attr->exclude_guest &&
+         !attr->exclude_host;
+}
+
+static void add_set(struct sum *sum, const struct counters_source *counters,
+                    const struct layout *layout, const struct event_set *set,
+                    const struct estimate *estimate) {
+  double busy = sum->has_root ? counters->busy : estimate->enabled;
+  double alignment = 1;
+
+  sum->idle &= estimate->idle;
+  sum->usable &= estimate->usable;
+  if (isnan(sum->running) || estimate->running < sum->running) {
+    sum->running = estimate->running;
+    sum->enabled = estimate->enabled;
+  }
+
+  /* In a later set, the group's first event is there to compare the two. */
+  bool later = !isnan(sum->counts.of[0]);
+  for (size_t i = 0; later && i < set->size; i++)
+    if (set->events[i] == 0 && sum->counts.of[0] > 0 && estimate->counts[i] > 0)
+      alignment =
+          sum->counts.of[0] / (estimate->counts[i] * layout->events[0].scale);
+
+  for (size_t i = 0; i < set->size; i++) {
+    int e = set->events[i];
+    if (e == SET_LEADER_ONLY || (e == 0 && later))
+      continue;
+
+    const struct event *event = &layout->events[e];
+    const struct perf_event_attr *attr = &event->attrs[0];
+    double count = sum->has_root && event_is_clock(attr) ? counters->busy
+                                                         : estimate->counts[i];
+    sum->counts.of[e] = count * event->scale;
+    sum->counts.aligned[e] = sum->counts.of[e] * alignment;
+    if (is_witness(attr)) {
+      sum->has_witness = true;
+      sum->implausible |= estimate->usable && busy > MIN_JUDGED_NS &&
+                          !probe_is_plausible(count, busy);
+    }
+  }
+}
+
+/* Without a witness among its events, ask the PMU now and then. */
+static bool is_made_up(struct counters_source *counters,
+                       const struct sum *sum) {
+  if (sum->implausible) {
+    counters->counts_nothing = true;
+    counters->probe_again = 0;
+    return true;
+  }
+  if (sum->has_witness && !counters->counts_nothing)
+    return false;
+
+  uint64_t now = clock_now();
+  if (now >= counters->probe_again) {
+    counters->counts_nothing = probe_counts_nothing();
+    counters->probe_again =
+        now + (counters->counts_nothing ? NS_PER_SECOND / 10 : PROBE_PAUSE);
+  }
+  return counters->counts_nothing;
+}
+
+static const char *cause_of_starving(const struct counters_source *counters,
+                                     const struct sum *sum) {
+  uint64_t watchdog = 0;
+
+  if (sum->running > 0)
+    return "too many groups take turns; collect fewer, or see what else counts";
+  file_read_u64(counters->cpus.host->root, "proc/sys/kernel/nmi_watchdog",
+                &watchdog);
+  return watchdog ? "the NMI watchdog holds a counter (sysctl "
+                    "kernel.nmi_watchdog=0), or another tool has pinned some; "
+                    "\"cgperf check\" counts the free ones"
+                  : "another tool has probably pinned counters; \"cgperf "
+                    "check\" counts the free ones";
+}
+
+static bool can_be_trusted(struct counters_source *counters,
+                           const struct target *target, size_t group,
+                           const struct sum *sum) {
+  struct counted_group *counted = &counters->groups[group];
+  const char *name = counters->settings->groups[group]->name;
+
+  if (!sum->usable && sum->enabled > MIN_JUDGED_NS)
+    log_once(&counted->said_starved, LOG_WARNING,
+             "the group \"%s\" was on the PMU for only %.1f%% of the time that "
+             "\"%s\" ran, so only \"running\" is sent: %s",
+             name, 100 * sum->running, target->name,
+             cause_of_starving(counters, sum));
+  if (!sum->usable)
+    return false;
+  if (sum->idle || counted->layout.kind != PMU_CORE ||
+      !is_made_up(counters, sum))
+    return true;
+  log_once(
+      &counters->said_counts_nothing, LOG_WARNING,
+      "the PMU claims to run but counts next to nothing, so hardware "
+      "groups send only \"running\"; in a VM, the host's own pinned events "
+      "have probably taken the counters");
+  return false;
+}
+
+enum outcome counts_report(struct counters_source *counters,
+                           const struct target *target, size_t group,
+                           struct snapshot *snapshot) {
+  const struct counted_group *counted = &counters->groups[group];
+  const struct layout *layout = &counted->layout;
+  struct sum sum = {
+      .counts = {.seconds = counters->seconds, .units = 1, .of = {NAN}},
+      .idle = true,
+      .usable = true,
+      .running = NAN};
+  double numbers[GROUP_MAX_SERIES];
+
+  for (size_t s = counted->first_set; s < counted->first_set + layout->nr_sets;
+       s++) {
+    struct estimate estimate;
+    enum outcome outcome =
+        add_meters(counters, target, s, &estimate, &sum.has_root);
+
+    if (outcome != OUTCOME_BUSY)
+      return outcome;
+    add_set(&sum, counters, layout, &counters->sets.items[s], &estimate);
+  }
+
+  bool trusted = can_be_trusted(counters, target, group, &sum);
+  variant_evaluate(layout->variant, &sum.counts, numbers);
+  if (layout->kind == PMU_CORE)
+    numbers[SERIES_RUNNING] = 100 * sum.running;
+  source_emit(snapshot, counters->settings->groups[group],
+              target->series[group] & (trusted ? ~0ULL : BIT(SERIES_RUNNING)),
+              NO_DOMAIN, numbers);
+  if (!trusted)
+    return OUTCOME_WITHHELD;
+  return sum.idle ? OUTCOME_IDLE : OUTCOME_BUSY;
+}

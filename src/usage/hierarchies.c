@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: MIT
+#include "usage/hierarchies.h"
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mount.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#define DIRECTORY (O_PATH | O_DIRECTORY | O_CLOEXEC)
+
+static const char *const controllers[NR_FACETS] = {
+    [FACET_CPU] = "cpu", [FACET_MEMORY] = "memory"};
+
+static bool unified_has(const struct host *host, const char *mount,
+                        enum facet facet) {
+  char path[PATH_MAX + 32], text[512];
+
+  if (facet == FACET_PRESSURE)
+    return file_read_short(host->root, "proc/pressure/cpu", text,
+                           sizeof(text)) == 0;
+  text_format(path, sizeof(path), "%s/cgroup.controllers", mount);
+  return file_read_short(AT_FDCWD, path, text, sizeof(text)) == 0 &&
+         text_has_word(text, " ", controllers[facet]);
+}
+
+/* Returns the version of cgroups that has it, or 0. */
+static int find(const struct host *host, enum facet facet, char ret[PATH_MAX]) {
+  if (mount_find(host, "cgroup2", NULL, "cgroup.procs", ret) == 0 &&
+      unified_has(host, ret, facet))
+    return 2;
+  return controllers[facet] && mount_find(host, "cgroup", controllers[facet],
+                                          "cgroup.procs", ret) == 0;
+}
+
+int hierarchies_init(struct hierarchies *hierarchies, const struct host *host,
+                     const struct tree *tree) {
+  int status = 0;
+
+  hierarchies->tree = tree;
+  for (int f = 0; f < NR_FACETS; f++) {
+    char mount[PATH_MAX];
+    int version = find(host, (enum facet)f, mount), fd = -1;
+
+    if (version && strcmp(mount, tree->mount_path) != 0 &&
+        (fd = fd_keep(open(mount, DIRECTORY))) < 0)
+      status = fd;
+    hierarchies->of[f].version = version;
+    hierarchies->of[f].mount = fd;
+  }
+  return status;
+}
+
+void hierarchies_done(struct hierarchies *hierarchies) {
+  for (int f = 0; hierarchies->tree && f < NR_FACETS; f++)
+    fd_drop(&hierarchies->of[f].mount);
+}
+
+int hierarchies_open(const struct hierarchies *hierarchies, enum facet facet,
+                     const struct cgroup *cgroup) {
+  int mount = hierarchies->of[facet].mount;
+  char path[PATH_MAX];
+
+  if (!hierarchies->of[facet].version || cgroup->died)
+    return -ENOENT;
+  if (mount < 0)
+    return tree_open(hierarchies->tree, cgroup);
+
+  int status = cgroup_path(cgroup, path);
+  if (status < 0)
+    return status;
+  int dir = openat(mount, path[1] ? path + 1 : ".", DIRECTORY);
+  return dir < 0 ? -errno : dir;
+}

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: MIT
+#include "usage/pressure.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static void learn(struct pressure *pressure, int which, uint64_t total) {
+  pressure->totals[which] = total;
+  pressure->known |= 1U << which;
+}
+
+/* Lines such as "some avg10=0.00 avg60=0.00 avg300=0.00 total=1234". */
+static int read_stalls(int dir, const char *file, int first,
+                       struct pressure *pressure) {
+  char text[512];
+
+  int status = file_read_short(dir, file, text, sizeof(text));
+  for (char *rest = text; status == 0 && rest;) {
+    const char *line = strsep(&rest, "\n"), *total = strstr(line, " total=");
+    bool full = text_after(line, "full ");
+    uint64_t number;
+
+    if (total && (full || text_after(line, "some ")) &&
+        (status = text_to_u64(total + strlen(" total="), &number)) == 0)
+      learn(pressure, first + full, number);
+  }
+  return usage_is_absent(status) ? 0 : status;
+}
+
+static int read_throttling(int dir, int version, struct pressure *pressure) {
+  uint64_t periods, throttled, time;
+  char text[1024];
+
+  int status = file_read_short(dir, "cpu.stat", text, sizeof(text));
+  if (status == 0 && text_keyed(text, "nr_periods", &periods) == 0 &&
+      text_keyed(text, "nr_throttled", &throttled) == 0 &&
+      text_keyed(text, version == 2 ? "throttled_usec" : "throttled_time",
+                 &time) == 0) {
+    learn(pressure, TOTAL_PERIODS, periods);
+    learn(pressure, TOTAL_THROTTLED_PERIODS, throttled);
+    learn(pressure, TOTAL_THROTTLED_US, version == 2 ? time : time / NS_PER_US);
+  }
+  return status;
+}
+
+int pressure_read(const struct hierarchies *hierarchies,
+                  const struct cgroup *cgroup, struct pressure *ret) {
+  static const char *const files[NR_STALLS / 2] = {
+      "cpu.pressure", "memory.pressure", "io.pressure"};
+
+  *ret = (struct pressure){0};
+  int dir = hierarchies_open(hierarchies, FACET_PRESSURE, cgroup);
+  int status = dir;
+  for (int i = 0; i < NR_STALLS / 2 && status >= 0; i++)
+    status = read_stalls(dir, files[i], 2 * i, ret);
+  if (dir >= 0)
+    close(dir);
+  if (status < 0 && !usage_is_absent(status))
+    return status;
+
+  status = dir = hierarchies_open(hierarchies, FACET_CPU, cgroup);
+  if (dir >= 0) {
+    status = read_throttling(dir, hierarchies->of[FACET_CPU].version, ret);
+    close(dir);
+  }
+  return usage_is_absent(status) ? 0 : status;
+}
