@@ -25,6 +25,15 @@ HOSTS = {"alpha", "beta"}
 TARGETS = {"service-web", "service-db", "service-idle"}
 STEP = 10
 READS = 4
+GROUPS = "os core cache rdt pressure memory topdown stalls numa tlb ref dram"
+COLLECT = "".join(f'Collect "{name}"\n' for name in GROUPS.split())
+
+# Made up, as an episode takes too long to stage here: see test_contention.py.
+EPISODE = [
+    ["service-web", "contention-slowdown", "gauge", 1.5],
+    ["service-web", "contention-victim", "gauge", 1],
+    ["service-web", "contention-suspect", "gauge", 0.8],
+]
 
 # web has a CPI of 0.5 on alpha, where it is busy, and 4 on beta, where it is not.
 IN_THE_GUEST = f"""
@@ -33,7 +42,8 @@ from harness.cgroups import Cgroups
 from harness.collectd import Collectd, write_config
 
 def is_whole(read):
-    needed = "core-cpi", "cache-miss", "rdt-bandwidth"
+    needed = "core-cpi", "cache-miss", "rdt-bandwidth", "pressure-throttled"
+    needed += "topdown-retiring", "numa-remote_share"
     busy = all((f"service-{{x}}", y) in read for x in ("web", "db") for y in needed)
     idle = read.get(("service-idle", "core-cycles")) == 0
     return busy and idle and read.seconds > 0.4
@@ -44,7 +54,13 @@ for host, mode, cpi in ("alpha", ["spin"], 0.5), ("beta", ["duty", 30], 4):
         cgroups.start("web.service", *mode, cpi=cpi)
         cgroups.start("db.service", "touch", cpi=2)
         cgroups.start("idle.service", "threads", 1).ready()
-        config = write_config(out / host, cgroups.block(name="%{{name}}"))
+        for parent in cgroups.mount, cgroups.dir:
+            (parent / "cgroup.subtree_control").write_text("+cpu +memory")
+        for name in "web", "db":
+            (cgroups.dir / f"{{name}}.service/cpu.max").write_text("200000")
+            (cgroups.dir / f"{{name}}.service/memory.max").write_text("1G")
+        text = {COLLECT!r} + cgroups.block(name="%{{name}}")
+        config = write_config(out / host, text)
         with Collectd(config) as daemon:
             daemon.started().until(is_whole)
             sent[host] = [
@@ -79,7 +95,9 @@ class Viewer:
     def __init__(self, view, **chosen):
         self.dashboard = load(self.store, view)
         self.values, self.options = {}, {}
-        for variable in self.dashboard["templating"]["list"][1:]:
+        for variable in self.dashboard["templating"]["list"]:
+            if variable["type"] != "query":
+                continue
             name, keep = variable["name"], variable["regex"].strip("/")
             found = self.find(self.fill(variable["query"]))
             self.options[name] = {each for each in found if re.match(keep, each)}
@@ -152,13 +170,14 @@ def sent(tmp_path_factory):
     subprocess.run(
         [
             *(SOURCE / "tests/guest/x86/run", "--out", out),
-            *("--append", "simhw.counters=12"),
+            *("--append", "simhw.counters=32 simhw.slots=1"),
             *("--env", f"CGPERF_BUILD={BUILD}", "--env", f"PYTHONPATH={SOURCE}/tests"),
             *("/usr/bin/python3", "-B", "-c", IN_THE_GUEST),
         ],
         check=True,
     )
-    return json.loads((out / "sent.json").read_text())
+    hosts = json.loads((out / "sent.json").read_text())
+    return {host: [read + EPISODE for read in reads] for host, reads in hosts.items()}
 
 
 def replay(folder, writers, sent, start):
