@@ -1,5 +1,6 @@
 """What `collectd -T` says of mistakes, and of the files that we ship."""
 
+import json
 import re
 
 import pytest
@@ -26,6 +27,10 @@ CGROUPS = '<Cgroups>\nMatch "/a"\n</Cgroups>\n<Cgroups>\n{}\n</Cgroups>'
         ("MaxTargets 1.5", "MaxTargets: takes a whole number"),
         ('MaxRMIDs "8"', "without quotes"),
         ("SkipIdle 1", "SkipIdle: takes true or false"),
+        ('IgnoreCPUs "3-1"', 'IgnoreCPUs "3-1": takes a list of CPUs below 8192'),
+        ('IgnoreCPUs "0-8191"', "IgnoreCPUs leaves no CPU to count on"),
+        ('PauseFile "pause"', 'PauseFile "pause": takes an absolute path'),
+        ('Collect "cadvisor"', 'Collect "cadvisor": needs a CadvisorFile'),
         ('HostRoot "host"', 'HostRoot "host": takes an absolute path'),
         ('HostRoot "/nowhere"', 'cannot open the host\'s root "/nowhere"'),
         ('HostRoot "/usr"', "found neither cgroup v2 nor"),
@@ -40,7 +45,7 @@ CGROUPS = '<Cgroups>\nMatch "/a"\n</Cgroups>\n<Cgroups>\n{}\n</Cgroups>'
         (
             GROUP.format('Gauge "x" "cycle / 2"'),
             '<Plugin cgperf>: <Group "g">: Gauge "x": formula "cycle / 2": '
-            'unknown name "cycle"; allowed: cycles, seconds, min, max',
+            'unknown name "cycle"; allowed: cycles, seconds, units, min, max',
         ),
         (
             CGROUPS.format('Match "a"'),
@@ -89,10 +94,11 @@ def test_the_sample_works_with_everything_turned_on(root, tmp_path):
 
 
 def test_every_option_is_in_the_manual_and_in_the_sample():
-    options = re.findall(r'\{"(\w+)", \.', (SOURCE / "src/plugin/config.c").read_text())
+    tables = "".join(file.read_text() for file in SOURCE.glob("src/plugin/config*.c"))
+    options = re.findall(r'\{"(\w+)",\s+\.', tables)
     manual = (SOURCE / "docs/collectd-cgperf.5").read_text()
     sample = (SOURCE / "plugin-conf/cgperf.conf").read_text()
-    assert len(options) > 15
+    assert len(options) > 35
     for option in options:
         assert re.search(rf"^(\\fB|\.SS <){option}\b", manual, re.M), option
         assert re.search(rf"^# +<?{option}\b", sample, re.M), option
@@ -100,17 +106,32 @@ def test_every_option_is_in_the_manual_and_in_the_sample():
 
 @pytest.mark.on("guest")
 def test_every_value_is_in_the_manual(cgroups, collectd):
+    groups = json.loads((SOURCE / "plugin-conf/groups.json").read_text())["groups"]
     cgroups.start("a", "spin")
-    daemon = collectd('Collect "os" "core" "cache" "branch" "rdt"\n' + cgroups.block())
+    for parent in cgroups.mount, cgroups.dir:
+        (parent / "cgroup.subtree_control").write_text("+cpu +memory")
+    daemon = collectd(
+        'Collect "os" "core" "rdt" "pressure" "memory"\n' + cgroups.block()
+    )
     daemon.until(lambda read: ("a", "rdt-llc_occupancy") in read)
+    values = {
+        re.sub(r"-node\d", "", value): kind
+        for value, kind in daemon.types.items()
+        if not value.endswith(("available", "withheld"))
+    }
+    for group in groups:
+        for part in group, *group.get("variants", []):
+            for kind in "gauge", "percent":
+                values |= {
+                    f"{group['name']}-{n}": kind for n in part.get(kind + "s", [])
+                }
+            for event in part.get("events", []):
+                if isinstance(event, dict) and event.get("send", True):
+                    values[f"{group['name']}-{event['name']}"] = "operations_per_second"
+    assert len(values) > 70
+
     manual = (SOURCE / "docs/collectd-cgperf.5").read_text().replace("\\-", "-")
     sections = {part.split()[0]: part for part in manual.split("\n.SS ")}
-    values = {
-        v: kind
-        for v, kind in daemon.types.items()
-        if not v.endswith(("available", "withheld"))
-    }
-    assert len(values) == 30
     for value, kind in values.items():
         section = sections["The" if value.startswith("plugin-") else kind]
         assert re.search(rf"^\.B .*\b{value}\b", section, re.M), value
