@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <dwarf.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #define MAX_SECTIONS 1024
 #define MAX_SMALL_SECTION 65536 /* notes, and the names of sections */
 #define BYTES_PER_SECTION 320   /* in libelf */
+#define MAX_RULE_BYTES 4096
 #define INDEX_HEADER 12
 
 bool binary_charge(struct binary *binary, uint64_t bytes) {
@@ -276,10 +278,15 @@ bool binary_address(const struct binary *binary, uint64_t offset,
 Dwarf_Frame *binary_rule(const struct binary *binary, uint64_t address) {
   Dwarf_Frame *rule;
 
-  if (dwarf_cfi_addrframe(binary->eh_frame, address, &rule) == 0 ||
-      dwarf_cfi_addrframe(dwarf_getcfi(binary->dwarf), address, &rule) == 0)
-    return rule;
-  return NULL;
+  if (dwarf_cfi_addrframe(binary->eh_frame, address, &rule) != 0 &&
+      dwarf_cfi_addrframe(dwarf_getcfi(binary->dwarf), address, &rule) != 0)
+    return NULL;
+  /* It has a slot for each register up to the highest that the file names. */
+  if (malloc_usable_size(rule) > MAX_RULE_BYTES) {
+    free(rule);
+    return NULL;
+  }
+  return rule;
 }
 
 uint64_t binary_function_start(const struct binary *binary, uint64_t address) {

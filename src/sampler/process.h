@@ -15,10 +15,10 @@ struct mapping {
 struct process {
   pid_t pid;
   char comm[COMM_SIZE];
+  ARRAY(struct mapping) mappings; /* sorted, and apart */
 
   /* The table's own. */
   LIST_ENTRY(process) link;
-  ARRAY(struct mapping) mappings; /* sorted, and apart */
   struct root *root;
   uint64_t scanned; /* the sweep in which /proc was last read, or 0 */
   bool stale;       /* records about it may have been missed */

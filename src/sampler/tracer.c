@@ -202,15 +202,9 @@ static void name_function(const struct site *site, const struct image *image,
   }
 }
 
-/*
- * A location stands for a function at its address in the file, so processes
- * share it, and a long recording has few different stacks.
- */
-static uint32_t user_location(struct tracer *tracer, const struct site *site,
-                              const struct image *image,
-                              const struct binary *binary, uint64_t address) {
+static uint32_t user_mapping(struct tracer *tracer, const struct image *image,
+                             const struct binary *binary) {
   struct profile_mapping mapping = {.file = image->path};
-  char symbol[SYMBOL_SIZE], plain[SYMBOL_SIZE];
 
   if (binary) {
     const struct segment *last = &binary->segments[binary->nr_segments - 1];
@@ -220,17 +214,40 @@ static uint32_t user_location(struct tracer *tracer, const struct site *site,
     mapping.limit = last->address + last->size;
     mapping.build_id = binary->build_id;
   }
+  return profile_add_mapping(tracer->profile, &mapping);
+}
+
+/* pprof takes the first mapping for the program, which is a process's lowest.
+ */
+static void add_program(struct tracer *tracer, const struct process *process) {
+  struct image *image =
+      process->mappings.count ? process->mappings.items[0].image : NULL;
+
+  if (image)
+    user_mapping(tracer, image,
+                 image_binary(&tracer->processes->images, image));
+}
+
+/*
+ * A location stands for a function at its address in the file, so processes
+ * share it, and a long recording has few different stacks.
+ */
+static uint32_t user_location(struct tracer *tracer, const struct site *site,
+                              const struct image *image,
+                              const struct binary *binary, uint64_t address) {
+  char symbol[SYMBOL_SIZE], plain[SYMBOL_SIZE];
+
   name_function(site, image, binary, &address, symbol);
 
   struct profile_function function = {
       .name = demangle(symbol, plain) ? plain : symbol, .system_name = symbol};
   struct profile_line line = {
       .function = profile_add_function(tracer->profile, &function)};
-  struct profile_location location = {
-      .address = binary ? address : 0,
-      .mapping = profile_add_mapping(tracer->profile, &mapping),
-      .nr_lines = 1,
-      .lines = &line};
+  struct profile_location location = {.address = binary ? address : 0,
+                                      .mapping =
+                                          user_mapping(tracer, image, binary),
+                                      .nr_lines = 1,
+                                      .lines = &line};
   return profile_add_location(tracer->profile, &location);
 }
 
@@ -321,6 +338,8 @@ int tracer_add(struct tracer *tracer, const struct record *record,
       processes_get(tracer->processes, record->pid, record->tid);
   bool whole = sample->abi == PERF_SAMPLE_REGS_ABI_NONE;
 
+  if (process && !tracer->profile->mappings.count)
+    add_program(tracer, process);
   tracer->depth = 0;
   if (sample->in_guest)
     push_name(tracer, "[guest]");

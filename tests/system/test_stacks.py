@@ -1,0 +1,286 @@
+"""Stacks are whole and named, whatever the program and wherever its files are."""
+
+import os
+import re
+import shutil
+import struct
+import subprocess
+
+import pytest
+from harness.profiling import PROGRAMS, Recording, build, launch
+
+MAIN = "_start;.*;main;serve"
+
+
+@pytest.fixture(scope="module")
+def burn(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("burn") / "burn", "burn.c")
+
+
+@pytest.fixture
+def profile(cgroups):
+    """Records one step of a command, or of a program that has been launched."""
+
+    def run(*command, program=None, options=(), wrapper=()):
+        program = program or launch(cgroups, "a", *command).ready()
+        arguments = ["--frequency", 499, *options, cgroups.path]
+        with Recording(*arguments, wrapper=wrapper) as recording:
+            program.step()
+            stacks = recording.finish()
+        run.messages = recording.messages
+        return stacks
+
+    return run
+
+
+def contained(cgroups, folder, script, depth=1):
+    """Runs a script in PID namespaces, with a /tmp of its own: a copy of a folder."""
+    unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child"] * depth
+    script = f"mount -t tmpfs none /tmp && cp -r . /tmp && cd /tmp && {script}"
+    return launch(cgroups, "a", *unshare, "sh", "-c", script, cwd=folder).ready()
+
+
+def section(file, name):
+    """Where its header is in the file, and where its contents are."""
+    listing = subprocess.check_output(["readelf", "-SW", file], text=True)
+    row = re.search(rf"\[ *(\d+)\] {re.escape(name)} +\w+ +\w+ (\w+)", listing)
+    table = int(re.search(r"starting at offset (\w+)", listing)[1], 16)
+    return table + 64 * int(row[1]), int(row[2], 16)
+
+
+def patch(file, offset, number):
+    with file.open("r+b") as opened:
+        opened.seek(offset)
+        opened.write(struct.pack("<Q", number))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-fuse-ld=bfd -fPIE -pie",
+        "-fuse-ld=bfd -no-pie",
+        "-fuse-ld=lld -fPIE -pie",
+        "-fuse-ld=lld -no-pie",
+        "-g -fno-asynchronous-unwind-tables -fno-unwind-tables",
+    ],
+)
+def test_prologues_epilogues_and_stubs_with_any_linker(profile, tmp_path, flags):
+    program = build(tmp_path / "burn", "burn.c", *flags.split())
+    stacks = profile(program, "calls", 300, options=["--frequency", 1999])
+    assert stacks.share(f"{MAIN};calls") >= 0.99
+    assert stacks.under("calls;save_registers") and stacks.under(".*@vdso")
+
+
+def test_through_a_signal_handler(profile, burn):
+    stacks = profile(burn, "signal", 200)
+    assert stacks.share(rf"{MAIN};interrupted;.*;\[signal\];handler") > 0.95
+
+
+def test_a_deep_stack_is_marked_and_counted(profile, burn):
+    stacks = profile(burn, "deep", 200)
+    assert stacks.share(r"burn;\[truncated\](;descend){7,8};spin") > 0.8
+    assert float(re.search(r"truncated \((.*?)%", profile.messages)[1]) > 95
+    stacks = profile(burn, "deep", 200, options=["--stack-bytes", 61440])
+    assert stacks.share(r"burn;\[truncated\](;descend){14,15};spin") > 0.8
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_programs_that_live_20_ms_in_a_container(cgroups, burn, late):
+    loop = "for i in $(seq 20); do echo | ./burn calls 20 >/dev/null; done"
+    script = f"echo ready; read x; {loop}; echo ready; read x"
+    shell = contained(cgroups, burn.parent, script)
+    with Recording("--frequency", 299, cgroups.path) as recording:
+        if late:
+            with recording.paused():
+                shell.step()
+        else:
+            shell.step()
+        stacks = recording.finish()
+    assert stacks.under("calls").total() > 0.7 * stacks.total()
+    assert stacks.under(f"burn;{MAIN};calls") == stacks.under("calls")
+    assert not stacks.under(r"burn\+0x\w+")
+
+
+def test_a_deleted_binary_with_another_in_its_place(cgroups, profile, burn, tmp_path):
+    copy = shutil.copy(burn, tmp_path)
+    program = launch(cgroups, "a", copy, "split", 200).ready()
+    os.unlink(copy)
+    shutil.copy("/bin/sh", copy)
+    assert profile(program=program).share(f"{MAIN};split") > 0.95
+
+
+def test_a_container_on_overlayfs(cgroups, profile, tmp_path):
+    (tmp_path / "image").mkdir()
+    build(tmp_path / "image/burn", "burn.c", "-static")
+    mount = "mount -t overlay none -o lowerdir=image,upperdir=up,workdir=work root"
+    script = f"mkdir up work root && {mount} && exec chroot root /burn split 200"
+    program = contained(cgroups, tmp_path, script)
+    assert profile(program=program).share(f"{MAIN};split") > 0.95
+
+
+def test_a_library_outlives_the_first_process_that_had_it(cgroups, burn, tmp_path):
+    library = build(tmp_path / "lib.so", "library.c")
+    first, second = (
+        launch(cgroups, "a", burn, "library", 200, library).ready() for _ in range(2)
+    )
+    with Recording("--frequency", 499, cgroups.path) as recording:
+        first.end()
+        library.unlink()
+        second.step()
+        stacks = recording.finish()
+    assert stacks.share(f"{MAIN};library;in_library;library_spin") > 0.9
+
+
+def test_libraries_that_take_turns_at_one_address(profile, burn, tmp_path):
+    files = [
+        build(tmp_path / f"{name}.so", "library.c", f'-DSYMBOL="{name}"')
+        for name in ("one", "two")
+    ]
+    stacks = profile(burn, "reload", 600, *files)
+    assert stacks.share(f"{MAIN};reload;visit_first;in_library;one") > 0.25
+    assert stacks.share(f"{MAIN};reload;visit_second;in_library;two") > 0.25
+    assert not stacks.under("visit_first;in_library;two|visit_second;in_library;one")
+
+
+@pytest.mark.parametrize("place", ["build-id", "link", "checksum", "stale"])
+def test_separate_debug_files_in_a_container(cgroups, profile, tmp_path, place):
+    build_id = "0x" + "ab" * 20 if place in ("build-id", "link") else "none"
+    build(tmp_path / "burn", "burn.c", f"-Wl,--build-id={build_id}")
+    script = "objcopy --only-keep-debug burn burn.debug && strip burn && "
+    if place == "build-id":
+        script += "mkdir -p lib/.build-id/ab && mount --bind lib /usr/lib/debug && "
+        script += f"mv burn.debug lib/.build-id/ab/{'ab' * 19}.debug && "
+    else:
+        script += "objcopy --add-gnu-debuglink=burn.debug burn && "
+        script += "echo >>burn.debug && " if place == "stale" else ""
+        script += "mkdir .debug && mv burn.debug .debug && "
+    stacks = profile(program=contained(cgroups, tmp_path, script + "./burn split 200"))
+    if place == "stale":
+        assert not stacks.under("split") and stacks.share(r"\[truncated\]") < 0.05
+        # Unnamed, a function is still one frame.
+        assert stacks.leaves().most_common(1)[0][1] > 0.8 * stacks.total()
+    else:
+        assert stacks.share(f"{MAIN};split") > 0.95
+
+
+@pytest.fixture(scope="module")
+def stripped_go(tmp_path_factory):
+    program = tmp_path_factory.mktemp("go") / "burn"
+    command = ["go", "build", "-ldflags=-s -w -linkmode=external", "-o", program]
+    subprocess.run([*command, PROGRAMS / "burn.go"], check=True)
+    return program
+
+
+@pytest.mark.parametrize("has_text_start", [True, False])
+def test_stripped_go(cgroups, profile, stripped_go, tmp_path, has_text_start):
+    file = shutil.copy(stripped_go, tmp_path / "burn")
+    # Run like this, its file can be changed once the runtime has checked it.
+    headers = subprocess.check_output(["readelf", "-l", file], text=True)
+    loader = re.search(r"interpreter: (.*)\]", headers)[1]
+    program = launch(cgroups, "a", loader, file).ready()
+    if not has_text_start:  # as from Go 1.26
+        patch(file, section(file, ".gopclntab")[1] + 24, 0)
+    whole = "burn;runtime.goexit;runtime.main;main.main;main.middle;main.leaf"
+    assert profile(program=program).share(whole) > 0.9
+
+
+def test_cxx(profile, burn, tmp_path):
+    library = build(tmp_path / "lib.so", "library.cc", cc="clang")
+    stacks = profile(burn, "library", 200, library)
+    assert stacks.share("library;shop::Cart<long>::total") > 0.9
+
+
+@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]])
+def test_rust(profile, burn, tmp_path, flags):
+    library = tmp_path / "lib.so"
+    command = ["rustc", "-O", "--crate-type=cdylib", "--crate-name=shop", *flags]
+    subprocess.run([*command, "-o", library, PROGRAMS / "library.rs"], check=True)
+    assert profile(burn, "library", 200, library).share("shop::cart::total") > 0.9
+
+
+def test_a_name_that_refers_to_itself(profile, burn, tmp_path):
+    library = build(tmp_path / "lib.so", "library.c", '-DSYMBOL="_RNvB_1a"')
+    assert profile(burn, "library", 200, library).share("in_library;_RNvB_1a") > 0.9
+
+
+def test_a_jit_in_nested_pid_namespaces(cgroups, profile, burn):
+    script = "exec ./burn jit 200 /tmp/perf-1.map"
+    stacks = profile(program=contained(cgroups, burn.parent, script, depth=2))
+    assert stacks.share(rf"{MAIN};jit;JS:\*hot app.js:1") > 0.9
+
+
+@pytest.mark.parametrize(
+    "before, argument",
+    [
+        ("mkfifo perf-1.map", ""),
+        ("ln -s /dev/zero perf-1.map", ""),
+        ("truncate -s 1T perf-1.map", ""),
+        ("touch perf-1.map && chown nobody perf-1.map", "perf-1.map"),
+    ],
+)
+def test_a_bad_perf_map_costs_only_its_names(cgroups, profile, burn, before, argument):
+    script = f"chmod 755 . && {before} && exec ./burn jit 200 {argument}"
+    stacks = profile(program=contained(cgroups, burn.parent, script))
+    assert stacks.share(rf"{MAIN};jit;\[jit\]") > 0.9
+
+
+@pytest.mark.parametrize("read_before", [False, True])
+def test_a_library_is_truncated_meanwhile(cgroups, burn, tmp_path, read_before):
+    library = build(tmp_path / "lib.so", "library.c")
+    victim = launch(cgroups, "a", burn, "library", 200, library).ready()
+    other = launch(cgroups, "a", burn, "split", 200).ready()
+    with Recording("--frequency", 299, cgroups.path) as recording:
+        if read_before:
+            victim.step()
+            other.step()
+        with recording.paused():
+            victim.step()
+            os.truncate(library, 100)
+        other.step()
+        stacks = recording.finish()
+    assert stacks.share(f"{MAIN};split") > 0.35
+    assert stacks.share(r"lib.so\+0x\w+|library_spin") > 0.35
+    assert read_before or "lib.so had gone or changed" in recording.messages
+
+
+@pytest.mark.slow
+def test_half_a_million_functions(cgroups, burn, tmp_path):
+    source = tmp_path / "many.s"
+    function = ".type f{0},%function\nf{0}:ret\n.size f{0},1\n"
+    source.write_text("".join(map(function.format, range(500_000))))
+    library = build(tmp_path / "lib.so", "library.c", source, "-fuse-ld=lld")
+    program = launch(cgroups, "a", burn, "library", 1000, library).ready()
+    with Recording(cgroups.path) as recording:
+        program.step()
+        assert recording.peak_megabytes() < 100
+        stacks = recording.finish()
+    assert stacks.share(f"{MAIN};library;in_library;library_spin") > 0.9
+
+
+@pytest.mark.parametrize("name", [".symtab", ".eh_frame", ".shstrtab"])
+def test_a_huge_table_costs_only_names(cgroups, burn, tmp_path, name):
+    library = build(tmp_path / "lib.so", "library.c")
+    patch(library, section(library, name)[0] + 32, 24 << 30)
+    os.truncate(library, 25 << 30)
+    programs = [
+        launch(cgroups, "a", burn, *mode).ready()
+        for mode in (["library", 200, library], ["split", 200])
+    ]
+    with Recording(cgroups.path) as recording:
+        for program in programs:
+            program.step()
+        assert recording.peak_megabytes() < 100
+        stacks = recording.finish()
+    assert stacks.share(f"{MAIN};split") > 0.35
+    assert stacks.share(r"lib.so\+0x\w+|library_spin") > 0.35
+    assert re.search("some names are missing.*lib.so", recording.messages)
+
+
+def test_a_kernel_that_hides_its_addresses(profile, burn, tmp_path):
+    zeros = tmp_path / "kallsyms"
+    zeros.write_text("0000000000000000 T _stext\n0000000000000000 T vfs_read\n")
+    script = f'mount --bind {zeros} /proc/kallsyms && exec "$@"'
+    wrapper = ["unshare", "--mount", "sh", "-c", script, "-"]
+    stacks = profile(burn, "kernel", 200, wrapper=wrapper)
+    assert stacks.share(rf"{MAIN};read_zeros;\w*read;\[kernel\]$") > 0.8
+    assert "kernel frames have no names" in profile.messages

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: MIT
+#include "sampler/maps.h"
+
+#include "unit.h"
+
+#include <sys/sysmacros.h>
+
+TEST(lines_of_maps_and_smaps) {
+  char file[] = "7f00-8f00 r-xp 00002000 fe:01 77     /opt/a b (deleted)\n";
+  char anonymous[] = "1000-2000 rw-p 00000000 00:00 0 \n";
+  char field[] = "Anonymous:  4 kB\n", cut[] = "1000-2000 r";
+  struct area area;
+
+  assert_true(area_parse(file, &area));
+  assert_true(area.start == 0x7f00 && area.end == 0x8f00 &&
+              area.offset == 0x2000 && area.executable);
+  assert_true(area.device == makedev(0xfe, 1) && area.inode == 77);
+  assert_string_equal(area.path, "/opt/a b (deleted)");
+  assert_int_equal(area_path_length(area.path), strlen("/opt/a b"));
+  assert_true(area_parse(anonymous, &area));
+  assert_string_equal(area.path, "");
+  assert_false(area.executable);
+  assert_false(area_parse(field, &area));
+  assert_false(area_parse(cut, &area));
+}
+
+SUITE(PLAIN(lines_of_maps_and_smaps));
