@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from harness import SOURCE
 from harness.collectd import PUTVAL
+from harness.profiling import Stacks, build
 from pytest import approx
 
 pytestmark = pytest.mark.slow
@@ -51,11 +52,34 @@ after $(($(reads) + 2))
 kill $! && wait $! && cat /tmp/log
 """
 
+RECORD = """
+mkdir /sys/fs/cgroup/a
+cp burn cgperf /tmp
+/tmp/cgperf profile record --seconds 300 --frequency 999 -o cpu.folded /a &
+clock=$!
+/tmp/cgperf profile record --seconds 300 --event cycles --period 2000003 \\
+    -o cycles.folded /a &
+for pid in $clock $!; do
+    until grep -q perf_event /proc/$pid/maps; do sleep 0.1; done
+done
+sh -c 'echo $$ >/sys/fs/cgroup/a/cgroup.procs
+    for mode in "split 500" "calls 100" "signal 100" "kernel 100"; do
+        echo | /tmp/burn $mode
+    done
+    echo | sh -c "exec /tmp/burn jit 200 /tmp/perf-\\$\\$.map"'
+kill $clock $! && wait $clock && wait $!
+"""
+
 
 @pytest.fixture(scope="module")
-def cross_build(tmp_path_factory):
+def sysroot():
     cache = subprocess.check_output([GUEST / "build-root"], text=True).split()[-1]
-    sysroot, build = f"{cache}/sysroot", tmp_path_factory.mktemp("arm64")
+    return f"{cache}/sysroot"
+
+
+@pytest.fixture(scope="module")
+def cross_build(tmp_path_factory, sysroot):
+    folder = tmp_path_factory.mktemp("arm64")
     env = os.environ | {
         "CC": f"aarch64-linux-gnu-gcc --sysroot={sysroot}",
         # Ahead of the cross compiler's own, which may be of another glibc.
@@ -68,8 +92,8 @@ def cross_build(tmp_path_factory):
     }
     configure = [SOURCE / "configure", "--host=aarch64-linux-gnu", "--enable-werror"]
     for command in configure, ["make", "-j2"]:
-        subprocess.run(command, cwd=build, env=env, check=True)
-    return build
+        subprocess.run(command, cwd=folder, env=env, check=True)
+    return folder
 
 
 @pytest.mark.parametrize("chosen", ["fd", "bpf"])
@@ -91,3 +115,21 @@ def test_a_loop_of_known_length(cross_build, tmp_path, chosen):
             float(row[4]) * seconds[float(row[3])] for row in rows if row[2] == label
         )
         assert count == approx(2 * TURNS, rel=0.01), log
+
+
+def test_unwinding(cross_build, sysroot, tmp_path):
+    shutil.copy(cross_build / "cgperf", tmp_path)
+    cc = f"aarch64-linux-gnu-gcc --sysroot={sysroot} -mbranch-protection=standard"
+    build(tmp_path / "burn", "burn.c", cc=cc)
+    # A CPU that signs return addresses, by a method that is quick to emulate.
+    guest = {"GUEST_CPUS": "1", "GUEST_CPU": "max,pauth-impdef=on,sve=off"}
+    command = [GUEST / "run", tmp_path, "sh", "-c", RECORD]
+    subprocess.run(command, env=os.environ | guest, check=True)
+
+    for event in "cpu", "cycles":
+        stacks = Stacks.parse((tmp_path / f"{event}.folded").read_text())
+        assert stacks.under("split").share("seventy") == approx(0.7, abs=0.03)
+        for part in "split", "calls", "handler", "read_zeros", "JS:.*":
+            assert stacks.under(part).share("burn;_start;.*;main;serve") >= 0.99, part
+        assert stacks.under("calls;save_registers") and stacks.under("read;.*;vfs_read")
+        assert stacks.under(r"interrupted;.*;\[signal\];handler;spin")

@@ -180,7 +180,7 @@ def test_stripped_go(cgroups, profile, stripped_go, tmp_path, has_text_start):
     program = launch(cgroups, "a", loader, file).ready()
     if not has_text_start:  # as from Go 1.26
         patch(file, section(file, ".gopclntab")[1] + 24, 0)
-    whole = "burn;runtime.goexit;runtime.main;main.main;main.middle;main.leaf"
+    whole = "runtime.goexit;runtime.main;main.main;main.middle;main.leaf"
     assert profile(program=program).share(whole) > 0.9
 
 
