@@ -18,13 +18,13 @@ struct image {
   uint64_t serial; /* never used for another */
   bool is_vdso;
   bool is_foreign; /* not ELF: a JIT's code in a file */
+  int fd;          /* negative if the file was out of reach */
 
   /* The table's own. */
   LIST_ENTRY(image) link;
   uint64_t key;
   size_t users;
   unsigned idle_sweeps;
-  int fd;
   struct stat about;
   struct root *root;
   bool tried;

@@ -106,13 +106,15 @@ static int set_up(struct sampler *sampler, const struct host *host,
   status = subject_init(&sampler->subject, host, scope, error);
   if (status == 0)
     status = plan_make(sampling, &sampler->cpus, &sampler->plan, error);
-  if (status == 0)
-    status = open_rings(sampler, error);
   if (status < 0)
     return status;
 
   sampler->tracer = tracer_new(&sampler->processes);
-  if (!sampler->tracer || begin_window(sampler, clock_now()) < 0)
+  status =
+      sampler->tracer ? open_rings(sampler, error) : fail_errno(error, -ENOMEM);
+  if (status < 0)
+    return status;
+  if (begin_window(sampler, clock_now()) < 0)
     return fail_errno(error, -ENOMEM);
   subject_visit(&sampler->subject, read_ahead, &sampler->processes);
   return 0;

@@ -12,6 +12,7 @@
 
 #define MAX_USER_FRAMES 1024
 #define MAX_KERNEL_FRAMES 256
+#define MAX_VDSO_INSTRUCTIONS 512 /* in one function */
 #define SITE_BITS 14
 #define ENTRY_BYTES 64 /* of code at an entry point, which may have no rule */
 
@@ -33,7 +34,6 @@ struct tracer {
   struct profile *profile;
   uint32_t window;
   struct names kernel;
-  bool kernel_read;
 
   /* For the comments. */
   bool kernel_unnamed;
@@ -46,11 +46,25 @@ struct tracer {
   struct site sites[1 << SITE_BITS];
 };
 
+/* It takes long, so it is done before there are samples to lose. */
+static void read_kallsyms(struct tracer *tracer) {
+  int fd = openat(tracer->processes->images.host->root, "proc/kallsyms",
+                  O_RDONLY | O_CLOEXEC);
+
+  if (fd < 0)
+    return;
+  names_read(&tracer->kernel, fd, names_add_kallsyms);
+  names_end_kallsyms(&tracer->kernel);
+  close(fd);
+}
+
 struct tracer *tracer_new(struct processes *processes) {
   struct tracer *tracer = calloc(1, sizeof(*tracer));
 
-  if (tracer)
+  if (tracer) {
     tracer->processes = processes;
+    read_kallsyms(tracer);
+  }
   return tracer;
 }
 
@@ -100,21 +114,7 @@ static uint32_t kernel_location(struct tracer *tracer, const char *name) {
                            name ? name : PROFILE_KERNEL);
 }
 
-static void read_kallsyms(struct tracer *tracer) {
-  int fd = openat(tracer->processes->images.host->root, "proc/kallsyms",
-                  O_RDONLY | O_CLOEXEC);
-
-  tracer->kernel_read = true;
-  if (fd < 0)
-    return;
-  names_read(&tracer->kernel, fd, names_add_kallsyms);
-  names_end_kallsyms(&tracer->kernel);
-  close(fd);
-}
-
 static void push_kernel(struct tracer *tracer, const struct sample *sample) {
-  if (!tracer->kernel_read)
-    read_kallsyms(tracer);
   tracer->kernel_unnamed = !tracer->kernel.ranges.count;
 
   for (size_t i = 0; !tracer->kernel_unnamed && i < sample->nr_kernel &&
@@ -136,16 +136,30 @@ static void push_kernel(struct tracer *tracer, const struct sample *sample) {
     push(tracer, kernel_location(tracer, NULL));
 }
 
-static bool is_signal_trampoline(const struct image *image,
-                                 const struct binary *binary,
-                                 uint64_t address) {
+/* arm64's vDSO has no rules, and its busiest functions have no frame either. */
+static enum way way_in_vdso(const struct site *site, const struct image *image,
+                            const struct binary *binary, uint64_t address) {
+  uint32_t code[MAX_VDSO_INSTRUCTIONS];
   char name[SYMBOL_SIZE];
   uint64_t start;
 
-  /* A handler returns to its very start, as if a call preceded that. */
-  return ARCH_IS_ARM64 && image->is_vdso &&
-         binary_symbol(binary, address + 1, &start, name) &&
-         strcmp(name, "__kernel_rt_sigreturn") == 0;
+  /* A handler returns to the very start of this, as if a call preceded it. */
+  if (binary_symbol(binary, address + 1, &start, name) &&
+      strcmp(name, "__kernel_rt_sigreturn") == 0)
+    return BY_SIGNAL;
+  if (!binary_symbol(binary, address, &start, name))
+    return BY_FRAME_POINTER;
+
+  uint64_t size = address - start;
+  if (size > sizeof(code) ||
+      pread(image->fd, code, size, (off_t)(site->offset - size)) !=
+          (ssize_t)size)
+    return BY_FRAME_POINTER;
+  for (size_t i = 0; i < size / sizeof(*code); i++)
+    if ((code[i] & 0xfe407fff) == 0xa8007bfd ||
+        (code[i] & 0xff8003ff) == 0xd10003ff)
+      return BY_FRAME_POINTER; /* stp x29, x30, [sp...] or sub sp, sp */
+  return BY_SIZE;
 }
 
 static void choose_way(struct site *site, const struct image *image,
@@ -158,8 +172,8 @@ static void choose_way(struct site *site, const struct image *image,
   if (go_table_find(&binary->go, address, &go)) {
     site->way = go_ways[go.frame];
     site->frame_size = go.frame_size;
-  } else if (is_signal_trampoline(image, binary, address)) {
-    site->way = BY_SIGNAL;
+  } else if (ARCH_IS_ARM64 && image->is_vdso) {
+    site->way = way_in_vdso(site, image, binary, address);
   } else if ((site->rule = binary_rule(binary, address))) {
     site->way = BY_RULE;
   } else if (binary_is_stub(binary, address)) {

@@ -139,22 +139,34 @@ static enum recovery recover(const struct unwinder *unwinder, Dwarf_Frame *rule,
              : OUT_OF_REACH;
 }
 
-static bool find_cfa(const struct unwinder *unwinder, Dwarf_Frame *rule,
-                     uint64_t *ret) {
+/* Where the rule says that a register is saved, relative to the CFA. */
+static bool find_slot(const struct unwinder *unwinder, Dwarf_Frame *rule,
+                      int number, uint64_t *ret) {
   Dwarf_Op room[3], *ops;
-  uint64_t offset;
   size_t count;
 
-  /* The frame pointer points at the place where the rule says it is saved. */
-  if (unwinder->guessed_sp &&
-      dwarf_frame_register(rule, REGISTER_FP, room, &ops, &count) == 0 &&
-      count && ops[0].atom == DW_OP_call_frame_cfa &&
-      evaluate(unwinder, ops, count, 0, &offset)) {
-    *ret = unwinder->registers[REGISTER_FP] - offset;
-    return true;
-  }
-  return dwarf_frame_cfa(rule, &ops, &count) == 0 &&
+  return dwarf_frame_register(rule, number, room, &ops, &count) == 0 && count &&
+         ops[0].atom == DW_OP_call_frame_cfa &&
          evaluate(unwinder, ops, count, 0, ret);
+}
+
+static bool find_cfa(const struct unwinder *unwinder, Dwarf_Frame *rule,
+                     uint64_t *ret) {
+  uint64_t fp_slot, return_slot;
+  Dwarf_Op *ops;
+  size_t count;
+
+  if (!unwinder->lost_sp)
+    return dwarf_frame_cfa(rule, &ops, &count) == 0 &&
+           evaluate(unwinder, ops, count, 0, ret);
+
+  /* Only a frame pointer helps now: it points at this pair. */
+  if (!find_slot(unwinder, rule, REGISTER_FP, &fp_slot) ||
+      !find_slot(unwinder, rule, REGISTER_RETURN, &return_slot) ||
+      return_slot != fp_slot + 8)
+    return false;
+  *ret = unwinder->registers[REGISTER_FP] - fp_slot;
+  return true;
 }
 
 /* Stacks grow down, and only a frame that has made no call can be empty. */
@@ -165,7 +177,7 @@ static enum step arrive(struct unwinder *unwinder, uint64_t pc, uint64_t sp) {
     return STEP_LOST;
   unwinder->registers[REGISTER_PC] = arch_code_address(pc);
   unwinder->registers[REGISTER_SP] = sp;
-  unwinder->interrupted = unwinder->guessed_sp = false;
+  unwinder->interrupted = unwinder->lost_sp = false;
   return STEP_CALLER;
 }
 
@@ -210,6 +222,8 @@ enum step unwind_by_size(struct unwinder *unwinder, uint32_t frame_size) {
   uint64_t sp = unwinder->registers[REGISTER_SP];
   uint64_t pc = unwinder->registers[REGISTER_RETURN];
 
+  if (unwinder->lost_sp)
+    return STEP_LOST;
   if (!ARCH_IS_ARM64)
     return peek(unwinder, sp + frame_size, &pc)
                ? arrive(unwinder, pc, sp + frame_size + 8)
@@ -228,7 +242,7 @@ enum step unwind_by_frame_pointer(struct unwinder *unwinder) {
 
   enum step step = arrive(unwinder, pc, fp + 16);
   /* There the pair may be anywhere in the frame. */
-  unwinder->guessed_sp = ARCH_IS_ARM64;
+  unwinder->lost_sp = ARCH_IS_ARM64;
   return step;
 }
 

@@ -10,7 +10,7 @@
 struct unwinder {
   uint64_t registers[NR_REGISTERS];
   bool interrupted; /* the PC is that of an instruction, not one after a call */
-  bool guessed_sp;
+  bool lost_sp;     /* the stack pointer is only a lower bound */
 
   /* The copy of the stack, and where it was. */
   const char *stack;

@@ -54,7 +54,7 @@ kill $! && wait $! && cat /tmp/log
 
 RECORD = """
 mkdir /sys/fs/cgroup/a
-cp burn cgperf /tmp
+cp burn framed cgperf /tmp
 /tmp/cgperf profile record --seconds 300 --frequency 999 -o cpu.folded /a &
 clock=$!
 /tmp/cgperf profile record --seconds 300 --event cycles --period 2000003 \\
@@ -66,7 +66,9 @@ sh -c 'echo $$ >/sys/fs/cgroup/a/cgroup.procs
     for mode in "split 500" "calls 100" "signal 100" "kernel 100"; do
         echo | /tmp/burn $mode
     done
-    echo | sh -c "exec /tmp/burn jit 200 /tmp/perf-\\$\\$.map"'
+    for program in burn framed; do
+        echo | sh -c "exec /tmp/$program jit 200 /tmp/perf-\\$\\$.map"
+    done'
 kill $clock $! && wait $clock && wait $!
 """
 
@@ -121,6 +123,7 @@ def test_unwinding(cross_build, sysroot, tmp_path):
     shutil.copy(cross_build / "cgperf", tmp_path)
     cc = f"aarch64-linux-gnu-gcc --sysroot={sysroot} -mbranch-protection=standard"
     build(tmp_path / "burn", "burn.c", cc=cc)
+    build(tmp_path / "framed", "burn.c", "-fno-omit-frame-pointer", cc=cc)
     # A CPU that signs return addresses, by a method that is quick to emulate.
     guest = {"GUEST_CPUS": "1", "GUEST_CPU": "max,pauth-impdef=on,sve=off"}
     command = [GUEST / "run", tmp_path, "sh", "-c", RECORD]
@@ -129,7 +132,11 @@ def test_unwinding(cross_build, sysroot, tmp_path):
     for event in "cpu", "cycles":
         stacks = Stacks.parse((tmp_path / f"{event}.folded").read_text())
         assert stacks.under("split").share("seventy") == approx(0.7, abs=0.03)
-        for part in "split", "calls", "handler", "read_zeros", "JS:.*":
+        for part in "split", "calls", "handler", "read_zeros":
             assert stacks.under(part).share("burn;_start;.*;main;serve") >= 0.99, part
         assert stacks.under("calls;save_registers") and stacks.under("read;.*;vfs_read")
+        assert stacks.under(".*@vdso").share(r"main;.*;\w*clock_gettime;.*@vdso") > 0.9
         assert stacks.under(r"interrupted;.*;\[signal\];handler;spin")
+        # Past code without rules, the way on is known only by a frame pointer.
+        assert stacks.under("framed").share("_start;.*;main;serve;jit;JS:.*") > 0.9
+        assert stacks.under("burn;.*JS:.*").share(r"\[truncated\];jit") == 1
