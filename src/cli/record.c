@@ -201,20 +201,18 @@ static int record_window(struct sampler *sampler, double seconds, int signals,
 
 static int record(const struct options *options, const struct scope *scope,
                   struct profile **ret, struct error *error) {
+  double seconds = options->seconds > 0 ? options->seconds : DEFAULT_SECONDS;
   struct sampler *sampler = NULL;
 
   int signals = catch_signals();
   if (signals < 0)
     return fail_errno(error, -errno);
 
-  int status = request.heap ? heap_snapshot(&options->host, scope, ret, error)
-                            : sampler_new(&options->host, scope,
-                                          &request.sampling, &sampler, error);
-  if (status == 0 && sampler)
-    status = record_window(
-        sampler, options->seconds > 0 ? options->seconds : DEFAULT_SECONDS,
-        signals, error);
-  if (status == 0 && sampler)
+  int status =
+      sampler_new(&options->host, scope, &request.sampling, &sampler, error);
+  if (status == 0)
+    status = record_window(sampler, seconds, signals, error);
+  if (status == 0)
     status = sampler_take(sampler, ret, NULL, error);
   sampler_free(sampler);
   close(signals);
@@ -267,6 +265,7 @@ static enum exit_status save(const struct profile *profile, const char *title) {
 static int make_profile(const struct options *options, struct profile **ret,
                         struct error *error) {
   strings_t cgroups = {0}, missing = {0};
+  struct scope scope = {&cgroups, (pid_t)request.pid};
   int status = 0;
 
   for (size_t i = 0; status == 0 && i < request.nr_outputs; i++)
@@ -275,8 +274,8 @@ static int make_profile(const struct options *options, struct profile **ret,
   if (status == 0)
     status = find_cgroups(options, &cgroups, &missing, error);
   if (status == 0)
-    status = record(options, &(struct scope){&cgroups, (pid_t)request.pid}, ret,
-                    error);
+    status = request.heap ? heap_snapshot(&options->host, &scope, ret, error)
+                          : record(options, &scope, ret, error);
   if (status == 0 && missing.count &&
       profile_comment(*ret, "left out, as there is no such cgroup: %s%s",
                       missing.items[0],
@@ -298,9 +297,9 @@ static enum exit_status run(struct options *options) {
   make_title(options, title, sizeof(title));
 
   enum exit_status result =
-      make_profile(options, &profile, &error) < 0
-          ? complain(EXIT_FAILED, "%s", error.text)
-          : save(profile, request.title ? request.title : title);
+      make_profile(options, &profile, &error) == 0 && profile
+          ? save(profile, request.title ? request.title : title)
+          : complain(EXIT_FAILED, "%s", error.text);
   profile_free(profile);
   return result;
 }

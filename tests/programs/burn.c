@@ -152,7 +152,7 @@ FRAME static void read_zeros(void) {
 }
 
 FRAME static void *in_thread(void *unused) {
-  FOR_MS(amount / 2) spin(200000);
+  FOR_MS((double)amount / 2) spin(200000);
   return unused;
 }
 
