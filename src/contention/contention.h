@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Victims and suspects, from the values of successive reads. It makes no system
+ * call, and only one thread may be in it at a time.
+ */
+#ifndef CGPERF_CONTENTION_CONTENTION_H
+#define CGPERF_CONTENTION_CONTENTION_H
+
+#include "contention/finding.h"
+#include "monitor/roster.h"
+
+/* The value, and the notifications, that tell of an episode. */
+#define CONTENTION_VICTIM "contention-victim"
+
+struct contention;
+
+/* Gives the targets, sorted; roster_done() is called either way. */
+typedef int get_roster_t(void *data, struct roster *ret);
+
+/* `get_roster` is called at most once a read, when a suspect is in sight. */
+int contention_new(const struct contention_settings *settings,
+                   size_t max_targets, get_roster_t *get_roster, void *data,
+                   struct contention **ret);
+
+/* Not while a snapshot that it added to is in use. */
+void contention_free(struct contention *contention);
+
+/*
+ * Analyses a read, and adds the `contention` values at its end, and so not next
+ * to their targets' other values.
+ */
+void contention_read(struct contention *contention, struct snapshot *snapshot);
+
+/* Those of the last read. */
+const struct finding *contention_findings(const struct contention *contention,
+                                          size_t *ret_count);
+
+#endif

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: MIT
+/* When a target is a victim, and when it no longer is. */
+#include "contention/internal.h"
+
+#include <string.h>
+
+/* Fewer usual intervals in a window leave nothing to compare with. */
+#define LEAST_USUAL 3
+
+/* With nobody to blame it takes this many times the outliers, and the rise. */
+#define UNEXPLAINED_OUTLIERS 3
+#define UNEXPLAINED_RISE 2.5
+
+/* One change can coincide with a neighbour's by chance; these many hardly. */
+#define CONVINCING_SWINGS 5
+
+/* The window, from the victim's side. */
+struct view {
+  size_t usual, slow;
+  double usual_excess, slow_excess; /* means */
+};
+
+static struct view look_back(const struct subject *subject, size_t size) {
+  struct view view = {0};
+
+  for (size_t i = 0; i < size; i++) {
+    const struct interval *interval = &subject->window[i];
+    bool slow = interval->judgement != USUAL;
+
+    if (interval->judgement == NOT_JUDGED)
+      continue;
+    *(slow ? &view.slow : &view.usual) += 1;
+    *(slow ? &view.slow_excess : &view.usual_excess) += interval->excess;
+  }
+  view.slow_excess /= view.slow ? (double)view.slow : 1;
+  view.usual_excess /= view.usual ? (double)view.usual : 1;
+  return view;
+}
+
+/* How often it went most of the way from usual to slow, or back. */
+static size_t count_swings(const struct subject *subject,
+                           const struct view *view, size_t size) {
+  size_t swings = 0;
+  bool high = false;
+
+  for (size_t i = 1; i <= size; i++) {
+    const struct interval *interval =
+        &subject->window[(subject->history.last + i) % size];
+    double height = interval->excess / view->slow_excess;
+
+    if (interval->judgement != NOT_JUDGED &&
+        (high ? height < 0.25 : height > 0.75)) {
+      high = !high;
+      swings++;
+    }
+  }
+  return swings;
+}
+
+/* NULL without memory: the caller then changes nothing, and tries again. */
+static struct finding *add_finding(struct contention *contention,
+                                   const struct subject *subject,
+                                   enum finding_kind kind) {
+  struct finding finding = {
+      .kind = kind,
+      .signal = contention->settings.signal,
+      .intervals = subject->began ? contention->now - subject->began : 0};
+
+  memcpy(finding.victim, subject->name, NAME_SIZE);
+  return array_push(&contention->findings, finding) < 0
+             ? NULL
+             : &contention->findings.items[contention->findings.count - 1];
+}
+
+static void warn(struct contention *contention, struct subject *victim,
+                 const struct view *view, const struct ranking *ranking) {
+  double center = victim->history.baselines[LEVEL].center;
+  struct finding *finding = add_finding(contention, victim, FOUND_VICTIM);
+  if (!finding)
+    return;
+
+  finding->slowdown = exp(view->slow_excess);
+  finding->value = level_value(finding->signal, center + view->slow_excess);
+  finding->baseline = level_value(finding->signal, center);
+  if (ranking->best) {
+    memcpy(finding->suspect, ranking->best->name, NAME_SIZE);
+    finding->score = victim->score = ranking->score;
+    finding->measure = ranking->measure;
+    victim->suspect = ranking->best->key;
+  }
+  if (!victim->began)
+    victim->began = contention->now;
+  victim->last_slow = contention->now;
+}
+
+static bool can_name(const struct subject *victim, const struct view *view,
+                     const struct contention_settings *settings) {
+  const unsigned *counts = victim->history.counts;
+
+  /* A level that hovers about the limit has only noise to line up with. */
+  if (view->usual < LEAST_USUAL ||
+      expm1(view->slow_excess - view->usual_excess) < settings->min_rise / 100)
+    return false;
+  /* Whoever shares its load rises with it. */
+  if (2 * (size_t)counts[SLOW_MORE_WORK] >= view->slow)
+    return false;
+  return 2 * (size_t)counts[SLOW] > view->slow ||
+         count_swings(victim, view, settings->window) >= CONVINCING_SWINGS;
+}
+
+static bool is_plainly_slow(const struct subject *victim,
+                            const struct view *view,
+                            const struct contention_settings *settings) {
+  size_t count = victim->history.counts[SLOW];
+
+  return (count >= UNEXPLAINED_OUTLIERS * settings->outliers ||
+          2 * count >= settings->window) &&
+         4 * count > 3 * view->slow &&
+         expm1(view->slow_excess) >=
+             UNEXPLAINED_RISE * settings->min_rise / 100;
+}
+
+static void examine(struct contention *contention, struct subject *victim) {
+  const struct contention_settings *settings = &contention->settings;
+  struct view view = look_back(victim, settings->window);
+  struct ranking ranking = {0};
+
+  if (can_name(victim, &view, settings)) {
+    if (contention->rankings_left == 0)
+      return;
+    contention->rankings_left--;
+    if (rank_suspects(contention, victim, &ranking) < 0)
+      return;
+  }
+  /* A suspect stays until it no longer lines up and another does. */
+  if (ranking.named_score > 0) {
+    victim->score = ranking.named_score;
+    victim->last_slow = contention->now;
+  } else if (ranking.best ||
+             (!victim->began && is_plainly_slow(victim, &view, settings))) {
+    warn(contention, victim, &view, &ranking);
+  }
+}
+
+static void end(struct contention *contention, struct subject *victim,
+                enum finding_kind kind) {
+  if (!add_finding(contention, victim, kind))
+    return;
+  victim->began = victim->suspect = 0;
+  if (kind == FOUND_NEW_NORMAL)
+    history_relearn(&victim->history, contention->settings.window);
+}
+
+void episode_follow(struct contention *contention, struct subject *subject) {
+  const struct contention_settings *settings = &contention->settings;
+  const unsigned *counts = subject->history.counts;
+  uint64_t now = contention->now;
+  enum judgement judgement =
+      subject->seen == now ? subject->window[now % settings->window].judgement
+                           : NOT_JUDGED;
+  size_t outliers = counts[SLOW] + counts[SLOW_OTHER_WORK];
+
+  if (judgement > USUAL && outliers >= settings->outliers) {
+    if (judgement == SLOW)
+      subject->last_slow = now;
+    examine(contention, subject);
+  }
+  if (!subject->began)
+    return;
+  if (now - subject->last_slow >= settings->window)
+    end(contention, subject, FOUND_END);
+  else if (now - subject->began >= settings->relearn_after &&
+           subject->last_slow == now)
+    end(contention, subject, FOUND_NEW_NORMAL);
+}

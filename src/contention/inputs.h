@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: MIT
+/* The values of a snapshot that the analysis reads. */
+#ifndef CGPERF_CONTENTION_INPUTS_H
+#define CGPERF_CONTENTION_INPUTS_H
+
+#include "base/map.h"
+#include "cgroup/name.h"
+#include "monitor/snapshot.h"
+
+enum input {
+  IN_CPUS,
+  IN_CPI,
+  IN_INSTRUCTIONS,
+  IN_REFERENCES,
+  IN_MISSES,
+  IN_BANDWIDTH,
+  IN_OCCUPANCY,
+  IN_CPU_SOME,
+  IN_CPU_FULL,
+  IN_THROTTLED,
+  IN_HAS_PMU,      /* of _self */
+  IN_HAS_PRESSURE, /* of _self */
+  NR_INPUTS,
+};
+
+/* One target's. An input that was not measured is NaN. */
+struct observation {
+  const char *target; /* in the snapshot */
+  double inputs[NR_INPUTS];
+};
+
+/*
+ * Reads the target whose values begin at `*at`, and moves on to the next.
+ * `known` remembers what each series is; start it empty, and keep it.
+ */
+void observation_next(const struct snapshot *snapshot, size_t *at,
+                      struct map *known, struct observation *ret);
+
+/* Whether it is a value of _self or _host. */
+bool value_is_reserved(const struct snapshot *snapshot,
+                       const struct value *value);
+
+#endif

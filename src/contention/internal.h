@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: MIT
+/* What the files of the analysis share. */
+#ifndef CGPERF_CONTENTION_INTERNAL_H
+#define CGPERF_CONTENTION_INTERNAL_H
+
+#include "contention/alignment.h"
+#include "contention/contention.h"
+
+/* A target that has been active. Its size is fixed. */
+struct subject {
+  char name[NAME_SIZE];
+  uint64_t key;
+  uint64_t seen; /* the last interval in which it was active */
+
+  /* As a victim. `began` is 0 outside an episode. */
+  uint64_t began, last_slow;
+  uint64_t suspect; /* the key of the one that is named, or 0 */
+  float score;
+  bool was_victim; /* as far as the values have told */
+
+  /* As a suspect. */
+  float blame;
+  bool was_blamed;
+
+  struct history history;
+  struct interval window[];
+};
+
+struct candidate {
+  struct subject *subject;
+  struct alignment alignments[NR_MEASURES];
+};
+
+enum output { OUT_SLOWDOWN, OUT_VICTIM, OUT_SUSPECT, NR_OUTPUTS };
+
+struct contention {
+  struct contention_settings settings;
+  size_t max_subjects;
+  uint64_t now; /* counts the intervals, from 1 */
+  bool started, said_full;
+
+  ARRAY(struct subject *) subjects;
+  struct map by_key, inputs;
+  size_t turn; /* where the next read begins to look for victims */
+  size_t rankings_left;
+
+  get_roster_t *get_roster;
+  void *data;
+  struct roster roster;
+  uint64_t roster_at;
+
+  ARRAY(struct candidate) candidates;
+  ARRAY(struct finding) findings;
+  struct series outputs[NR_OUTPUTS];
+};
+
+struct ranking {
+  const struct subject *best; /* NULL if nobody scores enough */
+  float score;
+  enum measure measure;
+  float named_score; /* that of the victim's present suspect */
+};
+
+/* Returns 0, or a negative errno if it cannot tell. */
+int rank_suspects(struct contention *contention, const struct subject *victim,
+                  struct ranking *ret);
+
+/* Begins, follows or ends a subject's episode, and adds to the findings. */
+void episode_follow(struct contention *contention, struct subject *subject);
+
+#endif
