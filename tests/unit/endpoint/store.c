@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: MIT
+#include "endpoint/store.h"
+
+#include "unit.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool exists(const char *name) {
+  struct stat file;
+
+  return fstatat(fixture.root, name, &file, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+TEST(only_our_oldest_files_are_deleted) {
+  static const char *const ours[] = {"cgperf-z-20251231T235959Z.svg",
+                                     "cgperf-a-b-20260101T000000Z.pb.gz",
+                                     "cgperf-a-20260101T000001Z.svg"};
+  static const char *const others[] = {
+      "notes.svg",
+      "cgperf-.svg",
+      "cgperf--20200101T000000Z.svg",
+      "cgperf-a-20200101T000000Z.svg.keep",
+      "cgperf-a-20200101T000000Z-keep.svg",
+      "cgperf-a-2020010xT000000Z.svg",
+      "old-cgperf-a-20200101T000000Z.svg",
+      "cgperf-folder-20200101T000000Z.svg/file",
+  };
+  const char *link = "cgperf-link-20200101T000000Z.svg";
+
+  for (size_t i = 0; i < COUNT_OF(ours); i++)
+    fixture_file(ours[i], "0123456789");
+  for (size_t i = 0; i < COUNT_OF(others); i++)
+    fixture_file(others[i], "0123456789");
+  assert_int_equal(symlinkat("notes.svg", fixture.root, link), 0);
+
+  for (size_t gone = 0; gone <= COUNT_OF(ours); gone++) {
+    assert_int_equal(store_prune(fixture.prefix, 30 - 10 * gone), 0);
+    for (size_t i = 0; i < COUNT_OF(ours); i++)
+      assert_int_equal(exists(ours[i]), i >= gone);
+  }
+  for (size_t i = 0; i < COUNT_OF(others); i++)
+    assert_true(exists(others[i]));
+  assert_true(exists(link));
+}
+
+TEST(a_name_has_the_target_and_the_time_in_utc) {
+  char path[PATH_MAX];
+
+  assert_true(store_path("/d", "web", 86399, FORMAT_PPROF, path));
+  assert_string_equal(path, "/d/cgperf-web-19700101T235959Z.pb.gz");
+}
+
+SUITE(WITH_FIXTURE(only_our_oldest_files_are_deleted),
+      PLAIN(a_name_has_the_target_and_the_time_in_utc));
