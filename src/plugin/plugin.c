@@ -2,14 +2,19 @@
 /* The plugin's life: configuration, start, reads and end. */
 #include "base/clock.h"
 #include "base/fd.h"
+#include "contention/contention.h"
+#include "endpoint/server.h"
+#include "endpoint/trigger.h"
 #include "monitor/monitor.h"
 #include "plugin/collectd.h"
 #include "plugin/config.h"
+#include "plugin/notifications.h"
 #include "plugin/sender.h"
 
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 struct plugin {
   pthread_mutex_t lock; /* around the monitor */
@@ -24,11 +29,22 @@ struct plugin {
   struct snapshot snapshot;
   uint64_t interval, last_read;
   bool said_late;
+
+  /* NULL where they are not configured. */
+  struct contention *contention;
+  struct server *server;
+  struct recorder recorder;
+  plugin_ctx_t context;
 };
 
 /* collectd's callbacks for configuration and start take no argument. */
 static struct config config;
 static bool have_settings;
+
+/* Notifications come from any thread, before the first read and after the last.
+ */
+static pthread_mutex_t trigger_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct trigger *trigger;
 
 static void log_to_collectd(int level, const char *message) {
   plugin_log(level, PLUGIN_NAME " plugin: %s", message);
@@ -69,6 +85,78 @@ static void *follow(void *data) {
   return NULL;
 }
 
+static int get_roster(void *data, struct roster *ret) {
+  const struct plugin *plugin = data;
+
+  return monitor_roster(plugin->monitor, ret);
+}
+
+static int lock_and_get_roster(void *data, struct roster *ret) {
+  struct plugin *plugin = data;
+
+  pthread_mutex_lock(&plugin->lock);
+  int status = get_roster(plugin, ret);
+  pthread_mutex_unlock(&plugin->lock);
+  return status;
+}
+
+/* Returns the one before. */
+static struct trigger *set_trigger(struct trigger *next) {
+  pthread_mutex_lock(&trigger_lock);
+  struct trigger *before = trigger;
+  trigger = next;
+  pthread_mutex_unlock(&trigger_lock);
+  return before;
+}
+
+static void record(const char *target) {
+  pthread_mutex_lock(&trigger_lock);
+  if (trigger)
+    trigger_pull(trigger, target);
+  pthread_mutex_unlock(&trigger_lock);
+}
+
+/* Receivers ask for the thread's context, which only collectd's own have. */
+static void on_recorded(void *data, const char *target, const char *pprof,
+                        const char *svg) {
+  const struct plugin *plugin = data;
+
+  plugin_set_ctx(plugin->context);
+  notify_recorded(target, pprof, svg);
+}
+
+static int on_notification(const notification_t *notification,
+                           user_data_t *user_data) {
+  (void)user_data;
+  if (notification_asks_for_profile(notification))
+    record(notification->plugin_instance);
+  return 0;
+}
+
+static void analyse(struct contention *contention, struct snapshot *snapshot) {
+  static const struct series seconds = {.type = SERIES_GAUGE,
+                                        .label = "contention-seconds"};
+  uint64_t began = clock_now();
+
+  contention_read(contention, snapshot);
+  snapshot_begin(snapshot, NAME_SELF, sizeof(NAME_SELF));
+  snapshot_add(snapshot, &seconds, NO_DOMAIN,
+               clock_seconds(clock_now() - began));
+}
+
+static void announce(const struct contention *contention, cdtime_t time) {
+  size_t count;
+  const struct finding *findings = contention_findings(contention, &count);
+
+  for (size_t i = 0; i < count; i++) {
+    if (findings[i].kind == FOUND_VICTIM)
+      record(findings[i].victim);
+    if (*findings[i].suspect)
+      record(findings[i].suspect);
+    notify_finding(&findings[i], time);
+  }
+}
+
 /* Never fails: collectd would answer by doubling the interval. */
 static int on_read(user_data_t *user_data) {
   struct plugin *plugin = user_data->data;
@@ -80,8 +168,10 @@ static int on_read(user_data_t *user_data) {
 
   pthread_mutex_lock(&plugin->lock);
   plugin->last_read = clock_now();
-  cdtime_t time = cdtime();
   monitor_read(plugin->monitor, &plugin->snapshot);
+  cdtime_t time = NS_TO_CDTIME_T(plugin->snapshot.date);
+  if (plugin->contention)
+    analyse(plugin->contention, &plugin->snapshot);
   if (!sender_submit(plugin->sender, &plugin->snapshot, time)) {
     monitor_snapshot_lost(plugin->monitor);
     log_once(&plugin->said_late, LOG_WARNING,
@@ -89,6 +179,9 @@ static int on_read(user_data_t *user_data) {
              "dropped; lengthen the Interval, or send fewer values");
   }
   pthread_mutex_unlock(&plugin->lock);
+
+  if (plugin->contention)
+    announce(plugin->contention, time);
   return 0;
 }
 
@@ -97,15 +190,63 @@ static int on_read(user_data_t *user_data) {
 static void stop(void *data) {
   struct plugin *plugin = data;
 
-  if (plugin->following) {
+  if (plugin->stop >= 0)
     eventfd_write(plugin->stop, 1);
+  if (plugin->following)
     pthread_join(plugin->follower, NULL);
-  }
+  server_free(plugin->server);
+  trigger_free(set_trigger(NULL));
   sender_free(plugin->sender);
+  contention_free(plugin->contention);
   monitor_free(plugin->monitor);
   snapshot_done(&plugin->snapshot);
   fd_drop(&plugin->stop);
   free(plugin);
+}
+
+static int start_monitor(struct plugin *plugin, struct error *error) {
+  struct settings *settings = &config.settings;
+
+  int status = need_settings(error);
+  if (status == 0)
+    status = settings_finish(settings, error);
+  if (status == 0 && config.contention.enabled)
+    status = contention_require(config.contention.signal, settings, error);
+  if (status == 0)
+    status = monitor_new(settings, &plugin->monitor, error);
+  if (status < 0)
+    return status;
+  monitor_publish(plugin->monitor);
+
+  if (config.contention.enabled &&
+      contention_new(&config.contention, settings->max_targets, get_roster,
+                     plugin, &plugin->contention) < 0)
+    return fail_errno(error, -ENOMEM);
+  return 0;
+}
+
+/* The values do not depend on these, so a failure is only logged. */
+static void start_profiles(struct plugin *plugin) {
+  const struct profile_settings *settings = &config.profile;
+  struct trigger *made = NULL;
+  struct error error;
+
+  plugin->context = plugin_get_ctx();
+  plugin->recorder = (struct recorder){.settings = settings,
+                                       .host_root = config.settings.host_root,
+                                       .stop = plugin->stop,
+                                       .get_roster = lock_and_get_roster,
+                                       .data = plugin};
+  if (access(settings->command, X_OK) < 0)
+    log_message(LOG_WARNING, "recordings will fail: %s: %s; set Command",
+                settings->command, strerror(errno));
+  if (settings->address.size &&
+      server_new(&plugin->recorder, &plugin->server, &error) < 0)
+    complain(&error);
+  if (settings->on_notification &&
+      trigger_new(&plugin->recorder, on_recorded, &made) < 0)
+    log_message(LOG_ERR, "OnNotification: %s", strerror(ENOMEM));
+  set_trigger(made);
 }
 
 static int start(struct plugin *plugin, struct error *error) {
@@ -114,14 +255,9 @@ static int start(struct plugin *plugin, struct error *error) {
   if (plugin->stop < 0)
     return fail_errno(error, plugin->stop);
 
-  int status = need_settings(error);
-  if (status == 0)
-    status = settings_finish(&config.settings, error);
-  if (status == 0)
-    status = monitor_new(&config.settings, &plugin->monitor, error);
+  int status = start_monitor(plugin, error);
   if (status < 0)
     return status;
-  monitor_publish(plugin->monitor);
 
   plugin->interval = CDTIME_T_TO_NS(plugin_get_interval());
   status = sender_new(plugin->interval, &plugin->sender);
@@ -147,6 +283,8 @@ static int on_init(void) {
   }
   log_message(LOG_INFO, "version " CGPERF_VERSION ", with the %s engine",
               monitor_engine(plugin->monitor));
+  if (config.profile.enabled)
+    start_profiles(plugin);
 
   user_data_t user_data = {.data = plugin, .free_func = stop};
   return plugin_register_complex_read(NULL, PLUGIN_NAME, on_read, 0,
@@ -163,5 +301,6 @@ __attribute__((visibility("default"))) void module_register(void) {
   log_set_sink(log_to_collectd);
   plugin_register_complex_config(PLUGIN_NAME, on_config);
   plugin_register_init(PLUGIN_NAME, on_init);
+  plugin_register_notification(PLUGIN_NAME, on_notification, NULL);
   plugin_register_shutdown(PLUGIN_NAME, on_shutdown);
 }

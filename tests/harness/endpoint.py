@@ -1,0 +1,81 @@
+"""A <Profile> block on a free port, and a client for it."""
+
+import contextlib
+import http.client
+import socket
+from pathlib import Path
+
+from harness import COMMAND, PATIENCE, wait_for
+from harness.servers import free_ports
+
+
+def profile_block(options: str, command: Path = COMMAND) -> str:
+    return f'<Profile>\nCommand "{command}"\n{options}\n</Profile>\n'
+
+
+def script(path: Path, text: str) -> Path:
+    """A stand-in for the command."""
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def children(pid: int) -> list[int]:
+    """Those of any thread, zombies included."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == pid:
+                found.append(int(stat.parent.name))
+    return found
+
+
+def wait_for_children(pid: int, count: int) -> list[int]:
+    def counted() -> list[list[int]]:
+        found = children(pid)
+        return [found] if len(found) == count else []
+
+    return wait_for(counted, f"{count} children")[0]
+
+
+class Answer:
+    def __init__(self, response: http.client.HTTPResponse) -> None:
+        self.status, self.headers = response.status, response.headers
+        self.body = response.read()
+
+    def refusal(self, status: int) -> str:
+        """Checks that it is an error as Go's clients expect one."""
+        assert self.status == status, self.body
+        assert self.headers["Content-Type"] == "text/plain; charset=utf-8"
+        assert self.headers["X-Go-Pprof"] == "1"
+        assert "Content-Disposition" not in self.headers
+        assert self.body.count(b"\n") == 1
+        return self.body.decode().strip()
+
+
+class Endpoint:
+    def __init__(self) -> None:
+        self.port = free_ports(1)[0]
+        self.listen = f'Listen "127.0.0.1" "{self.port}"\n'
+        self.url = f"http://127.0.0.1:{self.port}/debug/pprof/"
+
+    def block(self, options: str = "", command: Path = COMMAND) -> str:
+        return profile_block(f"{self.listen}AllowAnonymous true\n{options}", command)
+
+    def connect(self) -> socket.socket:
+        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+
+    def ask(
+        self, route: str, method: str = "GET", body: str | None = None, **headers: str
+    ) -> http.client.HTTPConnection:
+        """Does not wait. A route without a leading "/" is under /debug/pprof/."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, PATIENCE)
+        path = route if route.startswith("/") else f"/debug/pprof/{route}"
+        connection.request(method, path, body, headers)
+        return connection
+
+    def get(
+        self, route: str, method: str = "GET", body: str | None = None, **headers: str
+    ) -> Answer:
+        with contextlib.closing(self.ask(route, method, body, **headers)) as asked:
+            return Answer(asked.getresponse())

@@ -1,0 +1,141 @@
+"""Recordings that a notification starts."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+from harness import COMMAND, wait_for
+from harness.endpoint import children, profile_block, script
+from harness.notifications import Notifications
+
+RULE = """LoadPlugin threshold
+<Plugin threshold>
+<Plugin "cgperf">
+<Type "operations_per_second">
+Instance "os-page_faults"
+WarningMax 1000
+</Type>
+</Plugin>
+</Plugin>
+"""
+
+
+@pytest.fixture
+def notes():
+    with Notifications() as made:
+        yield made
+
+
+@pytest.fixture
+def kept(tmp_path):
+    return tmp_path / "kept"
+
+
+@pytest.fixture
+def start(cgroups, collectd, notes, kept):
+    def start(options, command=COMMAND, more=""):
+        block = f'OnNotification true\nDirectory "{kept}"\n{options}'
+        plugin = 'Collect "os"\n' + cgroups.block() + profile_block(block, command)
+        return collectd(plugin, more=notes.config + more, interval=0.2)
+
+    return start
+
+
+def stand_in(tmp_path, then):
+    """Notes its target in `started`, and runs `then` for each output $2."""
+    return script(
+        tmp_path / "cgperf",
+        f'for last; do :; done; echo "${{last##*/}}" >>{tmp_path}/started\n'
+        f'while [ $# -gt 0 ]; do [ "$1" = -o ] && {{ {then}; }}; shift; done',
+    )
+
+
+def started(tmp_path):
+    file = tmp_path / "started"
+    return file.read_text().split() if file.exists() else []
+
+
+def test_a_threshold_warning_leaves_a_profile(cgroups, start, notes, kept):
+    cgroups.start("leaky", "touch")
+    daemon = start("RecordSeconds 1", more=RULE)
+    done = notes.wait(TypeInstance="profile")
+
+    assert (done["Severity"], done["PluginInstance"]) == ("OKAY", "leaky")
+    assert done["Message"] == f"Recorded {done['svg']}"
+    assert set(kept.iterdir()) == {Path(done["svg"]), Path(done["pprof"])}
+    assert "main" in Path(done["svg"]).read_text()
+    assert b"main" in gzip.decompress(Path(done["pprof"]).read_bytes())
+    assert not daemon.logged("UNKNOWN plugin")
+
+
+def test_only_trouble_with_a_target_here_starts_one(cgroups, start, notes, tmp_path):
+    cgroups.make("new", "gone", "okay", "remote", "foreign", "echo", "asked")
+    daemon = start("", stand_in(tmp_path, "echo >$2"), more=RULE)
+    notes.wait(PluginInstance="new", Severity="OKAY")
+    cgroups.remove("gone")
+    assert "not been updated" in notes.wait(Severity="FAILURE")["Message"]
+
+    notes.put("okay", "severity=okay")
+    notes.put("remote", "severity=warning host=elsewhere")
+    notes.put("foreign", "severity=warning plugin=cpu")
+    notes.put("echo", "severity=warning type_instance=contention-victim")
+    notes.put("../asked")
+    notes.put("asked", "severity=failure host=test")
+    notes.wait(TypeInstance="profile")
+    daemon.fresh(2)
+    assert started(tmp_path) == ["asked"]
+    assert not daemon.logged("was not recorded")
+
+    notes.put("stranger")
+    wait_for(lambda: daemon.logged('there is no target "stranger"'), "a complaint")
+
+
+def test_a_target_cools_down(cgroups, start, notes, tmp_path):
+    cgroups.make("a", "b")
+    start("CoolDown 600", stand_in(tmp_path, "echo >$2"))
+    notes.put("a")
+    notes.wait(TypeInstance="profile")
+    for target in "aaab":
+        notes.put(target)
+    notes.wait(TypeInstance="profile", PluginInstance="b")
+    assert started(tmp_path) == ["a", "b"]
+
+
+def test_the_oldest_recordings_make_room(cgroups, start, notes, kept, tmp_path):
+    cgroups.make("a")
+    kept.mkdir()
+    (kept / "mine.svg").write_bytes(bytes(2 << 20))
+    command = stand_in(tmp_path, "head -c 400000 /dev/zero >$2")
+    daemon = start("CoolDown 1\nMaxDirectorySize 1", command)
+
+    def recorded_twice():
+        notes.put("a")
+        daemon.fresh()
+        return notes.found(TypeInstance="profile")[1:]
+
+    second = wait_for(recorded_twice, "the cool-down to pass")[0]
+    daemon.stop()
+    names = sorted(file.name for file in kept.iterdir())
+    assert len(names) == 3
+    assert names[1] >= Path(second["svg"]).name
+    assert names[2] == "mine.svg"
+
+
+def test_there_is_a_cap_and_the_end_leaves_nothing(
+    cgroups, start, notes, kept, tmp_path
+):
+    cgroups.make("a", "b", "c")
+    daemon = start("MaxRecordings 2", stand_in(tmp_path, "echo >$2.part; sleep 300"))
+    for target in "abc":
+        notes.put(target)
+    wait_for(lambda: daemon.logged("c was not recorded: MaxRecordings"), "a refusal")
+    wait_for(lambda: len(list(kept.glob("*/*.part"))) == 2, "two recordings")
+    running = children(daemon.pid)
+    assert sorted(started(tmp_path)) == ["a", "b"]
+
+    assert daemon.stop() == 0
+    wait_for(
+        lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in running),
+        "the children to end",
+    )
+    assert not list(kept.iterdir())
