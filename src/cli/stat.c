@@ -50,11 +50,16 @@ static bool belongs(const struct snapshot *snapshot, const struct value *value,
 }
 
 /* Uncore values belong to no cgroup, and so get an entry of their own. */
-static int add_host(const struct snapshot *snapshot, struct roster *targets) {
-  ARRAY_FOREACH (value, &snapshot->values)
-    if (strcmp(value_target(snapshot, value), NAME_HOST) == 0)
-      return roster_add(targets, NAME_HOST) ? 1 : -ENOMEM;
-  return 0;
+static size_t count_host_groups(const struct snapshot *snapshot,
+                                const struct settings *settings) {
+  size_t count = 0;
+
+  for (size_t g = 0; g < settings->nr_groups; g++)
+    ARRAY_FOREACH (value, &snapshot->values)
+      count += value->series == &settings->groups[g]->series[SERIES_RUNNING] &&
+               value->domain == NO_DOMAIN &&
+               strcmp(value_target(snapshot, value), NAME_HOST) == 0;
+  return count;
 }
 
 static void print_text(const struct snapshot *snapshot,
@@ -129,28 +134,29 @@ static int print_json(const struct snapshot *snapshot,
 }
 
 static enum exit_status report(const struct snapshot *snapshot,
-                               struct roster *targets, bool json) {
+                               struct roster *targets,
+                               const struct options *options) {
   enum exit_status result = EXIT_DONE;
   bool printed = false;
 
-  int has_host = add_host(snapshot, targets);
-  if (has_host < 0)
+  size_t host_groups = count_host_groups(snapshot, &options->settings);
+  if (host_groups > 0 && !roster_add(targets, NAME_HOST))
     return complain(EXIT_FAILED, "%s", strerror(ENOMEM));
   ARRAY_FOREACH (target, &targets->entries) {
     bool measured = false;
 
     ARRAY_FOREACH (value, &snapshot->values)
       measured |= belongs(snapshot, value, target);
-    if (!measured && !has_host) {
+    if (!measured && host_groups < options->settings.nr_groups) {
       result = complain(EXIT_FAILED, "nothing could be measured for %s",
                         target->name);
-    } else if (measured && !json) {
+    } else if (measured && !options->json) {
       fputs(printed ? "\n" : "", stdout);
       print_text(snapshot, target);
       printed = true;
     }
   }
-  if (json && print_json(snapshot, targets) < 0)
+  if (options->json && print_json(snapshot, targets) < 0)
     return complain(EXIT_FAILED, "%s", strerror(ENOMEM));
   return result;
 }
@@ -169,7 +175,7 @@ static enum exit_status measure(struct options *options,
     while (session_wait(&session, deadline, -1) == WAKE_RESIZE)
       ;
     monitor_read(session.monitor, &session.snapshot);
-    result = report(&session.snapshot, targets, options->json);
+    result = report(&session.snapshot, targets, options);
   }
   session_end(&session);
   return result;

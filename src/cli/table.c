@@ -23,6 +23,7 @@ static const struct column {
     {"BADSPEC%", "topdown", "topdown-bad_speculation", 1000},
     {"FRONT%", "topdown", "topdown-frontend_bound", 1000},
     {"BACK%", "topdown", "topdown-backend_bound", 1000},
+    {"BRMISS%", "branch", "branch-miss", 0},
     {"STALL%", "stalls", "stalls-memory", 1000},
     {"TLBMPKI", "tlb", "tlb-data_mpki", 0},
     {"REMOTE%", "numa", "numa-remote_share", 1000},
@@ -31,6 +32,7 @@ static const struct column {
     {"LLC", "rdt", "rdt-llc_occupancy", 1024},
     {"MEM/S", "rdt", "rdt-bandwidth", 1024},
     {"COVERED%", "rdt", "rdt-coverage", 1000},
+    {"DRAM/S", "dram", "dram-bandwidth", 1024},
     {"MEMORY", "memory", "memory-working_set", 1024},
     {"THROTTL%", "pressure", "pressure-throttled", 1000},
     {"SWITCH/S", "os", "os-context_switches", 1000},
@@ -96,7 +98,7 @@ int table_fill(struct table *table, const struct session *session) {
   ARRAY_FOREACH (value, &session->snapshot.values) {
     const char *name = value_target(&session->snapshot, value);
 
-    if (strcmp(name, NAME_SELF) != 0 && strcmp(name, NAME_HOST) != 0 &&
+    if (strcmp(name, NAME_SELF) != 0 && value->domain == NO_DOMAIN &&
         add_value(table, name, value) < 0)
       return -ENOMEM;
   }

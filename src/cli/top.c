@@ -225,7 +225,7 @@ const struct command top_command = {
             "plain rows.\n\n"
             "  --collect GROUPS   between commas (default "
             "os,core,cache,rdt,pressure,memory);\n"
-            "                     topdown, stalls, tlb, numa and ref have "
+            "                     most other groups have "
             "columns too\n"
             "  --interval N       seconds between updates (default 2)\n"
             "  --count N          end after N updates\n"

@@ -40,9 +40,9 @@ static void apply_modifiers(const char *letters, struct perf_event_attr *attr) {
 
 static void take_libpfm(const struct libpfm_event *found,
                         struct perf_event_attr *attr) {
-  attr->config = found->config[0];
-  attr->config1 = found->config[1];
-  attr->config2 = found->config[2];
+  attr->config |= found->config[0];
+  attr->config1 |= found->config[1];
+  attr->config2 |= found->config[2];
   apply_modifiers(found->modifiers, attr);
 }
 
@@ -105,11 +105,8 @@ static int apply_word(struct parser *p, const struct pmu *pmu, char *word,
   }
   if (apply_field(p, pmu, word, attr) == 0)
     return 0;
-  if (generic_resolve(word, &generic) &&
-      (generic.type == PERF_TYPE_RAW ||
-       (pmu->kind == PMU_CORE && generic.type != PERF_TYPE_SOFTWARE))) {
-    attr->type = generic.type == PERF_TYPE_RAW ? pmu->type : generic.type;
-    attr->config = generic.config;
+  if (generic_resolve(word, &generic) && generic.type == PERF_TYPE_RAW) {
+    attr->config |= generic.config;
     return 0;
   }
   if (libpfm_resolve(word, &found, &ignored) < 0 ||
@@ -125,6 +122,15 @@ static int apply_terms(struct parser *p, const struct pmu *pmu,
   int status = 0;
 
   text_format(copy, sizeof(copy), "%s", terms);
+
+  /* A generic event has no fields to set, so it must stand alone. */
+  struct perf_event_attr generic = {0};
+  if (pmu->kind == PMU_CORE && generic_resolve(terms, &generic) &&
+      (generic.type == PERF_TYPE_HARDWARE ||
+       generic.type == PERF_TYPE_HW_CACHE)) {
+    *attr = generic;
+    return 0;
+  }
   attr->type = pmu->type;
   for (char *rest = copy; rest && status == 0;) {
     char *term = strsep(&rest, ",");
@@ -205,8 +211,14 @@ static int resolve_alias(struct parser *p, const char *name) {
   ARRAY_FOREACH (pmu, &p->cpus->devices) {
     if (pmu_find_alias(p->cpus->host, pmu, name, &alias) < 0)
       continue;
-    if (pmu->kind == PMU_CORE)
-      return resolve_on_cores(p, "cpu", name);
+    if (pmu->kind == PMU_CORE) {
+      int status = resolve_on_cores(p, "cpu", name);
+      return status != -ENOENT ? status
+                               : fail(p->error, ENOENT,
+                                      "not every kind of core has \"%s\"; to "
+                                      "count it on one, write %s/%s/",
+                                      name, pmu->name, name);
+    }
     other = other ? other : pmu;
   }
   if (!other)

@@ -27,6 +27,10 @@ static const struct generic {
      HARDWARE(STALLED_CYCLES_FRONTEND)},
     {"stalled-cycles-backend", "idle-cycles-backend",
      HARDWARE(STALLED_CYCLES_BACKEND)},
+    /* perf's names for Intel's fixed counters, which libpfm lacks. */
+    {"inst_retired.any", NULL, HARDWARE(INSTRUCTIONS)},
+    {"cpu_clk_unhalted.thread", NULL, HARDWARE(CPU_CYCLES)},
+    {"cpu_clk_unhalted.ref_tsc", NULL, HARDWARE(REF_CPU_CYCLES)},
     /* For a cgroup on a CPU, the two clocks are the same thing. */
     {"cpu-clock", "task-clock", SOFTWARE(CPU_CLOCK)},
     {"page-faults", "faults", SOFTWARE(PAGE_FAULTS)},

@@ -115,10 +115,11 @@ static int fit(struct layout *layout, const struct cpus *cpus, enum trial trial,
              : 0;
 }
 
-/* The best variant's failure is the one to tell, but for the host's own. */
+/* Tells the host's own failure, or that of the variant that got furthest. */
 static int choose(struct layout *layout, const struct group *group,
                   const struct cpus *cpus, const enum trial *trial,
                   struct error *error) {
+  bool any_resolved = false;
   int result = 0;
 
   ARRAY_FOREACH (variant, &group->variants) {
@@ -127,11 +128,13 @@ static int choose(struct layout *layout, const struct group *group,
     if (!variant_suits(*variant, cpus->model.name, cpus->model.smt))
       continue;
     int status = resolve_events(layout, *variant, cpus, &cause);
+    bool furthest = status == 0 && !any_resolved;
+    any_resolved |= status == 0;
     if (status == 0 && trial)
       status = fit(layout, cpus, *trial, &cause);
     if (status == 0)
       return 0;
-    if (result == 0 || status == -ENODEV || status == -EACCES) {
+    if (result == 0 || furthest || status == -ENODEV || status == -EACCES) {
       result = status;
       *error = cause;
     }

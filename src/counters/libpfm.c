@@ -27,17 +27,25 @@ static uint64_t correct(const char *canonical, uint64_t config) {
 /* Its other encodings that the kernel's tables contradict, and what they say.
  */
 static const struct dispute {
-  const char *name;
+  const char *pmus, *name;
   uint32_t code;
   const char *remedy;
 } disputes[] = {
-    {"::ARITH:IDIV_ACTIVE:", 0x08b0, "r10008b0"},
-    {"::INT_MISC:UNKNOWN_BRANCH_CYCLES:", 0x07ad, "cpu/r40ad,frontend=7/"},
-    {"::MEM_LOAD_MISC_RETIRED:UC:", 0x04c4, "r04d4"},
-    {"::MEM_TRANS_RETIRED:STORE_SAMPLE:", 0x03cd, "r02cd"},
-    {"::UOPS_RETIRED:MS:", 0x08c2, "cpu/r04c2,frontend=8/"},
-    {"::UOPS_RETIRED:ALL:", 0x18001c2, "r18002c2"},
-    {"::UOPS_RETIRED:ALL:", 0xa8001c2, "r108002c2"},
+    {"spr", "::ARITH:IDIV_ACTIVE:", 0x08b0, "r10008b0"},
+    {"spr", "::INT_MISC:UNKNOWN_BRANCH_CYCLES:", 0x07ad,
+     "cpu/r40ad,frontend=7/"},
+    {"hsw hsw_ep bdw bdw_ep", "::L2_RQSTS:CODE_RD_HIT:", 0x4424, "rc424"},
+    {"hsw hsw_ep bdw bdw_ep", "::L2_RQSTS:DEMAND_DATA_RD_HIT:", 0x4124,
+     "rc124"},
+    {"hsw hsw_ep bdw bdw_ep", "::L2_RQSTS:DEMAND_RFO_HIT:", 0x4224, "rc224"},
+    {"hsw hsw_ep bdw bdw_ep", "::L2_RQSTS:PF_HIT:", 0xd824, "rd024"},
+    {"hsw hsw_ep bdw bdw_ep", "::L2_RQSTS:PF_MISS:", 0x3824, "r3024"},
+    {"icl icx", "::MEM_LOAD_MISC_RETIRED:UC:", 0x04c4, "r04d4"},
+    {"spr", "::MEM_TRANS_RETIRED:STORE_SAMPLE:", 0x03cd, "r02cd"},
+    {"spr", "::UOPS_RETIRED:MS:", 0x08c2, "cpu/r04c2,frontend=8/"},
+    {"skl skx clx", "::UOPS_RETIRED:ALL:", 0x18001c2, "r18002c2"},
+    {"skl skx clx", "::UOPS_RETIRED:ALL:", 0xa8001c2, "r108002c2"},
+    {"hsw hsw_ep bdw bdw_ep", "::UOPS_RETIRED:ALL:", 0xa8001c2, "r108001c2"},
 };
 
 static const char *remedy_for(const char *canonical, uint64_t config) {
@@ -46,7 +54,7 @@ static const char *remedy_for(const char *canonical, uint64_t config) {
   text_format(pmu, sizeof(pmu), "%.*s", (int)strcspn(canonical, ":"),
               canonical);
   for (size_t i = 0; i < COUNT_OF(disputes); i++)
-    if (text_has_word("skl skx clx icl icx spr", " ", pmu) &&
+    if (text_has_word(disputes[i].pmus, " ", pmu) &&
         strstr(canonical, disputes[i].name) &&
         (uint32_t)config == disputes[i].code)
       return disputes[i].remedy;

@@ -24,7 +24,7 @@ static int check_keys(yajl_val object, const char *allowed,
     if (text_has_word("name description source event cpu", " ", key) &&
         !YAJL_IS_STRING(value))
       return fail(error, EINVAL, "\"%s\" must be a string", key);
-    if (text_has_word("send smt split extend", " ", key) &&
+    if (text_has_word("send witness smt split extend", " ", key) &&
         !YAJL_IS_TRUE(value) && !YAJL_IS_FALSE(value))
       return fail(error, EINVAL, "\"%s\" must be true or false", key);
     if (text_has_word("groups events variants", " ", key) &&
@@ -42,18 +42,24 @@ static bool flag(yajl_val object, const char *key, bool absent) {
   return value ? YAJL_IS_TRUE(value) : absent;
 }
 
-static int add_event(struct group *group, yajl_val entry, struct error *error) {
+static int add_event(struct group *group, struct variant *variant,
+                     yajl_val entry, struct error *error) {
   if (YAJL_IS_STRING(entry))
     return group_add_event(group, entry->u.string, NULL, true, error);
 
   const char *event = json_get_string(entry, "event");
-  int status = check_keys(entry, "event, name, send, description", error);
+  int status =
+      check_keys(entry, "event, name, send, witness, description", error);
   if (status < 0)
     return status;
   if (!event)
     return fail(error, EINVAL, "\"event\" must be given");
-  return group_add_event(group, event, json_get_string(entry, "name"),
-                         flag(entry, "send", true), error);
+  status = group_add_event(group, event, json_get_string(entry, "name"),
+                           flag(entry, "send", true), error);
+  if (status == 0)
+    variant->events[variant->nr_events - 1].witness =
+        flag(entry, "witness", false);
+  return status;
 }
 
 static int add_formulas(struct group *group, yajl_val entry, const char *key,
@@ -102,7 +108,7 @@ static int add_variant(struct group *group, yajl_val entry, yajl_val shared,
   if (json_length(events) == 0)
     return fail(error, EINVAL, "a group needs at least one event");
   for (size_t i = 0; i < events->u.array.len; i++) {
-    status = add_event(group, events->u.array.values[i], error);
+    status = add_event(group, variant, events->u.array.values[i], error);
     if (status < 0)
       return fail_in(error, status, "event %zu", i + 1);
   }

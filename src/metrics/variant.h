@@ -15,6 +15,7 @@ struct variant_event {
   char *event; /* as the user wrote it */
   char name[GROUP_NAME_SIZE];
   int series;
+  bool witness; /* it cannot stand still while a task runs */
 };
 
 struct variant_formula {

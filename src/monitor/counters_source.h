@@ -11,7 +11,7 @@ struct counted_group {
   size_t first_set;              /* among the engine's, and a member's meters */
   double idle[GROUP_MAX_SERIES]; /* what every idle target sends this time */
   struct uncore uncore;
-  bool said_starved, said_closed;
+  bool said_starved, said_made_up, said_closed;
 };
 
 struct counters_source {
@@ -28,8 +28,8 @@ struct counters_source {
   double busy;
 
   /* The last answer of probe_counts_nothing(). */
-  bool counts_nothing, said_counts_nothing;
-  uint64_t probe_again;
+  bool counts_nothing;
+  uint64_t probed;
 
   struct counted_group groups[]; /* as in the settings */
 };

@@ -6,9 +6,11 @@
 #include "base/text.h"
 
 /* A target that runs for less can miss its turn on the PMU by chance. */
-#define MIN_JUDGED_NS 100e6
+#define MIN_STARVED_NS 100e6
+#define MIN_WITNESSED_NS 1e6
 
 #define PROBE_PAUSE (60 * NS_PER_SECOND)
+#define PROBE_PAUSE_IN_DOUBT (100 * NS_PER_MS)
 
 /* One target's counts of one group, over all its sets. */
 struct sum {
@@ -46,13 +48,18 @@ static enum outcome add_meters(const struct counters_source *counters,
   return outcome;
 }
 
-/* An event that cannot stand still while a task runs. */
-static bool is_witness(const struct perf_event_attr *attr) {
-  return attr->type == PERF_TYPE_HARDWARE &&
-         (attr->config == PERF_COUNT_HW_CPU_CYCLES ||
-          attr->config == PERF_COUNT_HW_INSTRUCTIONS) &&
-         !attr->exclude_user && !attr->exclude_kernel && !attr->exclude_guest &&
+static bool counts_every_mode(const struct perf_event_attr *attr) {
+  return !attr->exclude_user && !attr->exclude_kernel && !attr->exclude_guest &&
          !attr->exclude_host;
+}
+
+/* An event that cannot stand still while a task runs. */
+static bool is_witness(const struct variant_event *event,
+                       const struct perf_event_attr *attr) {
+  return counts_every_mode(attr) &&
+         (event->witness || (attr->type == PERF_TYPE_HARDWARE &&
+                             (attr->config == PERF_COUNT_HW_CPU_CYCLES ||
+                              attr->config == PERF_COUNT_HW_INSTRUCTIONS)));
 }
 
 static void add_set(struct sum *sum, const struct counters_source *counters,
@@ -86,9 +93,9 @@ static void add_set(struct sum *sum, const struct counters_source *counters,
                                                          : estimate->counts[i];
     sum->counts.of[e] = count * event->scale;
     sum->counts.aligned[e] = sum->counts.of[e] * alignment;
-    if (is_witness(attr)) {
+    if (is_witness(&layout->variant->events[e], attr)) {
       sum->has_witness = true;
-      sum->implausible |= estimate->usable && busy > MIN_JUDGED_NS &&
+      sum->implausible |= estimate->usable && busy > MIN_WITNESSED_NS &&
                           !probe_is_plausible(count, busy);
     }
   }
@@ -97,21 +104,17 @@ static void add_set(struct sum *sum, const struct counters_source *counters,
 /* Without a witness among its events, ask the PMU now and then. */
 static bool is_made_up(struct counters_source *counters,
                        const struct sum *sum) {
-  if (sum->implausible) {
-    counters->counts_nothing = true;
-    counters->probe_again = 0;
-    return true;
-  }
-  if (sum->has_witness && !counters->counts_nothing)
-    return false;
+  bool in_doubt = sum->implausible || counters->counts_nothing;
 
-  uint64_t now = clock_now();
-  if (now >= counters->probe_again) {
+  if (sum->has_witness && !in_doubt)
+    return false;
+  if (!counters->probed ||
+      clock_now() - counters->probed >
+          (in_doubt ? PROBE_PAUSE_IN_DOUBT : PROBE_PAUSE)) {
     counters->counts_nothing = probe_counts_nothing();
-    counters->probe_again =
-        now + (counters->counts_nothing ? NS_PER_SECOND / 10 : PROBE_PAUSE);
+    counters->probed = clock_now();
   }
-  return counters->counts_nothing;
+  return sum->implausible || counters->counts_nothing;
 }
 
 static const char *cause_of_starving(const struct counters_source *counters,
@@ -135,7 +138,7 @@ static bool can_be_trusted(struct counters_source *counters,
   struct counted_group *counted = &counters->groups[group];
   const char *name = counters->settings->groups[group]->name;
 
-  if (!sum->usable && sum->enabled > MIN_JUDGED_NS)
+  if (!sum->usable && sum->enabled > MIN_STARVED_NS)
     log_once(&counted->said_starved, LOG_WARNING,
              "the group \"%s\" was on the PMU for only %.1f%% of the time that "
              "\"%s\" ran, so only \"running\" is sent: %s",
@@ -146,11 +149,11 @@ static bool can_be_trusted(struct counters_source *counters,
   if (sum->idle || counted->layout.kind != PMU_CORE ||
       !is_made_up(counters, sum))
     return true;
-  log_once(
-      &counters->said_counts_nothing, LOG_WARNING,
-      "the PMU claims to run but counts next to nothing, so hardware "
-      "groups send only \"running\"; in a VM, the host's own pinned events "
-      "have probably taken the counters");
+  log_once(&counted->said_made_up, LOG_WARNING,
+           "the PMU claims to run \"%s\" but counts next to nothing, so only "
+           "\"running\" is sent; in a VM, the host probably filters its "
+           "events, or has pinned the counters",
+           name);
   return false;
 }
 

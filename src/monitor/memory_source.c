@@ -39,7 +39,8 @@ static enum outcome report(struct source *source, const struct target *target,
     if (usage_is_absent(status))
       log_once(&self(source)->said_absent, LOG_NOTICE,
                "memory has no values for a cgroup without the memory "
-               "controller, such as \"%s\"; for a service, set "
+               "controller, such as \"%s\", or for the root of v2; for a "
+               "service, set "
                "MemoryAccounting=yes",
                target->name);
     else if (status < 0)

@@ -88,6 +88,8 @@ def test_the_sample_works_with_everything_turned_on(root, tmp_path):
     sample = (SOURCE / "plugin-conf/cgperf.conf").read_text()
     inside = sample.split("#<Plugin cgperf>")[1].split("#</Plugin>")[0]
     inside = re.sub("^#", "", inside, flags=re.M)
+    # test_endpoint.py runs that block, which needs a token and a port.
+    inside = re.sub("<Profile>.*</Profile>", "", inside, flags=re.S)
     inside = inside.replace("/etc/collectd", str(SOURCE / "plugin-conf"))
     result = preflight(tmp_path, inside)
     assert result.returncode == 0, result.stdout

@@ -91,7 +91,7 @@ def test_built_in_codes_on_intel(tables, model, folder, _):
 @pytest.mark.parametrize("model", ["arm-41-d40-r1p1", "arm-41-d49-r0p0", "arm-41-d4f"])
 def test_built_in_codes_on_neoverse(tables, model):
     table, events = tables("arm64/common-*.json"), dict(described_events(model))
-    assert len(events) == 7
+    assert len(events) == 9
     assert events == {name: config_of(table[name]) for name in events}
 
 
@@ -107,7 +107,7 @@ def test_built_in_codes_on_zen(tables, monkeypatch, model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("_", "folder", "pmu"), INTEL[1:])
+@pytest.mark.parametrize(("_", "folder", "pmu"), INTEL)
 def test_names_from_perf_list_count_what_perf_would(
     tables, monkeypatch, _, folder, pmu
 ):
@@ -146,6 +146,8 @@ def test_libpfms_wrong_topdown_codes_are_corrected(monkeypatch):
             "CPU revision\t: 3\n",
             "Neoverse N2:",
         ),
+        ("vendor_id: AuthenticAMD\ncpu family: 25\nmodel: 48\n", "any other CPU"),
+        ("vendor_id: AuthenticAMD\ncpu family: 25\nmodel: 144\n", "Zen 4"),
         ("", "any other CPU"),
     ],
 )

@@ -214,9 +214,12 @@ def test_a_cadvisor_file_as_windows_saves_it(cgroups, collectd, tmp_path):
     assert read["a", "cadvisor_1-my_event"] == approx(instructions * 0x1234 / 1e6, 0.01)
     assert read["a", "cadvisor_1-event3_instructions"] == approx(instructions, 0.01)
     assert read["_self", "cadvisor_2-available"] == 0
-    assert read["_host", "cadvisor_uncore_1-uncore_imc_cas_count_read"] == approx(
-        3 * 64 / 2**20 * read["_host", "cadvisor_uncore_2-uncore_imc_0_writes"], 0.03
+    reads = daemon.fresh(4)
+    read_mebibytes = total(
+        reads, "_host", "cadvisor_uncore_1-uncore_imc_cas_count_read"
     )
+    written_lines = total(reads, "_host", "cadvisor_uncore_2-uncore_imc_0_writes")
+    assert read_mebibytes * 2**20 == approx(3 * 64 * written_lines, rel=0.03)
 
 
 @pytest.mark.parametrize(

@@ -117,8 +117,17 @@ def test_a_pmu_that_counts_nothing_gives_no_rates(cgroups, collectd, engine, per
     hardware = {key for key in read.of("a") if not key.startswith("os-")}
     assert hardware == {"core-running", "rare-running"}
     assert (read["_self", "core-withheld"], read["_self", "os-withheld"]) == (1, 0)
-    assert len(daemon.logged("claims to run but counts next to nothing")) == 1
+    assert len(daemon.logged('"core" but counts next to nothing')) == 1
     assert "claims to run but counts next to nothing" in cgperf("check").stdout
 
     per_cycle({})
     assert daemon.fresh(2)[1]["a", "core-cpi"] == approx(1, rel=0.01)
+
+
+@pytest.mark.on("skylake")
+def test_events_that_a_hypervisor_filters_give_no_shares(cgroups, collectd, per_cycle):
+    per_cycle(dict.fromkeys(SKYLAKE, 0))
+    cgroups.start("a", "spin", cpu=1)
+    read = collectd(collecting("auto", "topdown core", cgroups.block())).fresh()[0]
+    assert [key for key in read.of("a") if "topdown" in key] == ["topdown-running"]
+    assert read["a", "core-cpi"] == approx(1, rel=0.01)

@@ -74,7 +74,7 @@ TEST(takes_terms_and_aliases_from_sysfs) {
   assert_true(on_core("cpu/event=0x3c,period=2000003,name=x/u").exclude_kernel);
   assert_int_equal(resolved("cpu/event=0x3c/").pmus, 3);
   assert_int_equal(resolved("cpu_core/cycles/").pmus, 1 << CORE);
-  assert_int_equal(on_core("cpu_core/r1a8/").config, 0x1a8);
+  assert_int_equal(on_core("cpu_core/cmask=1,r1a8/").config, 0x10001a8);
   assert_int_equal(on_core("cpu_core/mem-loads/").config1, 3);
   assert_int_equal(on_core("cpu_core/mem-loads,ldlat=30/P").config1, 30);
   assert_int_equal(resolved("topdown-retiring").attrs[ATOM].config, 0xc2);
@@ -118,7 +118,8 @@ TEST(says_what_is_wrong) {
       {"cpu/event=three/", "event is not a number"},
       {"cpu/event=0x100/", "event is too large"},
       {"cpu/umask=1/", "cpu_atom has no event or field \"umask\""},
-      {"slots", "cpu_atom has no event or field \"slots\""},
+      {"slots", "write cpu_core/slots/"},
+      {"cpu_core/cycles,cmask=1/", "no event or field \"cycles\""},
       {"amd_l3/event=4/", "has no PMU \"amd_l3\""},
       {"imc/../type/", "has no event or field"},
   };
