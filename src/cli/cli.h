@@ -79,6 +79,10 @@ int select_exactly(struct settings *settings, const char *name,
                    const strings_t *cgroups, struct error *error);
 
 /* A monitor that leaves resctrl alone if the plugin runs. */
+int start_monitor(struct options *options, struct monitor **ret,
+                  struct error *error);
+
+/* Such a monitor, in the foreground. */
 struct session {
   struct monitor *monitor;
   struct snapshot snapshot;
@@ -96,6 +100,8 @@ void session_end(struct session *session);
 enum wake session_wait(struct session *session, uint64_t deadline, int input);
 
 /* A value of the last read, or NaN. */
+double snapshot_value(const struct snapshot *snapshot, const char *target,
+                      const char *label);
 double session_value(const struct session *session, const char *target,
                      const char *label);
 

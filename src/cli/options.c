@@ -41,6 +41,32 @@ static int add_list(strings_t *strings, char *list, struct error *error) {
   return 0;
 }
 
+/* As perf has them: "{cpu/event=0x3c,umask=0/u,page-faults}". */
+static int add_events(strings_t *events, char *list, struct error *error) {
+  bool between_slashes = false;
+  char *event = list, *out = list;
+
+  if (strstr(list, "}:"))
+    return fail(error, EINVAL,
+                "-e takes a modifier after each event, not after \"}\"");
+  for (const char *at = list;; at++) {
+    char c = *at;
+
+    between_slashes ^= c == '/';
+    if (c && (c != ',' || between_slashes)) {
+      if (c != '{' && c != '}')
+        *out++ = c;
+      continue;
+    }
+    *out++ = '\0';
+    if (strings_add(events, event) < 0)
+      return fail_errno(error, -ENOMEM);
+    if (!c)
+      return 0;
+    event = out;
+  }
+}
+
 int parse_seconds(const char *text, double *ret, struct error *error) {
   char *end;
 
@@ -61,7 +87,7 @@ static int apply(struct options *options, int letter, char *value,
   case COLLECT:
     return add_list(&settings->collect, value, error);
   case 'e':
-    return add_list(&options->events, value, error);
+    return add_events(&options->events, value, error);
   case ENGINE:
     return engine_kind_parse(value, &settings->engine, error);
   case GROUP_FILE:

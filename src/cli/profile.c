@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "cli/record.h"
+#include "cli/runs.h"
 
 const struct command profile_command = {
     .name = "profile",
     .summary = "which code is responsible: flame graphs, pprof, comparisons",
     .help =
         "See also \"cgperf profile COMMAND --help\" and cgperf-profile(1).\n",
-    .subcommands = (const struct command *const[]){&record_command, NULL},
+    .subcommands =
+        (const struct command *const[]){
+            &record_command, &start_command, &stop_command, &run_command,
+            &analyze_command, &compare_command, &upload_command, NULL},
 };

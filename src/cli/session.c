@@ -83,18 +83,23 @@ static int catch_signals(void) {
   return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
+int start_monitor(struct options *options, struct monitor **ret,
+                  struct error *error) {
+  options->settings.max_targets = SIZE_MAX;
+  options->settings.max_rmids =
+      roster_plugin_runs(&options->host) ? 0 : RDT_DEFAULT_BUDGET;
+
+  int status = settings_finish(&options->settings, error);
+  return status < 0 ? status : monitor_new(&options->settings, ret, error);
+}
+
 int session_begin(struct session *session, struct options *options,
                   struct error *error) {
   *session = (struct session){.signals = catch_signals()};
   if (session->signals < 0)
     return fail_errno(error, -errno);
 
-  options->settings.max_targets = SIZE_MAX;
-  options->settings.max_rmids =
-      roster_plugin_runs(&options->host) ? 0 : RDT_DEFAULT_BUDGET;
-  int status = settings_finish(&options->settings, error);
-  if (status == 0)
-    status = monitor_new(&options->settings, &session->monitor, error);
+  int status = start_monitor(options, &session->monitor, error);
   if (status == 0)
     monitor_read(session->monitor, &session->snapshot);
   return status;
@@ -131,11 +136,16 @@ enum wake session_wait(struct session *session, uint64_t deadline, int input) {
   return WAKE_DEADLINE;
 }
 
-double session_value(const struct session *session, const char *target,
-                     const char *label) {
-  ARRAY_FOREACH (value, &session->snapshot.values)
+double snapshot_value(const struct snapshot *snapshot, const char *target,
+                      const char *label) {
+  ARRAY_FOREACH (value, &snapshot->values)
     if (strcmp(value->series->label, label) == 0 &&
-        strcmp(value_target(&session->snapshot, value), target) == 0)
+        strcmp(value_target(snapshot, value), target) == 0)
       return value->number;
   return NAN;
+}
+
+double session_value(const struct session *session, const char *target,
+                     const char *label) {
+  return snapshot_value(&session->snapshot, target, label);
 }

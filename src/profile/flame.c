@@ -33,7 +33,8 @@ static const char style[] =
     ".flame .note{fill:#555}"
     ".flame .boxes g,.flame .reset{cursor:pointer}"
     ".flame .boxes text{pointer-events:none}"
-    ".flame .boxes g:hover rect{stroke:#000}"
+    ".flame .boxes rect{stroke:#fcfbf9;stroke-width:.4}"
+    ".flame .boxes g:hover rect{stroke:#000;stroke-width:1}"
     ".flame .boxes .match rect{fill:#d98cf5}"
     ".flame .below{opacity:.5}"
     ".flame .hidden{display:none}"
@@ -65,9 +66,10 @@ static void weigh(const struct graph *graph, const struct stack *stack,
                   struct box *box) {
   const struct flame *flame = graph->flame;
   double value = (double)MAX(stack->values[flame->type], 0);
-  double base =
-      flame->differential ? (double)MAX(stack->values[flame->base_type], 0) : 0;
+  double base = 0;
 
+  if (flame->differential)
+    base = flame->base_scale * (double)MAX(stack->values[flame->base_type], 0);
   box->value += value;
   box->base += base;
   box->width += MAX(value, base);

@@ -14,6 +14,7 @@ struct flame {
   /* Colours show the change from `base_type`, of the same profile. */
   bool differential;
   size_t base_type;
+  double base_scale; /* multiplies its values */
 
   /* For a page, which has one <script> with flame_script after its graphs. */
   bool embedded;

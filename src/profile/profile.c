@@ -378,6 +378,17 @@ int64_t profile_total(const struct profile *profile, size_t type) {
   return total;
 }
 
+int64_t profile_magnitude(const struct profile *profile, size_t type) {
+  return profile->store->magnitudes[type];
+}
+
+bool profile_in_kernel(const struct profile *profile,
+                       const struct profile_location *location) {
+  return location->mapping &&
+         strcmp(profile->mappings.items[location->mapping - 1].file,
+                PROFILE_KERNEL) == 0;
+}
+
 const char *profile_label_text(const struct profile_sample *sample,
                                const char *key) {
   for (size_t i = 0; i < sample->nr_labels; i++)

@@ -139,6 +139,12 @@ int profile_add_sample(struct profile *profile,
 
 int64_t profile_total(const struct profile *profile, size_t type);
 
+/* The sum of a type's values without their signs. */
+int64_t profile_magnitude(const struct profile *profile, size_t type);
+
+bool profile_in_kernel(const struct profile *profile,
+                       const struct profile_location *location);
+
 /* The text of a sample's label, or NULL. */
 const char *profile_label_text(const struct profile_sample *sample,
                                const char *key);

@@ -7,15 +7,6 @@ static struct frame frame_of(const char *name, enum frame_kind kind) {
   return (struct frame){profile_string_index(name) & 0x3fffffff, kind & 3U};
 }
 
-static enum frame_kind kind_of(const struct profile *profile,
-                               const struct profile_location *location) {
-  if (location->mapping &&
-      strcmp(profile->mappings.items[location->mapping - 1].file,
-             PROFILE_KERNEL) == 0)
-    return FRAME_KERNEL;
-  return FRAME_USER;
-}
-
 static int flatten(struct stacks *stacks, const struct profile *profile,
                    const struct profile_sample *sample) {
   const char *process = profile_label_text(sample, PROFILE_PROCESS);
@@ -32,7 +23,8 @@ static int flatten(struct stacks *stacks, const struct profile *profile,
   for (size_t i = sample->depth; i-- > 0;) {
     const struct profile_location *location =
         &profile->locations.items[sample->stack[i] - 1];
-    enum frame_kind kind = kind_of(profile, location);
+    enum frame_kind kind =
+        profile_in_kernel(profile, location) ? FRAME_KERNEL : FRAME_USER;
 
     for (size_t j = location->nr_lines; j-- > 0;)
       frames[depth++] = frame_of(

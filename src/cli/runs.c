@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: MIT
+#include "cli/runs.h"
+
+#include "base/text.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+
+struct run_options run_options = {.dir = "profiles",
+                                  .timeout = 30,
+                                  .wait = 600,
+                                  .wanted = {true, true},
+                                  .fail_over = NAN};
+
+static int parse_mode(const char *text, struct error *error) {
+  if (!text_has_word("cpu heap both", " ", text))
+    return fail(error, EINVAL, "--mode is cpu, heap or both");
+  run_options.wanted[KIND_CPU] = strcmp(text, "heap") != 0;
+  run_options.wanted[KIND_HEAP] = strcmp(text, "cpu") != 0;
+  return 0;
+}
+
+static int parse_percent(const char *text, double *ret, struct error *error) {
+  char *end;
+
+  *ret = strtod(text, &end);
+  if (end == text || (*end && strcmp(end, "%") != 0) || *ret < 0 ||
+      !isfinite(*ret))
+    return fail(error, EINVAL, "\"%s\" is not a percentage of 0 or more", text);
+  return 0;
+}
+
+static int set_path(const char **option, const char *value,
+                    struct error *error) {
+  *option = value;
+  return *value ? 0 : fail(error, EINVAL, "a path is empty");
+}
+
+int run_option(int val, const char *value, struct error *error) {
+  switch (val) {
+  case 'o':
+    return set_path(&run_options.output, value, error);
+  case RUN_CA_FILE:
+    return set_path(&run_options.ca_file, value, error);
+  case RUN_DIR:
+    return set_path(&run_options.dir, value, error);
+  case RUN_TOKEN_FILE:
+    return set_path(&run_options.token_file, value, error);
+  case RUN_DELAY:
+    run_options.delay = 0;
+    return strcmp(value, "0") == 0
+               ? 0
+               : parse_seconds(value, &run_options.delay, error);
+  case RUN_TIMEOUT:
+    return parse_seconds(value, &run_options.timeout, error);
+  case RUN_WAIT:
+    return parse_seconds(value, &run_options.wait, error);
+  case RUN_MODE:
+    return parse_mode(value, error);
+  case RUN_FAIL_OVER:
+    return parse_percent(value, &run_options.fail_over, error);
+  case RUN_FIXED_WORK:
+    run_options.fixed_work = true;
+    return 0;
+  case RUN_NO_COUNTERS:
+    run_options.no_counters = true;
+    return 0;
+  default:
+    return fail_errno(error, -EINVAL);
+  }
+}
+
+static bool is_folder(const char *path) {
+  struct stat about;
+
+  return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
+static int no_such_run(const char *argument, struct error *error) {
+  struct guess guess = {.word = argument};
+  struct dirent **entries = NULL;
+
+  int count = scandir(run_options.dir, &entries, NULL, alphasort);
+  for (int i = 0; i < count; i++)
+    if (*entries[i]->d_name != '.')
+      guess_consider(&guess, entries[i]->d_name);
+  fail(error, ENOENT, "there is no run \"%s\" in %s%s", argument,
+       run_options.dir, guess_hint(&guess));
+  for (int i = 0; i < count; i++)
+    free(entries[i]);
+  free(entries);
+  return -ENOENT;
+}
+
+int find_run(const char *argument, char ret[PATH_MAX], struct error *error) {
+  if (run_check_name(argument, "", error) == 0 &&
+      text_format(ret, PATH_MAX, "%s/%s", run_options.dir, argument) &&
+      is_folder(ret))
+    return 0;
+  if (text_format(ret, PATH_MAX, "%s", argument) && is_folder(ret))
+    return 0;
+  return no_such_run(argument, error);
+}
+
+bool has_current_report(const struct run *run) {
+  struct stat report, manifest;
+
+  if (stat(run_file(run, REPORT_NAME ".html").text, &report) < 0 ||
+      stat(run_file(run, RUN_MANIFEST).text, &manifest) < 0)
+    return false;
+  if (report.st_mtime != manifest.st_mtime)
+    return report.st_mtime > manifest.st_mtime;
+  return report.st_mtim.tv_nsec >= manifest.st_mtim.tv_nsec;
+}
+
+int digest_arguments(char *const *arguments, size_t count, struct digest **ret,
+                     struct error *error) {
+  char path[PATH_MAX];
+  struct stat about;
+
+  if (count == 1) {
+    if (find_run(*arguments, path, error) == 0)
+      return digest_run(path, ret, error);
+    if (stat(*arguments, &about) < 0) {
+      text_append(error->text, sizeof(error->text), ", and no such file");
+      return -ENOENT;
+    }
+  }
+  return digest_files(arguments, count, ret, error);
+}
+
+static int save(const struct publication *publication, const struct page *page,
+                struct error *error) {
+  const struct run *run = &publication->home->run;
+  struct run_path prefix = run_file(run, publication->name);
+  int status = 0;
+
+  if (run_options.output) {
+    text_format(prefix.text, sizeof(prefix.text), "%s", run_options.output);
+    if (text_ends_with(prefix.text, ".html") ||
+        text_ends_with(prefix.text, ".md"))
+      *strrchr(prefix.text, '.') = '\0';
+  } else if (!*run->path) {
+    text_format(prefix.text, sizeof(prefix.text), "%s/%s-%s", run_options.dir,
+                run->name, publication->name);
+    status = run_make_folder(run_options.dir, error);
+  }
+  if (status == 0)
+    status = page_save(page, prefix.text, error);
+  if (status == 0)
+    log_message(LOG_NOTICE, "wrote %s.md and %s.html", prefix.text,
+                prefix.text);
+  return status;
+}
+
+static int print(const struct publication *publication, const struct page *page,
+                 enum printing printing) {
+  if (printing == PRINT_MARKDOWN)
+    fputs(page->text[PAGE_MARKDOWN], stdout);
+  if (printing == PRINT_JSON) {
+    yajl_gen json = json_writer(stdout);
+    if (!json)
+      return -ENOMEM;
+    publication->put_json(publication->subject, json);
+    yajl_gen_free(json);
+  }
+  fflush(stdout);
+  return 0;
+}
+
+enum exit_status publish(const struct publication *publication,
+                         enum printing printing) {
+  struct error error;
+  struct page page;
+
+  /* The files matter more than a reader such as head(1) that has had enough. */
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+
+  int status = page_init(&page, publication->home->run.name);
+  if (status == 0) {
+    publication->put_page(publication->subject, &page);
+    status = page_finish(&page);
+  }
+  if (status == 0)
+    status = print(publication, &page, printing);
+  status = status < 0 ? fail_errno(&error, status)
+                      : save(publication, &page, &error);
+  page_done(&page);
+  return status < 0 ? complain(EXIT_FAILED, "%s", error.text) : EXIT_DONE;
+}

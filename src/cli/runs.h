@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: MIT
+/* What the subcommands for runs share. */
+#ifndef CGPERF_CLI_RUNS_H
+#define CGPERF_CLI_RUNS_H
+
+#include "cli/cli.h"
+#include "report/digest.h"
+#include "report/page.h"
+
+extern const struct command analyze_command, compare_command, run_command,
+    start_command, stop_command, upload_command;
+
+#define REPORT_NAME "report"
+#define COMPARISON_PREFIX "compare-"
+
+enum run_option {
+  RUN_CA_FILE = OPTION_LONG,
+  RUN_DELAY,
+  RUN_DIR,
+  RUN_FAIL_OVER,
+  RUN_FIXED_WORK,
+  RUN_MODE,
+  RUN_NO_COUNTERS,
+  RUN_TIMEOUT,
+  RUN_TOKEN_FILE,
+  RUN_WAIT,
+};
+
+struct run_options {
+  const char *dir, *output;
+  const char *token_file, *ca_file;
+  double delay, timeout, wait; /* seconds */
+  bool wanted[NR_KINDS];
+  bool no_counters;
+  double fail_over; /* or NaN */
+  bool fixed_work;
+};
+
+/* The command line's, as run_option() has set them. */
+extern struct run_options run_options;
+
+int run_option(int val, const char *value, struct error *error);
+
+#define OPTION_DIR                                                             \
+  { "dir", required_argument, NULL, RUN_DIR }
+#define OPTION_OUTPUT                                                          \
+  { "output", required_argument, NULL, 'o' }
+
+#define HELP_DIR                                                               \
+  "  --dir DIR          where the runs are (default ./profiles)\n"
+#define HELP_JSON "  --json             print JSON in place of Markdown\n"
+#define HELP_OUTPUT "  -o, --output NAME  write NAME.md and NAME.html instead\n"
+
+/* The folder of the run that is meant by a name, or by its own path. */
+int find_run(const char *argument, char ret[PATH_MAX], struct error *error);
+
+/* Whether its report was written after its manifest last was. */
+bool has_current_report(const struct run *run);
+
+/* Of one run, or of plain files. */
+int digest_arguments(char *const *arguments, size_t count, struct digest **ret,
+                     struct error *error);
+
+/* A report in all its forms. */
+struct publication {
+  const struct digest
+      *home; /* it goes into this run's folder, or beside runs */
+  const char *name;
+  const void *subject;
+  void (*put_page)(const void *subject, struct page *page);
+  void (*put_json)(const void *subject, yajl_gen json);
+};
+
+enum printing { PRINT_NOTHING, PRINT_MARKDOWN, PRINT_JSON };
+
+/* Prints it even if its files cannot be written. */
+enum exit_status publish(const struct publication *publication,
+                         enum printing printing);
+
+/* analyze.c */
+enum exit_status analyze(char *const *arguments, size_t count,
+                         enum printing printing);
+
+static inline enum printing printing_for(const struct options *options) {
+  return options->json ? PRINT_JSON : PRINT_MARKDOWN;
+}
+
+#endif

@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: MIT
+#include "cli/watch.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/choose.h"
+#include "profile/store.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#define FOREACH_OPEN(source, watch)                                            \
+  for (struct watched *source = (watch)->sources;                              \
+       source < (watch)->sources + (watch)->count; source++)                   \
+    if (account_is_open(&source->follower.account))
+
+int watch_add(struct watch *watch, const char *argument, struct account account,
+              struct error *error) {
+  struct watched *source = &watch->sources[watch->count++];
+
+  source->follower =
+      (struct follower){.account = account, .host = &watch->options->host};
+  source->argument = strdup(argument);
+  if (!source->argument)
+    return fail_errno(error, -ENOMEM);
+  if (!strchr(argument, '*'))
+    return 0;
+  watch->has_patterns = true;
+  return pattern_parse(argument, &source->pattern, error);
+}
+
+static void close_monitor(struct watch *watch) {
+  monitor_free(watch->monitor);
+  watch->monitor = NULL;
+}
+
+void watch_done(struct watch *watch) {
+  close_monitor(watch);
+  snapshot_done(&watch->snapshot);
+  tree_free(watch->tree);
+  for (size_t i = 0; i < watch->count; i++) {
+    follower_done(&watch->sources[i].follower);
+    free(watch->sources[i].argument);
+    free(watch->sources[i].pattern);
+  }
+}
+
+struct found {
+  strings_t cgroups;
+  uint64_t identity;
+};
+
+/* The plugin's list of targets may be older than a cgroup's removal. */
+static int add_if_there(const struct tree *tree, const char *path,
+                        struct found *found, struct error *error) {
+  struct stat about;
+
+  if (fstatat(tree->mount, path + 1, &about, AT_EMPTY_PATH) < 0)
+    return 0;
+  found->identity += hash_bytes(0, &about.st_ino, sizeof(about.st_ino));
+  return strings_add(&found->cgroups, path) < 0 ? fail_errno(error, -ENOMEM)
+                                                : 0;
+}
+
+/* What is under a match is sampled with it, so its coming and going is no news.
+ */
+static int find_matches(const struct tree *tree, const struct pattern *pattern,
+                        struct found *found, struct error *error) {
+  int status = 0;
+  const struct cgroup *matched = NULL;
+
+  for (const struct cgroup *at = tree->root; at && status == 0;
+       at = cgroup_next(at, tree->root)) {
+    const struct cgroup *above = at;
+    struct captures captures;
+    char path[PATH_MAX];
+
+    while (above && above != matched)
+      above = above->parent;
+    if (above || cgroup_path(at, path) < 0 ||
+        !pattern_match(pattern, path, &captures))
+      continue;
+    matched = at;
+    status = add_if_there(tree, path, found, error);
+  }
+  return status;
+}
+
+/* -ENOENT if the source has no cgroups at the moment. */
+static int find(const struct watch *watch, struct watched *source,
+                struct found *ret) {
+  struct error *error = &source->absence;
+  struct roster chosen = {0};
+
+  int status = source->pattern
+                   ? find_matches(watch->tree, source->pattern, ret, error)
+                   : choose_cgroups(watch->options, &source->argument, 1,
+                                    &chosen, error);
+  ARRAY_FOREACH (entry, &chosen.entries)
+    ARRAY_FOREACH (path, &entry->cgroups)
+      if (status == 0)
+        status = add_if_there(watch->tree, *path, ret, error);
+  roster_done(&chosen);
+  if (status == 0 && ret->cgroups.count == 0)
+    status = fail(error, ENOENT, "no cgroup fits \"%s\"", source->argument);
+  if (status < 0) {
+    strings_done(&ret->cgroups);
+    ret->identity = 0;
+  }
+  return status;
+}
+
+static void refresh_tree(struct watch *watch) {
+  if (!watch->has_patterns)
+    return;
+  if (watch->tree->inotify >= 0)
+    tree_follow(watch->tree);
+  if (watch->tree->inotify < 0 || watch->tree->stale || !watch->tree->root)
+    tree_scan(watch->tree);
+  tree_bury(watch->tree, clock_now());
+}
+
+int watch_try(struct watch *watch, struct error *error) {
+  if (watch->count == 0)
+    return 0;
+
+  int status = tree_new(&watch->options->host, (struct tree_observer){0},
+                        &watch->tree, error);
+  if (status < 0)
+    return status;
+  if (watch->has_patterns)
+    tree_watch(watch->tree);
+  refresh_tree(watch);
+  FOREACH_OPEN(source, watch) {
+    const char *label = source->follower.account.source->label;
+    struct found found = {0};
+
+    status = find(watch, source, &found);
+    if (status == -ENOENT) {
+      account_await(&source->follower.account, &source->absence);
+      continue;
+    }
+    *error = source->absence;
+    if (status == 0)
+      status = follower_point(&source->follower, &found.cgroups, found.identity,
+                              error);
+    follower_done(&source->follower);
+    if (status < 0)
+      return fail_in(error, status, "%s", label);
+  }
+  return 0;
+}
+
+/* The monitor knows a source by its place in the list. */
+static const char *target_of(const struct watch *watch,
+                             const struct watched *source,
+                             char ret[NAME_SIZE]) {
+  text_format(ret, NAME_SIZE, "source%td", source - watch->sources);
+  return ret;
+}
+
+static void read_counters(struct watch *watch) {
+  if (!watch->monitor)
+    return;
+  monitor_read(watch->monitor, &watch->snapshot);
+  FOREACH_OPEN(source, watch) {
+    const struct account *account = &source->follower.account;
+    struct readout reading = {
+        .at = clock_seconds(clock_now() - account->ledger->began),
+        .seconds = watch->snapshot.seconds};
+    char target[NAME_SIZE];
+    bool measured = false;
+
+    target_of(watch, source, target);
+    for (size_t i = 0; i < NR_COUNTERS; i++) {
+      reading.values[i] =
+          snapshot_value(&watch->snapshot, target, counters[i].label);
+      measured |= !isnan(reading.values[i]);
+    }
+    if (measured && readings_add(&account->source->readings, &reading) < 0)
+      log_message(LOG_WARNING, "no memory for the counters");
+  }
+}
+
+/* So that the next monitor does not say again what this host lacks. */
+static void drop_unavailable_groups(struct watch *watch) {
+  struct settings *settings = &watch->options->settings;
+  strings_t *groups = &settings->collect;
+  size_t kept = 0;
+
+  ARRAY_FOREACH (group, groups) {
+    char label[VALUE_LABEL_SIZE];
+
+    text_format(label, sizeof(label), "%s-available", *group);
+    if (snapshot_value(&watch->snapshot, NAME_SELF, label) == 0)
+      free(*group);
+    else
+      groups->items[kept++] = *group;
+  }
+  groups->count = kept;
+  watch->with_counters = kept > 0;
+}
+
+static int open_monitor(struct watch *watch, struct error *error) {
+  struct settings *settings = &watch->options->settings;
+  char target[NAME_SIZE];
+  int status = 0;
+
+  settings_drop_blocks(settings);
+  FOREACH_OPEN(source, watch) {
+    if (status == 0 && source->follower.cgroups.count)
+      status = select_exactly(settings, target_of(watch, source, target),
+                              &source->follower.cgroups, error);
+  }
+  if (status < 0 || settings->blocks.count == 0)
+    return status;
+  status = start_monitor(watch->options, &watch->monitor, error);
+  if (status < 0)
+    return status;
+  monitor_read(watch->monitor, &watch->snapshot);
+  drop_unavailable_groups(watch);
+  if (epoll_ctl(watch->events, EPOLL_CTL_ADD, monitor_fd(watch->monitor),
+                &(struct epoll_event){.events = EPOLLIN}) < 0)
+    return fail_errno(error, -errno);
+  return 0;
+}
+
+void watch_look(struct watch *watch) {
+  bool changed = false;
+  struct error error;
+
+  refresh_tree(watch);
+  FOREACH_OPEN(source, watch) {
+    struct found found = {0};
+
+    /* A sampler that cannot start is tried again, and counted, at the tick. */
+    find(watch, source, &found);
+    changed |= follower_point(&source->follower, &found.cgroups, found.identity,
+                              &error) != 0;
+  }
+  if (!changed || !watch->with_counters)
+    return;
+  read_counters(watch);
+  close_monitor(watch);
+  if (open_monitor(watch, &error) < 0) {
+    log_message(LOG_WARNING, "no counters: %s", error.text);
+    close_monitor(watch);
+    watch->with_counters = false;
+  }
+}
+
+void watch_begin(struct watch *watch) {
+  watch_look(watch);
+  FOREACH_OPEN(source, watch) {
+    follower_rewind(&source->follower);
+  }
+}
+
+void watch_prime(struct watch *watch) {
+  FOREACH_OPEN(source, watch) {
+    follower_prime(&source->follower);
+  }
+}
+
+int watch_wait(struct watch *watch, uint64_t deadline, struct error *error) {
+  struct sampler *samplers[RUN_MAX_SOURCES];
+  uint64_t now = clock_now();
+  size_t count = 0;
+  int status = 0;
+
+  FOREACH_OPEN(source, watch) {
+    if (source->follower.sampler)
+      samplers[count++] = source->follower.sampler;
+  }
+  if (count) {
+    status = sampler_run(samplers, count, deadline, watch->events, error);
+  } else if (now < deadline) {
+    struct timespec timeout = clock_timespec(deadline - now);
+
+    ppoll(&(struct pollfd){.fd = watch->events, .events = POLLIN}, 1, &timeout,
+          NULL);
+  }
+  if (watch->monitor)
+    monitor_follow(watch->monitor);
+  return status < 0 ? status : 0;
+}
+
+void watch_tick(struct watch *watch) {
+  read_counters(watch);
+  FOREACH_OPEN(source, watch) {
+    follower_tick(&source->follower, &source->absence);
+  }
+}
+
+void watch_finish(struct watch *watch) {
+  read_counters(watch);
+  FOREACH_OPEN(source, watch) {
+    follower_finish(&source->follower);
+  }
+  FOREACH_OPEN(source, watch) {
+    follower_done(&source->follower);
+  }
+  close_monitor(watch);
+}

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT
+/* The cgroup sources of a run: finds them again and again, and reads counters.
+ */
+#ifndef CGPERF_CLI_WATCH_H
+#define CGPERF_CLI_WATCH_H
+
+#include "cli/cli.h"
+#include "report/follower.h"
+
+struct watched {
+  struct follower follower;
+  char *argument;
+  struct pattern *pattern; /* or NULL */
+  struct error absence;
+};
+
+/* Set the first three, and zero the rest. */
+struct watch {
+  struct options *options;
+  bool with_counters;
+  int events; /* the caller's epoll, to which the monitor is added */
+
+  size_t count;
+  struct watched sources[RUN_MAX_SOURCES];
+  struct tree *tree;
+  bool has_patterns;
+  struct monitor *monitor;
+  struct snapshot snapshot;
+};
+
+/* A CGROUP or a pattern. -EINVAL means wrong usage. */
+int watch_add(struct watch *watch, const char *argument, struct account account,
+              struct error *error);
+void watch_done(struct watch *watch);
+
+/* Tries to sample the sources that are there already, and keeps nothing. */
+int watch_try(struct watch *watch, struct error *error);
+
+/* Looks for cgroups that have come or gone. */
+void watch_look(struct watch *watch);
+
+/* The first look. The time that it takes is in no window. */
+void watch_begin(struct watch *watch);
+
+/* Takes the first snapshot of each source that has none yet. */
+void watch_prime(struct watch *watch);
+
+/* Samples until the deadline, or until `events` is readable. */
+int watch_wait(struct watch *watch, uint64_t deadline, struct error *error);
+
+/* Ends an interval, or the last one. */
+void watch_tick(struct watch *watch);
+void watch_finish(struct watch *watch);
+
+#endif

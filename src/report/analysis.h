@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: MIT
+/* The report on one run. */
+#ifndef CGPERF_REPORT_ANALYSIS_H
+#define CGPERF_REPORT_ANALYSIS_H
+
+#include "report/digest.h"
+#include "report/page.h"
+
+#define REPORT_ROWS 10 /* of a table; JSON has them all */
+
+/* A summary, if there is one, and its functions. */
+struct ranking {
+  struct profile *summary;
+  function_totals_t functions;
+};
+
+struct source_analysis {
+  function_totals_t cpu;
+  const struct window *first, *peak, *last; /* of memory; or NULL */
+  struct ranking at_peak;
+  struct ranking growth;    /* from the first snapshot to the last */
+  struct ranking allocated; /* up to the last, freed or not; Go tells that */
+};
+
+struct analysis {
+  const struct digest *digest;
+  struct source_analysis sources[RUN_MAX_SOURCES];
+};
+
+/* Borrows the digest. Call analysis_done() even if it fails. */
+int analysis_init(struct analysis *analysis, const struct digest *digest,
+                  struct error *error);
+void analysis_done(struct analysis *analysis);
+
+void analysis_put_json(const struct analysis *analysis, yajl_gen json);
+
+/* analysis_page.c */
+void analysis_put_page(const struct analysis *analysis, struct page *page);
+
+/* List items that say in what ways a run is not whole. */
+void put_caveats(struct page *page, const struct digest *digest);
+
+#endif

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+/* A run, or some plain files, read once and made ready for a report. */
+#ifndef CGPERF_REPORT_DIGEST_H
+#define CGPERF_REPORT_DIGEST_H
+
+#include "report/run.h"
+#include "report/summary.h"
+
+/* One file. */
+struct window {
+  char *path;
+  double at;      /* seconds into the run */
+  double seconds; /* of sampling; 0 for a snapshot, or if it is not known */
+  double total;
+};
+
+/* The profiles of one kind from one source. They all have one type. */
+struct track {
+  char type[64], unit[64];
+  ARRAY(struct window) windows;
+
+  /* What one sample stands for, on average; 0 if the values are exact. */
+  double grain;
+
+  /* For KIND_CPU, over all windows. */
+  struct profile *summary;
+  double total, seconds, samples;
+  double truncated; /* the part of the total whose stacks were cut */
+};
+
+struct digest {
+  struct run run; /* plain files make one source, and have no path */
+  struct track tracks[RUN_MAX_SOURCES][NR_KINDS];
+  strings_t refused; /* why, for each file that could not be used */
+};
+
+/*
+ * A file that is corrupt or too large is logged and left out; -ENODATA if that
+ * leaves none.
+ */
+int digest_run(const char *path, struct digest **ret, struct error *error);
+int digest_files(char *const *paths, size_t count, struct digest **ret,
+                 struct error *error);
+void digest_free(struct digest *digest);
+
+/* Adds the run's name, its length and its faults to the object that is open. */
+void digest_put_json(const struct digest *digest, yajl_gen json);
+
+/* "CPU", "Heap in use", "Resident memory (PSS)": what the type measures. */
+const char *track_title(const struct track *track);
+
+/* The largest of the snapshots up to so many seconds after the first. */
+const struct window *track_peak(const struct track *track, double span);
+
+/* Reads a window's file again. -ENOENT: it lacks the type. */
+int window_add(const struct window *window, const char *type,
+               struct profile *summary, enum side side, struct error *error);
+
+#endif

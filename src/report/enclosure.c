@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: MIT
+#include "report/enclosure.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_LIST_BYTES ((size_t)16 << 20)
+#define EMPTYING_TRIES 200
+#define EMPTYING_PAUSE_US 10000
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND 127
+#define STATUS_SIGNALLED 128
+
+/* Like fork(). Each side gets its end of a line between the two. */
+static pid_t fork_with_line(int *ret) {
+  int ends[2];
+
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    return -errno;
+
+  pid_t pid = fork();
+  if (pid < 0) {
+    pid = -errno;
+    close(ends[1]);
+  }
+  close(ends[pid > 0]);
+  if (pid >= 0)
+    *ret = ends[pid == 0];
+  return pid;
+}
+
+/* False if the other side has gone without a word. */
+static bool wait_for_word(int line) {
+  return TEMP_FAILURE_RETRY(read(line, &(char){0}, 1)) == 1;
+}
+
+static void say_word(int *line) {
+  send(*line, "", 1, MSG_NOSIGNAL);
+  close(*line);
+  *line = -1;
+}
+
+int enclosure_init(struct enclosure *enclosure, char *const *argv,
+                   struct error *error) {
+  *enclosure = (struct enclosure){.gate = -1, .lifeline = -1};
+  signal(SIGCHLD, SIG_DFL);
+
+  pid_t pid = fork_with_line(&enclosure->gate);
+  if (pid < 0)
+    return fail(error, -pid, "cannot start %s: %s", *argv, strerror(-pid));
+  if (pid > 0) {
+    enclosure->command = pid;
+    return 0;
+  }
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (!wait_for_word(enclosure->gate))
+    _exit(STATUS_CANNOT_RUN);
+  execvp(*argv, argv);
+
+  int code = errno;
+  log_message(LOG_ERR, "cannot run %s: %s", *argv, strerror(code));
+  _exit(code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+}
+
+/*
+ * Removes a cgroup and those in it. Their processes move to the cgroup `refuge`
+ * or, if that is -1, are killed.
+ */
+static int dissolve(int parent, const char *name, int refuge) {
+  DIR *dir = dir_open(parent, name);
+  char *list;
+
+  if (!dir)
+    return errno == ENOENT ? 0 : -errno;
+  for (struct dirent *entry; (entry = dir_next(dir));)
+    dissolve(dirfd(dir), entry->d_name, refuge);
+  if (file_read(dirfd(dir), "cgroup.procs", MAX_LIST_BYTES, &list) == 0) {
+    for (char *rest = list; rest;) {
+      const char *line = strsep(&rest, "\n");
+      uint64_t pid;
+
+      if (text_to_u64(line, &pid) < 0 || pid == 0) /* 0: of another namespace */
+        continue;
+      if (refuge >= 0)
+        file_write(refuge, "cgroup.procs", line);
+      else
+        kill((pid_t)pid, SIGKILL);
+    }
+    free(list);
+  }
+  closedir(dir);
+  return unlinkat(parent, name, AT_REMOVEDIR) < 0 ? -errno : 0;
+}
+
+/* Outlives a SIGKILL of the process or of its group, to clean up after it. */
+_Noreturn static void be_janitor(const struct enclosure *enclosure) {
+  char parent[sizeof(enclosure->folder) + 3];
+  int refuge = -1, status;
+  sigset_t all;
+
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, NULL);
+  setsid();
+  close(enclosure->gate);
+  text_format(parent, sizeof(parent), "%s/..", enclosure->folder);
+  if (wait_for_word(enclosure->lifeline)) {
+    refuge = open(parent, O_PATH | O_CLOEXEC);
+    if (refuge < 0)
+      _exit(0);
+  }
+  for (int tries = 1;
+       (status = dissolve(AT_FDCWD, enclosure->folder, refuge)) < 0 &&
+       tries < EMPTYING_TRIES;
+       tries++)
+    usleep(EMPTYING_PAUSE_US);
+  if (status < 0)
+    log_message(LOG_WARNING, "cannot remove the cgroup %s: %s",
+                enclosure->cgroup, strerror(-status));
+  _exit(0);
+}
+
+/* Lines are "ID:CONTROLLERS:PATH", and version 2 lists no controllers. */
+static int name_cgroup(int version, char ret[PATH_MAX]) {
+  char *list = NULL;
+
+  int status = file_read(AT_FDCWD, "/proc/self/cgroup", MAX_LIST_BYTES, &list);
+  if (status < 0)
+    return status;
+  status = -ENOENT;
+  for (char *rest = list; rest && status == -ENOENT;) {
+    char *path = strsep(&rest, "\n");
+
+    strsep(&path, ":");
+    const char *controllers = strsep(&path, ":");
+    if (path && (version == 2 ? !*controllers
+                              : text_has_word(controllers, ",", "perf_event")))
+      status = text_format(ret, PATH_MAX, "%s/cgperf-run-%d",
+                           strcmp(path, "/") == 0 ? "" : path, getpid())
+                   ? 0
+                   : -ENAMETOOLONG;
+  }
+  free(list);
+  return status;
+}
+
+static int move_in(struct enclosure *enclosure) {
+  char procs[sizeof(enclosure->folder) + 16], pid[16];
+
+  if (mkdir(enclosure->folder, 0755) < 0)
+    return -errno;
+
+  pid_t janitor = fork_with_line(&enclosure->lifeline);
+  if (janitor == 0)
+    be_janitor(enclosure);
+  if (janitor < 0) {
+    rmdir(enclosure->folder);
+    return janitor;
+  }
+  enclosure->janitor = janitor;
+  text_format(procs, sizeof(procs), "%s/cgroup.procs", enclosure->folder);
+  text_format(pid, sizeof(pid), "%d", enclosure->command);
+  return file_write(AT_FDCWD, procs, pid);
+}
+
+int enclosure_make_cgroup(struct enclosure *enclosure, const struct host *host,
+                          struct error *error) {
+  struct tree *tree;
+
+  int status = tree_new(host, (struct tree_observer){0}, &tree, error);
+  if (status < 0)
+    return status;
+  status = name_cgroup(tree->version, enclosure->cgroup);
+  text_format(enclosure->folder, sizeof(enclosure->folder), "%s%s",
+              tree->mount_path, enclosure->cgroup);
+  tree_free(tree);
+  if (status == 0)
+    status = move_in(enclosure);
+  if (status < 0)
+    return fail(error, -status,
+                "cannot make the cgroup %s for the command: %s%s",
+                enclosure->folder, strerror(-status),
+                geteuid() == 0 ? "" : "; that needs root");
+  return 0;
+}
+
+void enclosure_release(struct enclosure *enclosure) {
+  say_word(&enclosure->gate);
+}
+
+bool enclosure_has_ended(struct enclosure *enclosure) {
+  int status;
+
+  if (enclosure->command && waitpid(enclosure->command, &status, WNOHANG) > 0) {
+    enclosure->command = 0;
+    enclosure->status = WIFEXITED(status) ? WEXITSTATUS(status)
+                                          : STATUS_SIGNALLED + WTERMSIG(status);
+  }
+  return !enclosure->command;
+}
+
+void enclosure_done(struct enclosure *enclosure) {
+  if (enclosure->gate >= 0)
+    close(enclosure->gate);
+  if (enclosure->command)
+    TEMP_FAILURE_RETRY(waitpid(enclosure->command, NULL, 0));
+  if (enclosure->janitor) {
+    say_word(&enclosure->lifeline);
+    TEMP_FAILURE_RETRY(waitpid(enclosure->janitor, NULL, 0));
+  }
+}

@@ -1,0 +1,388 @@
+"""Collecting runs: start, stop and run, on real programs and cgroups."""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness import BUILD, COMMAND, stop, wait_for
+from harness.cgroups import find_hierarchy
+from harness.runs import PROGRAMS, Stub, go_top, need, pprof, profile, report
+from harness.servers import free_ports, is_listening
+
+SNAPSHOT = pprof({("main", "keep"): 1000}, None)
+QUICK = ["--mode", "heap", "--interval", 0.1]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    for control in tmp_path.glob("profiles/*/control"):
+        subprocess.run([COMMAND, "profile", "stop", control.parent], check=False)
+
+
+@pytest.fixture(scope="module")
+def paced(tmp_path_factory):
+    program = tmp_path_factory.mktemp("c") / "paced"
+    subprocess.run(["cc", "-O2", "-o", program, PROGRAMS / "paced.c"], check=True)
+    return program
+
+
+@pytest.fixture(scope="module")
+def leaky_program(tmp_path_factory):
+    need("go")
+    folder = tmp_path_factory.mktemp("go")
+    environment = os.environ | {"GOCACHE": str(folder), "GOPROXY": "off"}
+    command = ["go", "build", "-o", folder / "leaky", PROGRAMS / "leaky.go"]
+    subprocess.run(command, env=environment, check=True)
+    return folder / "leaky"
+
+
+@pytest.fixture
+def leaky(leaky_program):
+    with contextlib.ExitStack() as stack:
+
+        def start(port):
+            process = subprocess.Popen([leaky_program, str(port)])
+            stack.callback(stop, process)
+            wait_for(lambda: is_listening(port), "the Go program")
+            return process
+
+        yield start
+
+
+def files(label, kind="*", run="r"):
+    return sorted(Path("profiles", run, "sources", label).glob(f"{kind}-*"))
+
+
+def wait_for_more(count, label, kind):
+    goal = len(files(label, kind)) + count
+    wait_for(lambda: len(files(label, kind)) >= goal, f"{kind} profiles of {label}")
+
+
+def manifest():
+    return json.loads(Path("profiles/r/manifest.json").read_text())
+
+
+def wait_for_the_end():
+    wait_for(lambda: not Path("profiles/r/control").exists(), "the collector's end")
+
+
+def our_processes():
+    """Those that work in this test's own folder."""
+    found = set()
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with contextlib.suppress(OSError):
+            if link.readlink() == Path.cwd():
+                found.add(int(link.parent.name))
+    return found - {os.getpid()}
+
+
+def table(functions):
+    return {each["name"]: (each["flat"], each["cum"]) for each in functions}
+
+
+def test_a_go_leak_heads_the_report_and_the_numbers_are_pprofs(leaky):
+    (port,) = free_ports(1)
+    profile("start", "r", "--interval", 1, f"api=http://127.0.0.1:{port}")
+    leaky(port)
+    wait_for_more(4, "api", "cpu")
+    (source,) = report("stop")["sources"]
+
+    headline = next(
+        line
+        for line in Path("profiles/r/report.md").read_text().splitlines()
+        if line.startswith("- ")
+    )
+    assert "the most growth is in `main.rememberSession`" in headline
+    assert source["failures"] == 0
+    cpu, memory, heaps = source["cpu"], source["memory"], files("api", "heap")
+    assert (cpu["total"], table(cpu["functions"])) == go_top(
+        "cpu", *files("api", "cpu")
+    )
+    assert cpu["functions"][0]["name"] == "main.checksum"
+    tops = [go_top("inuse_space", each) for each in heaps]
+    assert (memory["first"], memory["last"]) == (tops[0][0], tops[-1][0])
+    assert (memory["peak"], table(memory["functions"])) == max(
+        tops, key=lambda top: top[0]
+    )
+    assert table(memory["allocated"]) == go_top("alloc_space", heaps[-1])[1]
+
+
+def test_a_source_is_restarted_and_then_killed_for_good(leaky):
+    (port,) = free_ports(1)
+    service = leaky(port)
+    profile("start", "r", "--interval", 1, f"api=http://127.0.0.1:{port}")
+    wait_for_more(1, "api", "cpu")
+    stop(service)
+    service = leaky(port)
+    wait_for_more(1, "api", "cpu")
+    service.kill()
+
+    wait_for_the_end()
+    assert manifest()["finished"]
+    assert "gave up on `api`" in profile("stop").stdout
+    analysis = report("analyze", "r")
+    assert analysis["refused"] == []
+    assert analysis["sources"][0]["cpu"]["profiles"] >= 2
+    assert "no run is collecting" in profile("stop", status=1).stderr
+
+
+def test_cgroups_come_restart_and_go(cgroups):
+    spinner = cgroups.start("web-1", "spin")
+    sources = [f"web={cgroups.path}/web-*", f"db={cgroups.path}/db"]
+    profile("start", "r", "--interval", 0.7, *sources)
+    first = cgroups.start("db", "spin")
+    wait_for_more(1, "db", "cpu")
+    first.kill()
+    cgroups.remove("db")
+    second = cgroups.start("db", "spin")
+    wait_for_more(3, "db", "cpu")
+    assert go_top("cpu", files("db", "cpu")[-1])[0] > 0
+
+    used = spinner.cpu_seconds()
+    for name, process in [("db", second), ("web-1", spinner)]:
+        process.kill()
+        cgroups.remove(name)
+    wait_for_the_end()
+    web, db = report("stop")["sources"]
+    assert (web["state"], db["state"]) == ("given_up", "given_up")
+    assert db["memory"]["peak"] > 0
+    assert (web["cpu"]["total"], table(web["cpu"]["functions"])) == go_top(
+        "cpu", *files("web", "cpu")
+    )
+    counted = sum(
+        row["seconds"] * row["os-cpus"] for row in manifest()["sources"][0]["counters"]
+    )
+    assert web["cpu"]["total"] / 1e9 == pytest.approx(counted, rel=0.3)
+    assert 0 < counted < 1.3 * used
+    assert "CPUs</text>" in Path("profiles/r/report.html").read_text()
+
+
+def test_compare_names_a_planted_slowdown(root, paced):
+    profile("run", "a", "--interval", 1, "--", paced, 50, 4)
+    profile("run", "b", "--interval", 1, "--", paced, 30, 24)
+
+    result = profile("compare", "--fail-over", 10, "a", "b", status=3)
+    findings = [line for line in result.stdout.splitlines() if "Regression" in line]
+    assert "CPU: `parse` went from" in findings[0]
+    assert "respond" not in "".join(findings)
+    assert Path("profiles/b/compare-a.md").read_text() == result.stdout
+
+
+def test_twenty_pairs_of_like_runs_raise_no_alarm(root, paced):
+    def run(number):
+        profile("run", number, "--no-counters", "--", paced, 24 + number % 3 * 4, 4)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(run, range(40)))
+    over_the_limit = 0
+    for pair in range(20):
+        result = report("compare", "--fail-over", 5, 2 * pair, 2 * pair + 1)
+        cpu = result["sources"][0]["cpu"]
+        flat = cpu["functions"][0]["flat"]
+        over_the_limit += flat["after"] - flat["before"] > cpu["total"]["before"] / 20
+    assert over_the_limit > 0, "so it was the allowance for noise that held"
+
+
+def test_run_passes_on_a_failure_and_leaves_no_cgroup(root):
+    script = "sleep 600 >&- 2>&- & echo $! >pid; cat /proc/self/cgroup >cgroup; exit 7"
+    profile("run", "r", "--", "sh", "-c", script, status=7)
+
+    survivor = int(Path("pid").read_text())
+    now_in = Path(f"/proc/{survivor}/cgroup").read_text()
+    os.kill(survivor, signal.SIGKILL)
+    cgroup = manifest()["sources"][0]["origin"]
+    assert cgroup in Path("cgroup").read_text()
+    assert now_in == Path("/proc/self/cgroup").read_text()
+    assert not (find_hierarchy()[0] / cgroup[1:]).exists()
+    assert Path("profiles/r/report.html").exists()
+    assert "cannot run" in profile("run", "s", "--", "./absent", status=127).stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_leaves_a_usable_run_and_no_process(root, paced, number):
+    script = (
+        f"{paced} 9999 4; true" if number == signal.SIGKILL else f"exec {paced} 9999 4"
+    )
+    command = [COMMAND, "profile", "run", "r", "--interval", "0.2", "--"]
+    process = subprocess.Popen([*command, "sh", "-c", script])
+    try:
+        wait_for_more(3, "command", "cpu")
+    finally:
+        process.send_signal(number)
+    assert process.wait() == (130 if number == signal.SIGINT else -9)
+
+    wait_for(lambda: not our_processes(), "the last process")
+    assert not (find_hierarchy()[0] / manifest()["sources"][0]["origin"][1:]).exists()
+    analysis = report("stop", "r")
+    assert analysis["finished"] == (number == signal.SIGINT)
+    assert analysis["refused"] == []
+    assert analysis["sources"][0]["cpu"]["profiles"] == len(files("command", "cpu"))
+    assert not Path("profiles/r/control").exists()
+
+
+def test_stop_signals_nobody_and_a_run_is_never_overwritten():
+    need("strace")
+    with Stub(lambda request: request.send(SNAPSHOT)) as stub:
+        profile("start", "r", *QUICK, f"s={stub.url}")
+        profile("start", "other", *QUICK, stub.url)
+        wait_for_more(2, "s", "heap")
+        assert "never overwritten" in profile("start", "r", stub.url, status=1).stderr
+        assert "name the run" in profile("stop", status=1).stderr
+
+        calls = "trace=kill,tkill,tgkill,pidfd_send_signal"
+        command = ["strace", "-qq", "-e", calls, "-o", "calls", COMMAND, "profile"]
+        subprocess.run([*command, "stop", "other"], check=True)
+        assert Path("calls").read_text() == ""
+        wait_for_more(2, "s", "heap")
+        assert report("stop")["name"] == "r"
+    wait_for(lambda: not our_processes(), "the collectors to exit")
+
+
+def endless(request):
+    request.send(b"", Content_Length=1 << 40)
+    while True:
+        request.wfile.write(bytes(1 << 20))
+
+
+def stalled(request):
+    request.send(SNAPSHOT[:10], Content_Length=len(SNAPSHOT))
+    request.rfile.read(1)
+
+
+@pytest.mark.parametrize(
+    ("answer", "timeout", "problem"),
+    [
+        (endless, 60, "too large: over 64 MiB"),
+        (stalled, 0.3, "no whole answer within 0.3 s"),
+        (lambda r: r.send(SNAPSHOT[:10], Content_Length=99), 60, "partial file"),
+        (lambda r: r.send(b""), 60, "empty"),
+        (lambda r: r.send(b"<html>"), 60, "not a pprof profile"),
+        (lambda r: r.send(b"", 302, Location="/"), 60, "HTTP 302"),
+        (lambda r: r.send(b"in use\n", 500, X_Go_Pprof=1), 60, "HTTP 500: in use"),
+    ],
+)
+def test_three_bad_downloads_end_a_source(answer, timeout, problem):
+    with Stub(answer) as stub:
+        profile("start", "r", *QUICK, "--timeout", timeout, f"s={stub.url}")
+        wait_for_the_end()
+    assert manifest()["sources"][0]["failures"] == 3
+    assert list(Path("profiles/r/sources/s").iterdir()) == []
+    assert problem in profile("stop", status=1).stderr
+
+
+def test_only_failures_in_a_row_count_and_a_stalled_source_delays_no_other():
+    codes = itertools.cycle([200, 500, 500])
+    release = threading.Event()
+    with (
+        Stub(lambda request: request.send(SNAPSHOT, next(codes))) as shaky,
+        Stub(lambda _: release.wait()) as slow,
+    ):
+        profile("start", "r", *QUICK, "--timeout", 600, slow.url, f"s={shaky.url}")
+        wait_for_more(3, "s", "heap")
+        assert len(slow.requests) == 1
+        release.set()
+        output = profile("stop").stdout
+    assert "has gaps in `s`" in output
+    assert f"never reached `127.0.0.1_{slow.server_port}`" in output
+
+
+def test_waiting_has_an_end_and_the_delay_is_kept():
+    (port,) = free_ports(1)
+    profile("start", "r", *QUICK, "--wait", 0.2, f"http://127.0.0.1:{port}")
+    wait_for_the_end()
+    assert "Couldn't connect" in profile("stop", status=1).stderr
+
+    times = []
+    with Stub(lambda request: times.append(time.monotonic())) as stub:
+        began = time.monotonic()
+        profile("start", "late", *QUICK, "--delay", 1, stub.url)
+        wait_for(lambda: times, "a request")
+        profile("stop", status=1)
+    assert times[0] - began >= 1
+
+
+def test_credentials_are_sent_and_never_stored():
+    Path("token").write_bytes(b"\xef\xbb\xbfsecret-token \r\n")
+    with Stub(lambda request: request.send(SNAPSHOT)) as stub:
+        query = "seconds=9&target=web&key=secret-key"
+        result = profile(
+            *["run", "r", *QUICK, "--token-file", "token"],
+            f"http://me:secret-password@{stub.host}/x/pprof/profile?{query}",
+            *[stub.url, "--", "true"],
+        )
+    assert {(r.path, r.headers["Authorization"]) for r in stub.requests} == {
+        ("/debug/pprof/heap?gc=1", "Bearer secret-token"),
+        (
+            "/x/pprof/heap?gc=1&target=web&key=secret-key",
+            "Basic bWU6c2VjcmV0LXBhc3N3b3Jk",
+        ),
+    }
+    assert "secret" not in result.stdout + result.stderr
+    for path in Path("profiles").rglob("*"):
+        assert "secret" not in str(path)
+        assert path.is_dir() or b"secret" not in path.read_bytes()
+
+
+def test_a_full_disk_leaves_only_whole_profiles(root):
+    script = """
+        mkdir profiles && mount -t tmpfs -o size=40k none profiles
+        "$0" profile start r --mode heap --interval 0.1 "s=$1"
+        while [ -p profiles/r/control ]; do sleep 0.05; done
+        ! "$0" profile stop >printed 2>said
+        cp -r profiles/r kept
+    """
+    with Stub(lambda request: request.send(SNAPSHOT)) as stub:
+        command = ["unshare", "--mount", "sh", "-ec", script, COMMAND, stub.url]
+        subprocess.run(command, check=True, timeout=90)
+    assert "No space left on device" in Path("said").read_text()
+    assert "`keep`" in Path("printed").read_text()
+    assert {path.read_bytes() for path in Path("kept/sources/s").iterdir()} == {
+        SNAPSHOT
+    }
+    assert report("analyze", "kept")["sources"][0]["memory"]["peak"] == 1000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("start r", "give a NAME and a SOURCE"),
+        ("start ../r /a", "the name of a run has"),
+        ("start r ..=/a", "a label has"),
+        ("start r /a /a", 'the label "a" is taken'),
+        ("start r localhost:6060", "a URL begins with http://"),
+        ("start r ftp://me:secret@127.0.0.1", "source 1: not an http"),
+        ("start r /a/***", "the wildcards are"),
+        ("start r --mode all /a", "cpu, heap or both"),
+        ("run r /a", 'after "--", a COMMAND'),
+        ("compare a b --fail-over many", "not a percentage"),
+    ],
+)
+def test_wrong_usage_makes_no_run(arguments, message):
+    result = profile(*arguments.split(), status=2)
+    assert message in result.stderr
+    assert "secret" not in result.stderr
+    assert not Path("profiles").exists()
+
+
+def test_the_make_targets_wrap_a_command(cgroups, tmp_path):
+    cgroups.start("a", "spin")
+    make = ["make", "-s", "-C", BUILD, "-o", "all", f"PROFILE_DIR={tmp_path}/profiles"]
+    settings = [
+        "PROFILE_NAME=r",
+        "PROFILE_OPTIONS=--interval 0.5",
+        f"PROFILE_FROM=a={cgroups.path}",
+    ]
+    subprocess.run([*make, *settings, "start-profiling"], check=True)
+    wait_for_more(1, "a", "cpu")
+    printed = subprocess.check_output([*make, "stop-profiling"], text=True)
+    assert "- `a`, CPU: " in printed
