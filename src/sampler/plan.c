@@ -4,11 +4,13 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "counters/event.h"
+#include "counters/perf.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define MIN_CLOCK_PERIOD (NS_PER_SECOND / SAMPLER_MAX_FREQUENCY)
+#define MIN_HOST_WIDE_PERIOD NS_PER_MS
 
 static int resolve(const char *name, const struct cpus *cpus,
                    struct trigger *ret, struct error *error) {
@@ -50,8 +52,22 @@ static void set_up(struct perf_event_attr *attr, const struct plan *plan) {
   attr->exclude_idle = plan->is_time;
 }
 
-int plan_make(const struct sampling *sampling, const struct cpus *cpus,
-              struct plan *ret, struct error *error) {
+/*
+ * Events on a cgroup are stopped and started at each switch, which cost a busy
+ * nginx 10% in a VM. A slow timer on every CPU costs far less, to everyone.
+ * Events on threads would miss those that live for less than a period.
+ */
+static void choose_reach(struct plan *plan, const struct subject *subject) {
+  bool by_id = !subject->pid && subject->sees_root && plan->is_time &&
+               plan->period >= MIN_HOST_WIDE_PERIOD;
+
+  plan->trigger.host_wide = subject->pid || by_id;
+  for (size_t i = 0; by_id && i < CPUS_MAX_PMUS; i++)
+    plan->trigger.attrs[i].sample_type |= PERF_SAMPLE_CGROUP;
+}
+
+int plan_make(const struct sampling *sampling, const struct subject *subject,
+              const struct cpus *cpus, struct plan *ret, struct error *error) {
   const char *event = sampling->faults  ? "page-faults"
                       : sampling->event ? sampling->event
                                         : "cpu-clock";
@@ -88,6 +104,7 @@ int plan_make(const struct sampling *sampling, const struct cpus *cpus,
                 event, MIN_CLOCK_PERIOD);
   for (size_t i = 0; i < CPUS_MAX_PMUS; i++)
     set_up(&ret->trigger.attrs[i], ret);
+  choose_reach(ret, subject);
   return 0;
 }
 
@@ -97,27 +114,19 @@ int plan_explain(const struct plan *plan, const struct cpus *cpus, int status,
   bool needs_pmu = type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE ||
                    type == PERF_TYPE_RAW;
 
-  switch (-status) {
-  case EACCES:
-  case EPERM:
-    return fail(error, EACCES,
-                "not allowed to sample; run as root, or with CAP_PERFMON "
-                "(CAP_SYS_ADMIN where kernel.perf_event_paranoid is 3)");
-  case ENOBUFS:
+  if (perf_explain(status, error) < 0)
+    return status;
+  if (status == -ENOMEM)
+    return fail_errno(error, status);
+  if (status == -ENOBUFS)
     return fail(error, ENOBUFS,
                 "not allowed to lock memory for samples; grant CAP_IPC_LOCK, "
                 "or raise LimitMEMLOCK");
-  case EMFILE:
-    return fail(error, EMFILE, "out of descriptors; raise LimitNOFILE");
-  case ENOMEM:
-    return fail_errno(error, status);
-  default:
-    if (needs_pmu && cpus->nr_pmus == 0)
-      return fail(error, ENODEV,
-                  "cannot sample \"%s\": this host has no PMU; without "
-                  "--event, CPU time is sampled",
-                  plan->event);
-    return fail(error, -status, "this host cannot sample \"%s\" (%s)",
-                plan->event, strerror(-status));
-  }
+  if (needs_pmu && cpus->nr_pmus == 0)
+    return fail(error, ENODEV,
+                "cannot sample \"%s\": this host has no PMU; without --event, "
+                "CPU time is sampled",
+                plan->event);
+  return fail(error, -status, "this host cannot sample \"%s\" (%s)",
+              plan->event, strerror(-status));
 }

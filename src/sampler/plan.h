@@ -15,8 +15,8 @@ struct plan {
   bool is_time;
 };
 
-int plan_make(const struct sampling *sampling, const struct cpus *cpus,
-              struct plan *ret, struct error *error);
+int plan_make(const struct sampling *sampling, const struct subject *subject,
+              const struct cpus *cpus, struct plan *ret, struct error *error);
 
 /* Explains a failure of rings_open(), and returns it. */
 int plan_explain(const struct plan *plan, const struct cpus *cpus, int status,

@@ -46,6 +46,10 @@ void processes_done(struct processes *table);
  */
 struct process *processes_get(struct processes *table, pid_t pid, pid_t tid);
 
+static inline bool processes_know(const struct processes *table, pid_t pid) {
+  return map_get(&table->by_pid, (uint64_t)pid);
+}
+
 /* Takes in an MMAP2, COMM or FORK. They must come in the order of their times.
  */
 void processes_apply(struct processes *table, const struct record *record);

@@ -44,13 +44,13 @@ static void take_ids(struct cursor *cursor, struct record *record) {
   record->tid = (pid_t)take_u32(cursor);
 }
 
-static void take_sample(struct cursor *cursor, unsigned mode, bool has_period,
+static void take_sample(struct cursor *cursor, unsigned mode, uint64_t fields,
                         struct sample *sample) {
   sample->in_kernel = mode == PERF_RECORD_MISC_KERNEL;
   sample->in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
                      mode == PERF_RECORD_MISC_GUEST_USER;
   take_u64(cursor); /* the time */
-  sample->period = has_period ? take_u64(cursor) : 0;
+  sample->period = fields & PERF_SAMPLE_PERIOD ? take_u64(cursor) : 0;
   sample->nr_kernel = take_u64(cursor);
   sample->kernel = take(cursor, sample->nr_kernel, sizeof(uint64_t));
   sample->abi = take_u64(cursor);
@@ -60,6 +60,7 @@ static void take_sample(struct cursor *cursor, unsigned mode, bool has_period,
   uint64_t room = take_u64(cursor);
   sample->stack = take(cursor, room / 8, 8);
   sample->stack_size = room ? take_u64(cursor) : 0;
+  sample->cgroup = fields & PERF_SAMPLE_CGROUP ? take_u64(cursor) : 0;
   cursor->overrun |= room % 8 || sample->stack_size > room;
 }
 
@@ -78,7 +79,7 @@ static void take_area(struct cursor *cursor, struct area *area) {
   cursor->overrun |= area->end <= area->start;
 }
 
-int record_parse(const void *bytes, size_t size, bool has_period,
+int record_parse(const void *bytes, size_t size, uint64_t fields,
                  struct record *ret) {
   struct cursor cursor = {.at = bytes, .end = (const char *)bytes + size};
   const struct perf_event_header *header = take(&cursor, 1, sizeof(*header));
@@ -89,8 +90,8 @@ int record_parse(const void *bytes, size_t size, bool has_period,
   switch (header->type) {
   case PERF_RECORD_SAMPLE:
     take_ids(&cursor, ret);
-    take_sample(&cursor, header->misc & PERF_RECORD_MISC_CPUMODE_MASK,
-                has_period, &ret->sample);
+    take_sample(&cursor, header->misc & PERF_RECORD_MISC_CPUMODE_MASK, fields,
+                &ret->sample);
     break;
   case PERF_RECORD_MMAP2:
     take_ids(&cursor, ret);
@@ -105,6 +106,10 @@ int record_parse(const void *bytes, size_t size, bool has_period,
     ret->pid = (pid_t)take_u32(&cursor);
     ret->parent = (pid_t)take_u32(&cursor);
     ret->tid = (pid_t)take_u32(&cursor);
+    break;
+  case PERF_RECORD_CGROUP:
+    ret->cgroup.id = take_u64(&cursor);
+    ret->cgroup.path = take_string(&cursor);
     break;
   case PERF_RECORD_LOST:
     take_u64(&cursor); /* the event's id */

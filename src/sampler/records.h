@@ -8,7 +8,7 @@
 
 #include <linux/perf_event.h>
 
-/* What record_parse() expects of the events. PERF_SAMPLE_PERIOD is optional. */
+/* What record_parse() expects of the events. */
 #define RECORD_ID_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
 #define RECORD_SAMPLE_FIELDS                                                   \
   (RECORD_ID_FIELDS | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |          \
@@ -16,6 +16,7 @@
 
 struct sample {
   uint64_t period; /* 0 if it is fixed */
+  uint64_t cgroup; /* its id, if that was asked for */
   bool in_kernel, in_guest;
   const uint64_t *kernel; /* the leaf first, among PERF_CONTEXT marks */
   size_t nr_kernel;
@@ -36,13 +37,20 @@ struct record {
       const char *name;
       bool is_exec;
     } comm;
+    struct {
+      uint64_t id;
+      const char *path;
+    } cgroup;
     pid_t parent; /* FORK */
     uint64_t lost;
   };
 };
 
-/* The bytes are aligned to 8. Returns 0 or -EBADMSG. */
-int record_parse(const void *bytes, size_t size, bool has_period,
+/*
+ * The bytes are aligned to 8. `fields` may add PERF_SAMPLE_PERIOD and
+ * PERF_SAMPLE_CGROUP to those above. Returns 0 or -EBADMSG.
+ */
+int record_parse(const void *bytes, size_t size, uint64_t fields,
                  struct record *ret);
 
 /* Where a record keeps its time. */

@@ -33,7 +33,7 @@ struct rings {
   ARRAY(struct pollfd) pollfds;
   ARRAY(struct ring *) waiting;
   ARRAY(int) sampling, news; /* the events */
-  bool has_period;
+  uint64_t fields;
   struct ring_totals told; /* by records */
   alignas(8) char unwrapped[UINT16_MAX + 1];
 };
@@ -102,18 +102,43 @@ static int add_event(struct rings *rings, struct perf_event_attr attr, int cpu,
   return map_ring(rings, *ring);
 }
 
+static int unless_removed(const struct subject_cgroup *cgroup, int status) {
+  return status == -ENOENT &&
+                 faccessat(cgroup->dir, "cgroup.procs", F_OK, 0) < 0
+             ? 0
+             : status;
+}
+
+/* Without a subject, for all that runs on the CPU. */
 static int add_ring(struct rings *rings, const struct subject *subject,
                     const struct perf_event_attr *attr, int cpu,
                     struct ring ring) {
-  int status = subject->pid ? add_event(rings, *attr, cpu, -1, &ring) : 0;
+  int status = 0;
+
+  if (!subject)
+    return add_event(rings, *attr, cpu, -1, &ring);
+  ARRAY_FOREACH (cgroup, &subject->cgroups)
+    if (status == 0 && cgroup->dir >= 0)
+      status = unless_removed(cgroup,
+                              add_event(rings, *attr, cpu, cgroup->dir, &ring));
+  return status;
+}
+
+/* Samples from a cgroup that perf cannot tell apart would bear another's id. */
+static int check_cgroups(const struct subject *subject, int cpu) {
+  int status = 0;
 
   ARRAY_FOREACH (cgroup, &subject->cgroups) {
-    if (status == 0 && cgroup->dir >= 0)
-      status = add_event(rings, *attr, cpu, cgroup->dir, &ring);
-    /* It has just been removed. */
-    if (status == -ENOENT &&
-        faccessat(cgroup->dir, "cgroup.procs", F_OK, 0) < 0)
-      status = 0;
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .disabled = 1};
+
+    if (status == 0 && cgroup->dir >= 0) {
+      int fd = perf_open(&attr, cpu, cgroup->dir, -1);
+
+      status = unless_removed(cgroup, MIN(fd, 0));
+      fd_drop(&fd);
+    }
   }
   return status;
 }
@@ -127,14 +152,16 @@ static int start(const int *fds, size_t count) {
 
 int rings_open(const struct subject *subject, const struct cpus *cpus,
                const struct trigger *trigger, struct rings **ret) {
-  static const struct perf_event_attr news = {.type = PERF_TYPE_SOFTWARE,
-                                              .config = PERF_COUNT_SW_DUMMY,
-                                              .sample_type = RECORD_ID_FIELDS,
-                                              .mmap = 1,
-                                              .mmap2 = 1,
-                                              .comm = 1,
-                                              .comm_exec = 1,
-                                              .task = 1};
+  const struct perf_event_attr news = {
+      .type = PERF_TYPE_SOFTWARE,
+      .config = PERF_COUNT_SW_DUMMY,
+      .sample_type = RECORD_ID_FIELDS,
+      .mmap = 1,
+      .mmap2 = 1,
+      .comm = 1,
+      .comm_exec = 1,
+      .task = 1,
+      .cgroup = !!(trigger->attrs[0].sample_type & PERF_SAMPLE_CGROUP)};
   struct rings *rings = calloc(1, sizeof(*rings));
   size_t size = MAX_RING_BYTES;
   int status = 0;
@@ -143,8 +170,12 @@ int rings_open(const struct subject *subject, const struct cpus *cpus,
     return -ENOMEM;
   while (size > MIN_RING_BYTES && size * cpus->online.count > MAX_TOTAL_BYTES)
     size /= 2;
-  rings->has_period = trigger->attrs[0].sample_type & PERF_SAMPLE_PERIOD;
+  rings->fields = trigger->attrs[0].sample_type;
 
+  if (trigger->host_wide) {
+    status = check_cgroups(subject, cpus->online.items[0].id);
+    subject = NULL;
+  }
   ARRAY_FOREACH (cpu, &cpus->online) {
     if (status == 0)
       status = add_ring(rings, subject, &news, cpu->id,
@@ -203,7 +234,7 @@ static int ring_take(struct rings *rings, struct ring *ring,
            size - before_end);
   }
 
-  int status = record_parse(bytes, size, rings->has_period, &record);
+  int status = record_parse(bytes, size, rings->fields, &record);
   if (status < 0)
     return status;
   if (record.type == PERF_RECORD_LOST)

@@ -16,7 +16,8 @@
 /* What takes samples: an event for each core PMU that has it. */
 struct trigger {
   struct perf_event_attr attrs[CPUS_MAX_PMUS];
-  unsigned pmus; /* as bits */
+  unsigned pmus;  /* as bits */
+  bool host_wide; /* it samples all that runs, and the caller picks */
 };
 
 /* Since the rings were opened. */
@@ -28,8 +29,6 @@ struct ring_totals {
 
 struct rings;
 
-/* A process is sampled with all else that runs: the caller picks its records.
- */
 int rings_open(const struct subject *subject, const struct cpus *cpus,
                const struct trigger *trigger, struct rings **ret);
 void rings_close(struct rings *rings);

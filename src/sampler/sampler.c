@@ -14,6 +14,7 @@
 #define MAX_READ_AHEAD                                                         \
   256 /* processes read from /proc before their samples                        \
        */
+#define MAX_DEAD_IDS 65536
 
 #define READ_INTERVAL (100 * NS_PER_MS)
 #define MIN_READ_INTERVAL NS_PER_MS /* however many processes start */
@@ -28,12 +29,14 @@ struct sampler {
   struct processes processes;
   struct tracer *tracer;
   uint64_t next_sweep;
+  bool missed_news;
 
   /* The window. */
   struct profile *profile;
   uint64_t began;
   struct sampler_counts counts;
   struct ring_totals totals;
+  uint64_t others; /* samples that were not of the subject */
 };
 
 void sampler_free(struct sampler *sampler) {
@@ -69,6 +72,7 @@ static int begin_window(struct sampler *sampler, uint64_t now) {
   sampler->began = now;
   sampler->counts = (struct sampler_counts){0};
   sampler->totals = (struct ring_totals){0};
+  sampler->others = 0;
   tracer_begin(sampler->tracer, profile);
   return 0;
 }
@@ -84,6 +88,19 @@ static int read_ahead(void *data, pid_t pid, const char *cgroup) {
   return processes->by_pid.count >= MAX_READ_AHEAD;
 }
 
+static bool picks_by_id(const struct sampler *sampler) {
+  return sampler->plan.trigger.host_wide && !sampler->subject.pid;
+}
+
+static int list_ids(struct sampler *sampler, struct error *error) {
+  int status = picks_by_id(sampler) ? subject_list_ids(&sampler->subject) : 0;
+
+  sampler->missed_news = false;
+  return status < 0 ? fail(error, -status, "cannot list the cgroups: %s",
+                           strerror(-status))
+                    : 0;
+}
+
 static int open_rings(struct sampler *sampler, struct error *error) {
   int status = rings_open(&sampler->subject, &sampler->cpus,
                           &sampler->plan.trigger, &sampler->rings);
@@ -91,7 +108,7 @@ static int open_rings(struct sampler *sampler, struct error *error) {
   sampler->settled = (struct ring_totals){0};
   return status < 0
              ? plan_explain(&sampler->plan, &sampler->cpus, status, error)
-             : 0;
+             : list_ids(sampler, error);
 }
 
 static int set_up(struct sampler *sampler, const struct host *host,
@@ -105,7 +122,8 @@ static int set_up(struct sampler *sampler, const struct host *host,
                 host->prefix, strerror(-status));
   status = subject_init(&sampler->subject, host, scope, error);
   if (status == 0)
-    status = plan_make(sampling, &sampler->cpus, &sampler->plan, error);
+    status = plan_make(sampling, &sampler->subject, &sampler->cpus,
+                       &sampler->plan, error);
   if (status < 0)
     return status;
 
@@ -136,14 +154,42 @@ int sampler_new(const struct host *host, const struct scope *scope,
   return 0;
 }
 
-static int take_record(void *data, const struct record *record) {
-  struct sampler *sampler = data;
+/* Strangers' files are left alone. One that joins is read at its first sample.
+ */
+static bool concerns_us(const struct sampler *sampler,
+                        const struct record *record) {
   const struct subject *subject = &sampler->subject;
 
-  if (record->type == PERF_RECORD_LOST)
+  if (subject->pid)
+    return record->pid == subject->pid && !subject->ended;
+  if (!picks_by_id(sampler))
+    return true;
+  if (record->type == PERF_RECORD_SAMPLE)
+    return subject_has_id(subject, record->sample.cgroup);
+
+  bool is_fork =
+      record->type == PERF_RECORD_FORK && record->pid != record->parent;
+  bool is_exec = record->type == PERF_RECORD_COMM && record->comm.is_exec;
+  pid_t pid = is_fork ? record->parent : record->pid;
+  return processes_know(&sampler->processes, pid) ||
+         ((is_fork || is_exec) && subject_may_hold(subject, pid));
+}
+
+static int take_record(void *data, const struct record *record) {
+  struct sampler *sampler = data;
+
+  if (record->type == PERF_RECORD_CGROUP)
+    return subject_add_id(&sampler->subject, record->cgroup.id,
+                          record->cgroup.path);
+  if (record->type == PERF_RECORD_LOST) {
     processes_doubt(&sampler->processes);
-  if (subject->pid && (record->pid != subject->pid || subject->ended))
+    sampler->missed_news = true;
     return 0;
+  }
+  if (!concerns_us(sampler, record)) {
+    sampler->others += record->type == PERF_RECORD_SAMPLE;
+    return 0;
+  }
   if (record->type != PERF_RECORD_SAMPLE) {
     processes_apply(&sampler->processes, record);
     return 0;
@@ -184,6 +230,17 @@ static void settle(struct sampler *sampler) {
   *before = now;
 }
 
+static int reopen(struct sampler *sampler, struct error *error) {
+  int status = read_rings(sampler, clock_now(), error);
+  if (status < 0)
+    return status;
+  settle(sampler);
+  rings_close(sampler->rings);
+  sampler->rings = NULL;
+  processes_doubt(&sampler->processes);
+  return open_rings(sampler, error);
+}
+
 /* Forgets processes that have gone, and follows cgroups and CPUs that return.
  */
 static int sweep(struct sampler *sampler, struct error *error) {
@@ -195,17 +252,14 @@ static int sweep(struct sampler *sampler, struct error *error) {
   processes_sweep(&sampler->processes);
   sampler->next_sweep = clock_now() + SWEEP_INTERVAL;
 
-  bool renewed = subject_refresh(&sampler->subject);
-  if (cpus_refresh(&sampler->cpus) <= 0 && !renewed)
-    return 0;
-  status = read_rings(sampler, clock_now(), error);
-  if (status < 0)
-    return status;
-  settle(sampler);
-  rings_close(sampler->rings);
-  sampler->rings = NULL;
-  processes_doubt(&sampler->processes);
-  return open_rings(sampler, error);
+  struct subject *subject = &sampler->subject;
+  bool renewed = subject_refresh(subject) && !sampler->plan.trigger.host_wide;
+  if (cpus_refresh(&sampler->cpus) > 0 || renewed)
+    return reopen(sampler, error);
+  if (sampler->missed_news ||
+      subject->ids.count > subject->nr_listed + MAX_DEAD_IDS)
+    return list_ids(sampler, error);
+  return 0;
 }
 
 /* Returns 1 if `stop` is readable. */
@@ -280,13 +334,14 @@ static int comment_on_counts(const struct sampler *sampler) {
                 plan->period ? NS_PER_SECOND / plan->period : plan->frequency);
   else
     text_format(rate, sizeof(rate), "at 1 in %" PRIu64, plan->period);
-  return profile_comment(sampler->profile,
-                         "%" PRIu64 " samples of %s %s, %" PRIu64
-                         " truncated (%.1f%%), %" PRIu64 " lost (%.1f%%)",
-                         counts->samples, plan->event, rate, counts->truncated,
-                         percent(counts->truncated, counts->samples),
-                         counts->lost,
-                         percent(counts->lost, counts->samples + counts->lost));
+  return profile_comment(
+      sampler->profile,
+      "%" PRIu64 " samples of %s %s, %" PRIu64 " truncated (%.1f%%), %" PRIu64
+      " lost (%.1f%%%s)",
+      counts->samples, plan->event, rate, counts->truncated,
+      percent(counts->truncated, counts->samples), counts->lost,
+      percent(counts->lost, counts->samples + counts->lost + sampler->others),
+      counts->lost && plan->trigger.host_wide ? " of the whole host's" : "");
 }
 
 static int comment(const struct sampler *sampler) {

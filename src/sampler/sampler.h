@@ -46,7 +46,7 @@ struct sampling {
 struct sampler_counts {
   uint64_t samples;
   uint64_t truncated; /* of those: the stack does not reach its beginning */
-  uint64_t lost;      /* besides those: dropped by the kernel */
+  uint64_t lost;      /* dropped by the kernel; some may be others' */
 };
 
 /* Borrows the host, and nothing else. */

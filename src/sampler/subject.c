@@ -61,6 +61,8 @@ static bool is_covered(const strings_t *paths, size_t index) {
 
 static int find_cgroups(struct subject *subject, const strings_t *paths,
                         struct error *error) {
+  struct stat about;
+
   if (!paths || !paths->count)
     return fail(error, EINVAL, "there is no cgroup to profile");
 
@@ -78,6 +80,8 @@ static int find_cgroups(struct subject *subject, const strings_t *paths,
       return fail_errno(error, -ENOMEM);
     }
   }
+  subject->sees_root =
+      fstat(subject->tree->mount, &about) == 0 && about.st_ino == 1;
   subject_refresh(subject);
   if (subject->ended)
     return fail(error, ENOENT, "there is no cgroup \"%s\" in %s",
@@ -102,6 +106,7 @@ void subject_done(struct subject *subject) {
     fd_drop(&cgroup->dir);
   }
   free(subject->cgroups.items);
+  map_done(&subject->ids);
   tree_free(subject->tree);
   *subject = (struct subject){0};
 }
@@ -152,29 +157,22 @@ static int unless_absent(int status) {
              : status;
 }
 
+typedef int cgroup_visitor(void *data, int dir, const char *path);
+
 /* `path` grows with each level, which bounds the recursion. */
-static int visit_cgroup(int parent, const char *name, char path[PATH_MAX],
-                        member_visitor *visit, void *data) {
+static int walk_from(int parent, const char *name, char path[PATH_MAX],
+                     cgroup_visitor *visit, void *data) {
   size_t length = strlen(path);
-  char *text = NULL;
 
   DIR *dir = dir_open(parent, name);
   if (!dir)
     return unless_absent(-errno);
 
-  int status = unless_absent(
-      file_read(dirfd(dir), "cgroup.procs", MAX_PROCS_BYTES, &text));
-  for (char *rest = text; status == 0 && rest;) {
-    uint64_t pid;
-
-    if (text_to_u64(strsep(&rest, "\n"), &pid) == 0 && pid > 0)
-      status = visit(data, (pid_t)pid, path);
-  }
-  free(text);
+  int status = visit(data, dirfd(dir), path);
   for (const struct dirent *entry; status == 0 && (entry = dir_next(dir));) {
     status = text_append(path, PATH_MAX, "%s%s", length > 1 ? "/" : "",
                          entry->d_name)
-                 ? visit_cgroup(dirfd(dir), entry->d_name, path, visit, data)
+                 ? walk_from(dirfd(dir), entry->d_name, path, visit, data)
                  : -ENAMETOOLONG;
     path[length] = '\0';
   }
@@ -182,15 +180,95 @@ static int visit_cgroup(int parent, const char *name, char path[PATH_MAX],
   return status;
 }
 
-int subject_visit(const struct subject *subject, member_visitor *visit,
-                  void *data) {
-  int status = subject->pid ? visit(data, subject->pid, NULL) : 0;
+static int walk(const struct subject *subject, cgroup_visitor *visit,
+                void *data) {
   char path[PATH_MAX];
+  int status = 0;
 
   ARRAY_FOREACH (cgroup, &subject->cgroups) {
     text_format(path, sizeof(path), "%s", cgroup->path);
     if (status == 0 && cgroup->dir >= 0)
-      status = visit_cgroup(cgroup->dir, ".", path, visit, data);
+      status = walk_from(cgroup->dir, ".", path, visit, data);
   }
   return status;
+}
+
+static int list_id(void *data, int dir, const char *path) {
+  struct subject *subject = data;
+  struct stat about;
+
+  (void)path;
+  return fstat(dir, &about) < 0 ? -errno
+                                : map_put(&subject->ids, about.st_ino, subject);
+}
+
+int subject_list_ids(struct subject *subject) {
+  map_done(&subject->ids);
+
+  int status = walk(subject, list_id, subject);
+  subject->nr_listed = subject->ids.count;
+  return status;
+}
+
+static bool has_path(const struct subject *subject, const char *path) {
+  ARRAY_FOREACH (cgroup, &subject->cgroups)
+    if (is_within(path, cgroup->path))
+      return true;
+  return false;
+}
+
+int subject_add_id(struct subject *subject, uint64_t id, const char *path) {
+  return has_path(subject, path) ? map_put(&subject->ids, id, subject) : 0;
+}
+
+bool subject_may_hold(const struct subject *subject, pid_t pid) {
+  char path[64], text[4 * PATH_MAX];
+  struct task_state state;
+
+  /* What is shown for an exiting process is no longer true. */
+  text_format(path, sizeof(path), "proc/%d/cgroup", pid);
+  if (file_read_short(subject->host->root, path, text, sizeof(text)) < 0 ||
+      host_task(subject->host, pid, &state) < 0 || state.exiting)
+    return true;
+
+  /* "NUMBER:CONTROLLERS:PATH", where ".." leads out of our cgroup namespace. */
+  for (char *rest = text; rest;) {
+    char *line = strsep(&rest, "\n");
+
+    strsep(&line, ":");
+    const char *controllers = strsep(&line, ":");
+    if (line && (subject->tree->version == 2
+                     ? !*controllers
+                     : text_has_word(controllers, ",", "perf_event")))
+      return text_after(line, "/..") || has_path(subject, line);
+  }
+  return true;
+}
+
+struct members {
+  member_visitor *visit;
+  void *data;
+};
+
+static int visit_members(void *data, int dir, const char *path) {
+  const struct members *members = data;
+  char *text = NULL;
+
+  int status =
+      unless_absent(file_read(dir, "cgroup.procs", MAX_PROCS_BYTES, &text));
+  for (char *rest = text; status == 0 && rest;) {
+    uint64_t pid;
+
+    if (text_to_u64(strsep(&rest, "\n"), &pid) == 0 && pid > 0)
+      status = members->visit(members->data, (pid_t)pid, path);
+  }
+  free(text);
+  return status;
+}
+
+int subject_visit(const struct subject *subject, member_visitor *visit,
+                  void *data) {
+  return subject->pid
+             ? visit(data, subject->pid, NULL)
+             : walk(subject, visit_members, &(struct members){visit, data});
 }

@@ -19,6 +19,9 @@ struct subject {
   bool ended;
   struct tree *tree;
   ARRAY(struct subject_cgroup) cgroups; /* none is under another */
+  bool sees_root;   /* its paths are those that the kernel uses */
+  struct map ids;   /* of the cgroups and their descendants, dead ones too */
+  size_t nr_listed; /* by the last subject_list_ids() */
 };
 
 /* Fails if none of it exists. Call subject_done() even then. */
@@ -28,6 +31,19 @@ void subject_done(struct subject *subject);
 
 /* Looks again. True if a cgroup has been made anew, as by a restart. */
 bool subject_refresh(struct subject *subject);
+
+/* Finds the ids afresh. */
+int subject_list_ids(struct subject *subject);
+
+/* Takes note of a new cgroup, if it is one of the subject's. */
+int subject_add_id(struct subject *subject, uint64_t id, const char *path);
+
+static inline bool subject_has_id(const struct subject *subject, uint64_t id) {
+  return map_get(&subject->ids, id);
+}
+
+/* False if a process is certainly in none of the cgroups. */
+bool subject_may_hold(const struct subject *subject, pid_t pid);
 
 /* Visits each process until the result is not 0, and returns that. */
 typedef int member_visitor(void *data, pid_t pid, const char *cgroup);

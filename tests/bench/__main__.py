@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import engines, profile, rdt
+from bench import contention, engines, profile, rdt
 from harness import has_pmu
 
 MEASURES = {
@@ -22,6 +22,7 @@ MEASURES = {
     "scale": engines.scale,
     "nginx": engines.nginx,
     "rdt": rdt.system_calls,
+    "contention": contention.added_to_a_read,
     "profile": profile.costs,
 }
 

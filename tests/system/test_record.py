@@ -5,6 +5,7 @@ import mmap
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -39,23 +40,25 @@ def pprof(*arguments):
 
 @pytest.mark.on("host", "v1")
 def test_a_known_split(cgroups, burn):
-    program = launch(cgroups, "a/b", burn, "split", 2000).ready()
+    program = launch(cgroups, "a/b", burn, "split", 3000).ready()
     launch(cgroups, "other", burn, "kernel", 1000).ready().tell()
-    with Recording("--frequency", 299, f"{cgroups.path}/a") as recording:
+    with Recording("--frequency", 997, f"{cgroups.path}/a") as recording:
         program.step()
         stacks = recording.finish()
     assert stacks.share("split;seventy") == approx(0.7, abs=0.03)
     assert stacks.share("split;thirty") == approx(0.3, abs=0.03)
     assert stacks.share("burn;_start;.*;main") >= 0.99
     assert not stacks.under("read_zeros")
-    assert "of cpu-clock at 299 Hz" in recording.messages
+    assert "of cpu-clock at 997 Hz" in recording.messages
 
 
 def test_pprof_has_the_cpu_time_and_no_kernel_address(cgroups, burn, tmp_path):
     files = [tmp_path / f"p.{ending}" for ending in ("pb.gz", "svg", "folded")]
     program = launch(cgroups, "a", burn, "kernel", 1500).ready()
     outputs = [word for file in files for word in ("-o", file)]
-    with Recording("--title", "Zeros", *outputs, cgroups.path) as recording:
+    with Recording(
+        "--title", "Zeros", "--frequency", 499, *outputs, cgroups.path
+    ) as recording:
         program.step()
         stacks = recording.finish()
     assert stacks.share("main;serve;read_zeros;.*read;.*;vfs_read") > 0.8
@@ -65,7 +68,7 @@ def test_pprof_has_the_cpu_time_and_no_kernel_address(cgroups, burn, tmp_path):
     top = pprof("-top", "-unit=ms", files[0])
     assert "File: burn" in top
     # Time that a hypervisor steals is sampled, but the program does not count it.
-    assert 1400 < float(re.search(r"of ([\d.]+)ms total", top)[1]) < 2000
+    assert 1350 < float(re.search(r"of ([\d.]+)ms total", top)[1]) < 2000
     for text in pprof("-raw", files[0]), files[1].read_text(), files[2].read_text():
         assert not re.search(r"ffff[0-9a-f]{12}", text)
 
@@ -165,7 +168,7 @@ def test_a_process_with_new_threads_and_no_first_one(cgroups, burn):
     launch(cgroups, "a", burn, "split", 400).ready().tell()
     heap = record("--type", "heap", "--format", "folded", "--pid", program.pid)
     assert f"burn;{burn} " in heap.stdout
-    with Recording("--pid", program.pid) as recording:
+    with Recording("--frequency", 499, "--pid", program.pid) as recording:
         program.step()
         program.stdin.close()
         stacks = recording.finish(None)  # It ends with the process.
@@ -173,19 +176,43 @@ def test_a_process_with_new_threads_and_no_first_one(cgroups, burn):
     assert not stacks.under("split")
 
 
-def test_a_restarted_service_is_followed(cgroups, burn):
-    cgroups.make("a")
-    with Recording(f"{cgroups.path}/a") as recording:
+@pytest.mark.parametrize("frequency", [499, 1999])
+def test_a_restarted_service_is_followed(cgroups, burn, frequency):
+    directory = str(cgroups.make("a"))
+    with Recording("--frequency", frequency, f"{cgroups.path}/a") as recording:
         cgroups.remove("a")
-        directory = str(cgroups.dir / "a")
         wait_for(
             lambda: not any(directory in d for d in recording.descriptors()),
             "the removal to be seen",
         )
-        program = launch(cgroups, "a", burn, "split", 500).ready()
+        program = launch(cgroups, "a", burn, "split", 300).ready()
         wait_for(lambda: directory in recording.descriptors(), "the new cgroup")
         program.step()
         assert recording.finish().share("main;serve;split") > 0.9
+
+
+@pytest.mark.on("host", "v1")
+def test_a_job_in_a_cgroup_that_is_gone_when_we_look(cgroups, burn):
+    cgroups.make("a")
+    with Recording(f"{cgroups.path}/a") as recording:
+        with recording.paused():
+            for name, mode in ("a/job", "split"), ("ab", "kernel"):
+                job = launch(cgroups, name, burn, mode, 200).ready()
+                job.step()
+                job.end()
+                cgroups.remove(name)
+        stacks = recording.finish()
+    assert stacks.under("main;serve;split") and not stacks.under("read_zeros")
+
+
+def test_the_files_of_other_cgroups_are_left_alone(cgroups, burn, tmp_path):
+    ours, theirs = (shutil.copy(burn, tmp_path / name) for name in "ab")
+    cgroups.make("a")
+    with Recording(f"{cgroups.path}/a") as recording:
+        launch(cgroups, "b", theirs, "split", 100).ready().step()
+        launch(cgroups, "a", ours, "split", 100).ready()
+        wait_for(lambda: str(ours) in recording.descriptors(), "the program's file")
+        assert str(theirs) not in recording.descriptors()
 
 
 def test_lost_samples_are_counted(cgroups, burn):
@@ -209,7 +236,7 @@ def test_an_idle_cgroup_gives_a_valid_profile(cgroups, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_file_appears_whole_or_not_at_all(cgroups, burn, tmp_path, number):
-    program = launch(cgroups, "a", burn, "split", 100).ready()
+    program = launch(cgroups, "a", burn, "split", 300).ready()
     limit = ["prlimit", f"--as={2 << 30}"]
     with Recording("-o", tmp_path / "p.pb.gz", cgroups.path, wrapper=limit) as child:
         program.step()

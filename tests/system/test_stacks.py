@@ -11,6 +11,9 @@ from harness.profiling import PROGRAMS, Recording, build, launch
 
 MAIN = "_start;.*;main;serve"
 
+# Above 1000 Hz only the cgroup is sampled, so that others cannot fill the rings.
+OURS_ONLY = "--frequency", 1001, "--stack-bytes", 16384
+
 
 @pytest.fixture(scope="module")
 def burn(tmp_path_factory):
@@ -89,7 +92,7 @@ def test_programs_that_live_20_ms_in_a_container(cgroups, burn, late):
     loop = "for i in $(seq 20); do echo | ./burn calls 20 >/dev/null; done"
     script = f"echo ready; read x; {loop}; echo ready; read x"
     shell = contained(cgroups, burn.parent, script)
-    with Recording("--frequency", 299, cgroups.path) as recording:
+    with Recording(*OURS_ONLY, cgroups.path) as recording:
         if late:
             with recording.paused():
                 shell.step()
@@ -229,7 +232,7 @@ def test_a_library_is_truncated_meanwhile(cgroups, burn, tmp_path, read_before):
     library = build(tmp_path / "lib.so", "library.c")
     victim = launch(cgroups, "a", burn, "library", 200, library).ready()
     other = launch(cgroups, "a", burn, "split", 200).ready()
-    with Recording("--frequency", 299, cgroups.path) as recording:
+    with Recording(*OURS_ONLY, cgroups.path) as recording:
         if read_before:
             victim.step()
             other.step()
@@ -266,7 +269,7 @@ def test_a_huge_table_costs_only_names(cgroups, burn, tmp_path, name):
         launch(cgroups, "a", burn, *mode).ready()
         for mode in (["library", 200, library], ["split", 200])
     ]
-    with Recording(cgroups.path) as recording:
+    with Recording("--frequency", 499, cgroups.path) as recording:
         for program in programs:
             program.step()
         assert recording.peak_megabytes() < 100

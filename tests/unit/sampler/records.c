@@ -20,7 +20,8 @@ TEST(a_sample_is_taken_whole_or_refused) {
       .used = 16};
   struct record record;
 
-  assert_int_equal(record_parse(&bytes, sizeof(bytes), true, &record), 0);
+  assert_int_equal(
+      record_parse(&bytes, sizeof(bytes), PERF_SAMPLE_PERIOD, &record), 0);
   assert_true(record.pid == 7 && record.tid == 8 && record.sample.period == 9 &&
               record.sample.in_kernel);
   assert_ptr_equal(record.sample.kernel, bytes.kernel);
@@ -28,13 +29,16 @@ TEST(a_sample_is_taken_whole_or_refused) {
   assert_int_equal(record.sample.stack_size, 16);
 
   for (size_t size = 0; size < sizeof(bytes); size++)
-    assert_int_equal(record_parse(&bytes, size, true, &record), -EBADMSG);
+    assert_int_equal(record_parse(&bytes, size, PERF_SAMPLE_PERIOD, &record),
+                     -EBADMSG);
   bytes.used = 40;
-  assert_int_equal(record_parse(&bytes, sizeof(bytes), true, &record),
-                   -EBADMSG);
+  assert_int_equal(
+      record_parse(&bytes, sizeof(bytes), PERF_SAMPLE_PERIOD, &record),
+      -EBADMSG);
   bytes.depth = UINT64_C(1) << 61;
-  assert_int_equal(record_parse(&bytes, sizeof(bytes), true, &record),
-                   -EBADMSG);
+  assert_int_equal(
+      record_parse(&bytes, sizeof(bytes), PERF_SAMPLE_PERIOD, &record),
+      -EBADMSG);
 }
 
 SUITE(PLAIN(a_sample_is_taken_whole_or_refused));
