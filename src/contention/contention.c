@@ -147,27 +147,18 @@ static size_t last_target(const struct snapshot *snapshot) {
   return at;
 }
 
-static void choose_signal(struct contention *contention,
-                          const struct snapshot *snapshot) {
-  enum signal *signal = &contention->settings.signal;
+static void check_signal(struct contention *contention,
+                         const struct snapshot *snapshot) {
+  bool by_cpi = contention->settings.signal == SIGNAL_CPI;
   size_t at = last_target(snapshot);
   struct observation self;
 
   observation_next(snapshot, &at, &contention->inputs, &self);
-  bool pmu = self.inputs[IN_HAS_PMU] > 0;
-  bool pressure = self.inputs[IN_HAS_PRESSURE] > 0;
-
-  if (*signal == SIGNAL_AUTO && !pmu && pressure)
-    log_message(LOG_NOTICE,
-                "contention: without a PMU it goes by CPU pressure, which "
-                "shows fights for CPUs but not for caches or memory");
-  if (*signal == SIGNAL_AUTO)
-    *signal = pmu ? SIGNAL_CPI : SIGNAL_PRESSURE;
-  if (!(*signal == SIGNAL_CPI ? pmu : pressure))
+  if (!(self.inputs[by_cpi ? IN_HAS_CORE : IN_HAS_PRESSURE] > 0))
     log_message(LOG_WARNING,
                 "contention: nothing will be found, as the group \"%s\" is "
-                "not available here",
-                *signal == SIGNAL_CPI ? "core" : "pressure");
+                "not available here; try another Signal",
+                by_cpi ? "core" : "pressure");
   contention->started = true;
 }
 
@@ -177,7 +168,7 @@ void contention_read(struct contention *contention, struct snapshot *snapshot) {
   if (snapshot->incomplete || snapshot->values.count == 0)
     return;
   if (!contention->started)
-    choose_signal(contention, snapshot);
+    check_signal(contention, snapshot);
   if (snapshot->seconds <= 0)
     return;
 

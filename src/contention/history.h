@@ -61,8 +61,8 @@ bool observation_matters(const struct observation *observation,
                          const struct contention_settings *settings);
 
 /*
- * Adds interval `now`, after zeroed ones for those that it missed. The signal
- * of the settings is not SIGNAL_AUTO. A `frozen` history learns nothing.
+ * Adds interval `now`, after zeroed ones for those that it missed. A `frozen`
+ * history learns nothing.
  */
 void history_add(struct history *history, uint64_t now, double seconds,
                  const struct observation *observation, bool frozen,

@@ -28,7 +28,7 @@ static const struct source_of_input sources[NR_INPUTS + 1] = {
     [IN_CPU_FULL] = {"pressure-cpu_full", BIT(SIGNAL_PRESSURE), "pressure"},
     [IN_THROTTLED] = {"pressure-throttled_seconds", BIT(SIGNAL_PRESSURE),
                       "pressure"},
-    [IN_HAS_PMU] = {"core-available", 0, NULL},
+    [IN_HAS_CORE] = {"core-available", 0, NULL},
     [IN_HAS_PRESSURE] = {"pressure-available", 0, NULL},
 };
 
@@ -88,11 +88,11 @@ static int spell_out(struct block *block, const strings_t *collect) {
 }
 
 static int require(struct block *block, const strings_t *collect,
-                   uint64_t signals) {
+                   enum signal signal) {
   if (spell_out(block, collect) < 0)
     return -ENOMEM;
   for (const struct source_of_input *s = sources; s->label; s++)
-    if ((s->signals & signals) &&
+    if ((s->signals & BIT(signal)) &&
         (strings_add(&block->send, s->label) < 0 ||
          (s->group && strings_add(&block->collect, s->group) < 0)))
       return -ENOMEM;
@@ -101,10 +101,8 @@ static int require(struct block *block, const strings_t *collect,
 
 int contention_require(enum signal signal, struct settings *settings,
                        struct error *error) {
-  uint64_t signals = signal == SIGNAL_AUTO ? ANY_SIGNAL : BIT(signal);
-
   ARRAY_FOREACH (block, &settings->blocks)
-    if (require(*block, &settings->collect, signals) < 0)
+    if (require(*block, &settings->collect, signal) < 0)
       return fail_errno(error, -ENOMEM);
   return settings_finish(settings, error);
 }

@@ -18,7 +18,7 @@ enum input {
   IN_CPU_SOME,
   IN_CPU_FULL,
   IN_THROTTLED,
-  IN_HAS_PMU,      /* of _self */
+  IN_HAS_CORE,     /* of _self */
   IN_HAS_PRESSURE, /* of _self */
   NR_INPUTS,
 };

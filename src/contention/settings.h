@@ -12,7 +12,7 @@ struct settings;
 #define CONTENTION_MIN_WINDOW 10
 #define CONTENTION_MAX_WINDOW 120
 
-/* What shows that a target is slow. */
+/* What shows that a target is slow. The analysis never gets SIGNAL_AUTO. */
 enum signal { SIGNAL_AUTO, SIGNAL_CPI, SIGNAL_PRESSURE };
 
 struct contention_settings {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "contention/contention.h"
+#include "counters/cpus.h"
 #include "endpoint/server.h"
 #include "endpoint/trigger.h"
 #include "monitor/monitor.h"
@@ -204,6 +205,29 @@ static void stop(void *data) {
   free(plugin);
 }
 
+/* Before anything is collected: pressure costs files for every target. */
+static int require_signal(struct error *error) {
+  enum signal *signal = &config.contention.signal;
+  struct host host;
+  struct cpus cpus;
+
+  if (*signal == SIGNAL_AUTO) {
+    int status = host_open(&host, config.settings.host_root, error);
+    if (status < 0)
+      return status;
+    bool has_pmu = cpus_init(&cpus, &host) == 0 && cpus.nr_pmus > 0;
+    cpus_done(&cpus);
+    host_close(&host);
+
+    *signal = has_pmu ? SIGNAL_CPI : SIGNAL_PRESSURE;
+    if (!has_pmu)
+      log_message(LOG_NOTICE,
+                  "contention: without a PMU it goes by CPU pressure, which "
+                  "shows fights for CPUs but not for caches or memory");
+  }
+  return contention_require(*signal, &config.settings, error);
+}
+
 static int start_monitor(struct plugin *plugin, struct error *error) {
   struct settings *settings = &config.settings;
 
@@ -211,7 +235,7 @@ static int start_monitor(struct plugin *plugin, struct error *error) {
   if (status == 0)
     status = settings_finish(settings, error);
   if (status == 0 && config.contention.enabled)
-    status = contention_require(config.contention.signal, settings, error);
+    status = require_signal(error);
   if (status == 0)
     status = monitor_new(settings, &plugin->monitor, error);
   if (status < 0)

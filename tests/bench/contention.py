@@ -7,6 +7,14 @@ from bench.engines import ONLY_SELF, crowd
 from harness.collectd import CSV, Collectd, write_config
 
 TARGETS, LEARNING, READS = 1000, 32, 21
+READ = "plugin-read_seconds"
+
+
+def medians(folder: Path, plugin: str, skipped: int, *labels: str) -> list[float]:
+    """Of gauges of _self, in milliseconds."""
+    with Collectd(write_config(folder, plugin, 0.5, CSV + ONLY_SELF)) as daemon:
+        reads = daemon.started().fresh(skipped + READS)[skipped:]
+    return [1e3 * median(read["_self", label] for read in reads) for label in labels]
 
 
 def added_to_a_read(folder: Path) -> None:
@@ -15,14 +23,12 @@ def added_to_a_read(folder: Path) -> None:
     block = "<Contention>\nMinCPUs 0.000001\n</Contention>\n"
     for busy in 100, TARGETS:
         with crowd(TARGETS, busy) as cgroups:
-            config = write_config(folder, cgroups.block() + block, 0.5, CSV + ONLY_SELF)
-            with Collectd(config) as daemon:
-                reads = daemon.started().fresh(LEARNING + READS)[LEARNING:]
-        rest, added = (
-            median(read["_self", label] for read in reads)
-            for label in ("plugin-read_seconds", "contention-seconds")
-        )
+            (bare,) = medians(folder, cgroups.block(), 2, READ)
+            rest, added = medians(
+                folder, cgroups.block() + block, LEARNING, READ, "contention-seconds"
+            )
         print(
-            f"  {busy} awake: read {1e3 * rest:.2f} ms, analysis {1e3 * added:.3f} ms,"
-            f" {100 * added / rest:.1f}% (goal: under 10%)"
+            f"  {busy} awake: analysis {added:.3f} ms, read {rest:.2f} ms,"
+            f" {100 * added / rest:.1f}% (goal: under 10%)\n"
+            f"    without the groups that it adds, the read takes {bare:.2f} ms"
         )

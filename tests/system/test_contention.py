@@ -98,6 +98,7 @@ def test_a_neighbour_is_named_and_recorded(cgroups, collectd, notes, tmp_path):
     assert "cpi-100" in Path(recorded["svg"]).read_text()
     notes.wait(TypeInstance="profile", PluginInstance="hog")
     assert len(notes.found(Severity="WARNING")) == 1
+    assert "pressure-cpu_full" not in daemon.types
     assert not any(("steady", "contention-suspect") in read for read in daemon.reads)
 
 

@@ -18,7 +18,7 @@ static const char *const labels[NR_INPUTS] = {
     [IN_CPU_SOME] = "pressure-cpu_some",
     [IN_CPU_FULL] = "pressure-cpu_full",
     [IN_THROTTLED] = "pressure-throttled_seconds",
-    [IN_HAS_PMU] = "core-available",
+    [IN_HAS_CORE] = "core-available",
     [IN_HAS_PRESSURE] = "pressure-available",
 };
 
@@ -41,12 +41,15 @@ static int get_roster(void *data, struct roster *ret) {
 
 void feed_init(struct feed *feed, const struct contention_settings *settings,
                bool has_pmu, const char *const *names) {
+  struct contention_settings chosen = *settings;
+
+  chosen.signal = has_pmu ? SIGNAL_CPI : SIGNAL_PRESSURE;
   *feed = (struct feed){.has_pmu = has_pmu, .names = names};
   feed->snapshot.seconds = FEED_SECONDS;
   for (size_t i = 0; i < NR_INPUTS; i++)
     text_format(feed->series[i].label, sizeof(feed->series[i].label), "%s",
                 labels[i]);
-  if (contention_new(settings, DEFAULT_MAX_TARGETS, get_roster, feed,
+  if (contention_new(&chosen, DEFAULT_MAX_TARGETS, get_roster, feed,
                      &feed->contention) < 0)
     errx(1, "out of memory");
 }
@@ -70,7 +73,7 @@ void feed_value(struct feed *feed, enum input input, double number) {
 
 void feed_end(struct feed *feed) {
   feed_target(feed, NAME_SELF);
-  feed_value(feed, IN_HAS_PMU, feed->has_pmu);
+  feed_value(feed, IN_HAS_CORE, feed->has_pmu);
   feed_value(feed, IN_HAS_PRESSURE, 1);
   contention_read(feed->contention, &feed->snapshot);
 }
