@@ -11,13 +11,15 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 static const char usage[] =
-    "usage: workload [-c CPU] [-n NAME] [-j CGROUP]... MODE [ARGUMENT]...\n"
+    "usage: workload [-c CPU] [-f] [-n NAME] [-j CGROUP]... MODE [ARG]...\n"
+    "  -f                   be favoured over whatever else wants its CPU\n"
     "  spin                 be busy for ever\n"
     "  duty PERCENT         be busy for that share of each 100 ms\n"
     "  touch                fault pages and nap, for ever\n"
@@ -242,11 +244,23 @@ static void pin(long cpu) {
     err(1, "CPU %ld", cpu);
 }
 
+/* With autogroups, a nice value counts only within a session. */
+static void favour(void) {
+  if (setsid() < 0 || setpriority(PRIO_PROCESS, 0, -20) < 0)
+    err(1, "cannot raise the priority");
+
+  int fd = open("/proc/self/autogroup", O_WRONLY);
+  if (fd >= 0 && (write(fd, "-20", 3) < 0 || close(fd) < 0))
+    err(1, "autogroup");
+}
+
 int main(int argc, char **argv) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  for (int option; (option = getopt(argc, argv, "c:n:j:")) > 0;) {
+  for (int option; (option = getopt(argc, argv, "c:fn:j:")) > 0;) {
     if (option == 'c')
       pin(number(optarg));
+    else if (option == 'f')
+      favour();
     else if (option == 'n')
       prctl(PR_SET_NAME, optarg);
     else if (option == 'j')

@@ -29,18 +29,11 @@ def until_it_has_a_baseline(daemon, target):
     daemon.until(lambda read: (target, "contention-slowdown") in read, "a baseline")
 
 
-def favour(*workloads):
-    """Whatever else runs on this host must not be a third party to the fight."""
-    for workload in workloads:
-        os.setpriority(os.PRIO_PROCESS, workload.pid, -20)
-
-
 def test_two_cgroups_fight_for_one_cpu(cgroups, collectd, notes):
     cpu = max(os.sched_getaffinity(0))
-    victim = cgroups.start("web", "spin", cpu=cpu)
-    hog = cgroups.start("hog", "spin", cpu=cpu)
+    victim = cgroups.start("web", "-f", "spin", cpu=cpu)
+    hog = cgroups.start("hog", "-f", "spin", cpu=cpu)
     hog.pause()
-    favour(victim, hog)
     plugin = 'Collect "os"\n' + cgroups.block() + BY_PRESSURE
     daemon = collectd(plugin, interval=0.1, more=notes.config)
     until_it_has_a_baseline(daemon, "web")
@@ -50,7 +43,7 @@ def test_two_cgroups_fight_for_one_cpu(cgroups, collectd, notes):
     warning = notes.wait(PluginInstance="web", suspect="hog")
     assert warning["Severity"] == "WARNING"
     assert (warning["signal"], warning["measure"]) == ("pressure", "os-cpus")
-    assert 30 < float(warning["value"]) < 70
+    assert 1.5 < float(warning["slowdown"]) < 2.5
     assert "web is slowed: CPU pressure" in warning["Message"]
     assert f"suspect hog, score {float(warning['score']):.2f}" in warning["Message"]
     read = daemon.until(lambda read: read.get(("web", "contention-victim")))
