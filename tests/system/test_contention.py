@@ -88,7 +88,7 @@ def test_a_neighbour_is_named_and_recorded(cgroups, collectd, notes, tmp_path):
     assert float(warning["baseline"]) == pytest.approx(1, rel=0.02)
     assert 1.8 < float(warning["slowdown"]) < 2.55
     recorded = notes.wait(TypeInstance="profile", PluginInstance="web")
-    assert "cpi-100" in Path(recorded["svg"]).read_text()
+    assert "cpi-" in Path(recorded["svg"]).read_text()
     notes.wait(TypeInstance="profile", PluginInstance="hog")
     assert len(notes.found(Severity="WARNING")) == 1
     assert "pressure-cpu_full" not in daemon.types

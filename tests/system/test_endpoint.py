@@ -76,9 +76,9 @@ def test_go_tool_pprof_reads_every_type(cgroups, collectd, endpoint, tmp_path):
 
 
 def test_a_merged_target_is_recorded_whole(cgroups, collectd, endpoint):
-    cgroups.start("a", "duty", 30, cpi=1)  # which names the process cpi-100
-    cgroups.start("b", "duty", 30, cpi=2)
-    cgroups.start("other/c", "duty", 30, cpi=3)
+    cgroups.start("a", "spin", cpi=1)  # which names the process cpi-100
+    cgroups.start("b", "spin", cpi=2)
+    cgroups.start("other/c", "spin", cpi=3)
     blocks = cgroups.block("a", "both") + cgroups.block("b", "both")
     collectd(OS + blocks + endpoint.block())
 
@@ -178,7 +178,7 @@ def test_the_sample_block_serves_tls(cgroups, collectd, endpoint, token_file, tm
 def test_recordings_overlap_up_to_a_cap_and_end_with_their_client(
     cgroups, collectd, endpoint, tmp_path
 ):
-    cgroups.start("a", "duty", 20)
+    cgroups.start("a", "spin")
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     daemon = collectd(
