@@ -351,6 +351,11 @@ static int collect(struct collector *collector, struct error *error) {
   note_length(&collector->ledger);
   eventfd_write(collector->stop_scrapers, 1);
   watch_finish(&collector->watch);
+  save_manifest(collector);
+
+  /* A first download is waited for, unless a further signal comes. */
+  if (take_signals(collector) || !collector->command)
+    sigprocmask(SIG_UNBLOCK, &collector->caught, NULL);
   for (size_t i = 0; i < collector->nr_scrapers; i++)
     scraper_join(&collector->scrapers[i]);
   return status;

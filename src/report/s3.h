@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 #define S3_MAX_KEY 1024
-#define S3_LINK_SIZE (4 * S3_MAX_KEY)
+#define S3_LINK_SIZE ((size_t)4 * S3_MAX_KEY)
 
 struct s3 {
   char bucket[256];

@@ -14,7 +14,6 @@ import pytest
 
 from harness import SOURCE, cgperf
 
-PROGRAMS = SOURCE / "tests/system/programs"
 STORED_RUN = SOURCE / "tests/system/runs/format-1"
 CPU = [("samples", "count"), ("cpu", "nanoseconds")]
 HEAP = [("alloc_space", "bytes"), ("inuse_space", "bytes")]

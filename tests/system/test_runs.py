@@ -12,9 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BUILD, COMMAND, stop, wait_for
+from harness import BUILD, COMMAND, resctrl, stop, wait_for
 from harness.cgroups import find_hierarchy
-from harness.runs import PROGRAMS, Stub, go_top, need, pprof, profile, report
+from harness.endpoint import Endpoint, profile_block
+from harness.profiling import PROGRAMS, build
+from harness.runs import Stub, go_top, need, pprof, profile, report
 from harness.servers import free_ports, is_listening
 
 SNAPSHOT = pprof({("main", "keep"): 1000}, None)
@@ -31,9 +33,7 @@ def here(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def paced(tmp_path_factory):
-    program = tmp_path_factory.mktemp("c") / "paced"
-    subprocess.run(["cc", "-O2", "-o", program, PROGRAMS / "paced.c"], check=True)
-    return program
+    return build(tmp_path_factory.mktemp("c") / "paced", "paced.c")
 
 
 @pytest.fixture(scope="module")
@@ -167,6 +167,55 @@ def test_cgroups_come_restart_and_go(cgroups):
     assert "CPUs</text>" in Path("profiles/r/report.html").read_text()
 
 
+def test_the_plugins_endpoint_is_a_source(cgroups, collectd):
+    need("openssl")
+    command = ["openssl", "req", "-x509", "-newkey", "ec", "-noenc", "-subj", "/CN=t"]
+    command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", "key", "-out", "cert"]
+    subprocess.run([*command, "-addext", "subjectAltName=IP:127.0.0.1"], check=True)
+    Path("token").write_text(token := "0123456789abcdef0123")
+    Path("token").chmod(0o600)
+    endpoint = Endpoint()
+    options = "".join(
+        f'{name}File "{Path.cwd() / name.lower()}"\n'
+        for name in ("Token", "Cert", "Key")
+    )
+    cgroups.start("early", "duty", 30)
+    collectd(
+        'Collect "os"\n' + cgroups.block() + profile_block(endpoint.listen + options)
+    )
+
+    url = f"https://127.0.0.1:{endpoint.port}?target="
+    profile("start", "untrusted", *QUICK, "--token-file", "token", url + "early")
+    profile(
+        *["start", "r", "--interval", 1, "--token-file", "token", "--ca-file", "cert"],
+        "basic=" + url.replace("//", f"//me:{token}@") + "early",
+        f"bearer={url}late",
+    )
+    cgroups.start("late", "duty", 30)
+    for label in "basic", "bearer":
+        wait_for_more(1, label, "cpu")
+    for source in report("stop", "r")["sources"]:
+        assert source["failures"] == 0
+        assert table(source["cpu"]["functions"])["main"][1] > 0
+        assert source["memory"]["type"] == "pss"
+    assert "certificate" in profile("stop", "untrusted", status=1).stderr
+
+
+@pytest.mark.on("guest")
+def test_the_hardware_counters_are_in_the_report(cgroups):
+    cgroups.start("a", "spin", cpu=1, cpi=1.7)
+    profile("start", "r", "--mode", "heap", "--interval", 1, f"a={cgroups.path}/a")
+    wait_for_more(3, "a", "heap")
+    counters = report("stop")["sources"][0]["counters"]
+    assert counters["core-cpi"] == pytest.approx(1.7, rel=0.01)
+    assert counters["cache-misses"] > 0
+    assert counters["rdt-bandwidth"] > 0
+    assert (
+        "Memory bandwidth a second</text>" in Path("profiles/r/report.html").read_text()
+    )
+    assert not resctrl.ours()
+
+
 def test_compare_names_a_planted_slowdown(root, paced):
     profile("run", "a", "--interval", 1, "--", paced, 50, 4)
     profile("run", "b", "--interval", 1, "--", paced, 30, 24)
@@ -246,6 +295,25 @@ def test_stop_signals_nobody_and_a_run_is_never_overwritten():
         wait_for_more(2, "s", "heap")
         assert report("stop")["name"] == "r"
     wait_for(lambda: not our_processes(), "the collectors to exit")
+
+
+def test_a_second_ctrl_c_does_not_wait_for_a_download():
+    release = threading.Event()
+
+    def answer(request):
+        if "heap" not in request.path:
+            release.wait()
+        request.send(SNAPSHOT)
+
+    with Stub(answer) as stub:
+        options = ["--timeout", "600", stub.url, "--", "sleep", "600"]
+        process = subprocess.Popen([COMMAND, "profile", "run", "r", *options])
+        wait_for(lambda: len(stub.requests) == 2, "the request for a CPU profile")
+        wait_for(
+            lambda: process.send_signal(signal.SIGINT) or process.poll(), "its end"
+        )
+        release.set()
+    assert report("stop")["sources"][0]["memory"]["peak"] == 1000
 
 
 def endless(request):
