@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define BLANKS " \t\r"
+#define BLANKS " \t"
 
 static size_t type_to_write(const struct profile *profile) {
   int samples = profile_find_type(profile, "samples");
@@ -101,10 +101,13 @@ static int parse_lines(struct profile *profile, char *text,
   if (text_after(text, "\xef\xbb\xbf"))
     text += 3;
   for (size_t number = 1; text; number++) {
-    int status = parse_line(profile, strsep(&text, "\n"), error);
+    bool crlf = text_after(text + strcspn(text, "\r\n"), "\r\n");
+    int status = parse_line(profile, strsep(&text, "\r\n"), error);
 
     if (status < 0)
       return fail_in(error, status, "line %zu", number);
+    if (crlf)
+      text++;
   }
   return 0;
 }

@@ -293,7 +293,7 @@ int pprof_parse(const void *data, size_t size, struct profile **ret,
   int status;
 
   if (size == 0)
-    return fail(error, EINVAL, "empty, and so not a pprof profile");
+    return fail(error, EINVAL, "empty, and so not a profile");
   if (size > PPROF_MAX_BYTES)
     return too_large(error, PPROF_MAX_BYTES, "as a file");
   if (size >= 2 && memcmp(data, "\x1f\x8b", 2) == 0) {

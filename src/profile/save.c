@@ -99,7 +99,7 @@ int profile_load(const char *path, struct profile **ret, struct error *error) {
 
   int status = whole_read(path, PPROF_MAX_BYTES, &data, &size, error);
   if (status == 0) {
-    status = text_ends_with(path, ".folded")
+    status = size > 0 && text_ends_with(path, ".folded")
                  ? folded_parse(data, size, ret, error)
                  : pprof_parse(data, size, ret, error);
     free(data);

@@ -29,14 +29,14 @@ TEST(a_semicolon_in_a_name_makes_no_second_frame) {
 
 TEST(text_is_read_as_editors_save_it) {
   struct profile *profile = example_folded(
-      "\xef\xbb\xbf# a note\r\nb;c d 2  \r\n\r\nb\t1\nb;c d   3\na 0\nb;a 4");
+      "\xef\xbb\xbf# a note\r\nb;c d 2  \r\n\r\nb\t1\rb;c d   3\na 0\nb;a 4");
 
   assert_folds_to(profile, "b 1\nb;a 4\nb;c d 5\n");
   profile_free(profile);
 }
 
 TEST(a_bad_line_is_named) {
-  static const char *const texts[] = {"a 1\nb", "a 1\n7", "a 1\nb -1",
+  static const char *const texts[] = {"a 1\nb", "a 1\n7", "a 1\r\nb -1",
                                       "a 1\nb 1.5",
                                       "a 1\nb 9223372036854775807"};
   struct profile *profile;
