@@ -6,7 +6,11 @@ const struct command profile_command = {
     .name = "profile",
     .summary = "which code is responsible: flame graphs, pprof, comparisons",
     .help =
-        "See also \"cgperf profile COMMAND --help\" and cgperf-profile(1).\n",
+        "Examples:\n"
+        "  sudo cgperf profile record -o nginx.svg service-nginx\n"
+        "  sudo cgperf profile run branch service-nginx -- ./load-test\n"
+        "  sudo cgperf profile compare --fail-over 5 main branch\n"
+        "\nSee also \"cgperf profile COMMAND --help\" and cgperf-profile(1).\n",
     .subcommands =
         (const struct command *const[]){
             &record_command, &start_command, &stop_command, &run_command,

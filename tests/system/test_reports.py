@@ -387,7 +387,7 @@ def test_completion(line, expected):
 
 def test_every_option_is_in_the_manual():
     manual = (SOURCE / "docs/cgperf-profile.1").read_text().replace("\\-", "-")
-    commands = re.findall(r"^  ([a-z]+) ", cgperf("profile", "--help").stdout, re.M)
+    commands = re.findall(r"^  ([a-z]+)  ", cgperf("profile", "--help").stdout, re.M)
     assert len(commands) == 7
     for command in commands:
         for option in re.findall(r"--[a-z][a-z-]+", profile(command, "--help").stdout):
