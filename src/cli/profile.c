@@ -9,7 +9,7 @@ const struct command profile_command = {
         "Examples:\n"
         "  sudo cgperf profile record -o nginx.svg service-nginx\n"
         "  sudo cgperf profile run branch service-nginx -- ./load-test\n"
-        "  sudo cgperf profile compare --fail-over 5 main branch\n"
+        "  sudo cgperf profile compare main branch\n"
         "\nSee also \"cgperf profile COMMAND --help\" and cgperf-profile(1).\n",
     .subcommands =
         (const struct command *const[]){
