@@ -17,7 +17,7 @@
 #define MAX_DEAD_IDS 65536
 
 #define READ_INTERVAL (100 * NS_PER_MS)
-#define MIN_READ_INTERVAL NS_PER_MS /* however many processes start */
+#define MIN_READ_INTERVAL (4 * NS_PER_MS) /* however many processes start */
 #define SWEEP_INTERVAL (250 * NS_PER_MS)
 
 struct sampler {

@@ -225,10 +225,12 @@ bool subject_may_hold(const struct subject *subject, pid_t pid) {
   char path[64], text[4 * PATH_MAX];
   struct task_state state;
 
-  /* What is shown for an exiting process is no longer true. */
   text_format(path, sizeof(path), "proc/%d/cgroup", pid);
-  if (file_read_short(subject->host->root, path, text, sizeof(text)) < 0 ||
-      host_task(subject->host, pid, &state) < 0 || state.exiting)
+  if (file_read_short(subject->host->root, path, text, sizeof(text)) < 0)
+    return true;
+  /* cgroup v1 shows an exiting process in the root. */
+  if (subject->tree->version == 1 &&
+      (host_task(subject->host, pid, &state) < 0 || state.exiting))
     return true;
 
   /* "NUMBER:CONTROLLERS:PATH", where ".." leads out of our cgroup namespace. */

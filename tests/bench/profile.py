@@ -97,11 +97,11 @@ def memory(folder: Path, cgroups: Cgroups) -> None:
     launch(cgroups, "wild", "sh", "-c", "while :; do /bin/true; done")
     outputs = [f"-o{folder}/wild.{ending}" for ending in ("svg", "pb.gz", "folded")]
     for window in 20, 40:
-        options = ["--frequency", 4999, "--seconds", window, *outputs]
+        options = ["--frequency", 9999, "--seconds", window, *outputs]
         seconds, _, peak = run(*RECORD, *options, f"{cgroups.path}/wild")
         full = "[profile full]" in (folder / "wild.folded").read_text()
         print(
-            f"  {window} s of random stacks and new processes at 4999 Hz: {peak:.0f} MB"
+            f"  {window} s of random stacks and new processes at 9999 Hz: {peak:.0f} MB"
             f" (goal: 200), profile {'full' if full else 'not full'}, three files "
             f"{seconds - window:.2f} s late"
         )
