@@ -15,7 +15,6 @@ from harness import BUILD, COMMAND, cgperf, has_pmu, wait_for
 from harness.profiling import (
     Recording,
     Stacks,
-    build,
     launch,
     nginx,
     perf_record,
@@ -24,9 +23,9 @@ from harness.profiling import (
 from pytest import approx
 
 
-@pytest.fixture(scope="module")
-def burn(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("burn") / "burn", "burn.c")
+@pytest.fixture
+def burn():
+    return BUILD / "tests/programs/burn"
 
 
 def record(*arguments, status=0):
@@ -38,7 +37,6 @@ def pprof(*arguments):
     return subprocess.check_output(command, text=True)
 
 
-@pytest.mark.on("host", "v1")
 def test_a_known_split(cgroups, burn):
     program = launch(cgroups, "a/b", burn, "split", 3000).ready()
     launch(cgroups, "other", burn, "kernel", 1000).ready().tell()
@@ -73,6 +71,7 @@ def test_pprof_has_the_cpu_time_and_no_kernel_address(cgroups, burn, tmp_path):
         assert not re.search(r"ffff[0-9a-f]{12}", text)
 
 
+@pytest.mark.on("host", "v1")
 def test_nested_and_repeated_cgroups_count_once(cgroups, burn):
     names = "a/deep", "b", "c"
     programs = [launch(cgroups, name, burn, "faults", 4000).ready() for name in names]
