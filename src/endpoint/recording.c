@@ -2,7 +2,6 @@
 #include "endpoint/recording.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "endpoint/child.h"
 
@@ -81,16 +80,31 @@ static int add_options(strings_t *argv, const struct recording *recording,
   return 0;
 }
 
+/* Whoever may write to the parent can put a link in its place. */
+static int open_folder(const char *path, DIR **ret) {
+  int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+  if (fd >= 0 && (*ret = fdopendir(fd)))
+    return 0;
+
+  int status = -errno;
+  if (fd >= 0)
+    close(fd);
+  rmdir(path);
+  return status;
+}
+
 static int make_folder(struct recording *recording, struct error *error) {
   char folder[PATH_MAX - sizeof("/profile.pb.gz")];
-  int code = ENAMETOOLONG;
+  int status = -ENAMETOOLONG;
 
   if (text_format(folder, sizeof(folder), "%s/.cgperf-XXXXXX",
                   recording->parent))
-    code = mkdtemp(folder) ? 0 : errno;
-  if (code)
+    status =
+        mkdtemp(folder) ? open_folder(folder, &recording->listing) : -errno;
+  if (status < 0)
     return fail(error, EIO, "cannot make a folder in %s: %s", recording->parent,
-                strerror(code));
+                strerror(-status));
   text_format(recording->folder, PATH_MAX, "%s", folder);
   for (enum recording_format f = 0; f < NR_FORMATS; f++)
     text_format(recording->files[f], PATH_MAX, "%s/profile%s", folder,
@@ -144,14 +158,13 @@ int recording_make(struct recording *recording, const struct recorder *recorder,
 }
 
 void recording_done(struct recording *recording) {
-  if (!*recording->folder)
-    return;
+  DIR *dir = recording->listing;
 
-  DIR *dir = dir_open(AT_FDCWD, recording->folder);
-  if (dir) {
-    for (struct dirent *entry; (entry = readdir(dir));)
-      unlinkat(dirfd(dir), entry->d_name, 0);
-    closedir(dir);
-  }
+  if (!dir)
+    return;
+  rewinddir(dir);
+  for (struct dirent *entry; (entry = readdir(dir));)
+    unlinkat(dirfd(dir), entry->d_name, 0);
+  closedir(dir);
   rmdir(recording->folder);
 }

@@ -6,6 +6,8 @@
 #include "endpoint/settings.h"
 #include "monitor/roster.h"
 
+#include <dirent.h>
+
 #define RECORDING_MAX_FILE_SIZE (64 * MIB)
 
 /* What all recordings share. Any thread may use it. */
@@ -38,6 +40,7 @@ struct recording {
   int client; /* a socket whose peer's leaving ends it, or -1 */
 
   char folder[PATH_MAX];
+  DIR *listing; /* the folder itself, whatever its path leads to later */
   char files[NR_FORMATS][PATH_MAX];
 };
 

@@ -228,8 +228,12 @@ static enum MHD_Result answer(struct routes *routes,
   return send_recording(routes, connection, &request.order);
 }
 
+/*
+ * Sets the state only for one who is let in: once the library is stopping, it
+ * drops a refusal and calls again.
+ */
 static enum MHD_Result admit(struct routes *routes,
-                             struct MHD_Connection *connection) {
+                             struct MHD_Connection *connection, void **state) {
   const struct profile_settings *settings = routes->recorder->settings;
 
   if (!settings->allow_anonymous && !has_token(connection, &settings->token))
@@ -244,6 +248,7 @@ static enum MHD_Result admit(struct routes *routes,
   if (routes->connections > settings->max_connections)
     return refuse(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
                   "too many connections (see MaxConnections); try again");
+  *state = routes;
   return MHD_YES;
 }
 
@@ -254,10 +259,8 @@ enum MHD_Result routes_handle(void *data, struct MHD_Connection *connection,
                               size_t *body_size, void **state) {
   (void)version;
   (void)body;
-  if (!*state) {
-    *state = data;
-    return admit(data, connection);
-  }
+  if (!*state)
+    return admit(data, connection, state);
   if (*body_size) {
     *body_size = 0;
     return MHD_YES;

@@ -73,7 +73,17 @@ static int list(DIR *dir, kept_t *ret) {
   return 0;
 }
 
-int store_prune(const char *directory, uint64_t budget) {
+static bool is_of(const char *name, const char *target, time_t time) {
+  char path[PATH_MAX];
+
+  for (enum recording_format f = 0; f < NR_FORMATS; f++)
+    if (store_path("", target, time, f, path) && strcmp(path + 1, name) == 0)
+      return true;
+  return false;
+}
+
+int store_prune(const char *directory, uint64_t budget, const char *target,
+                time_t time) {
   kept_t files = {0};
   uint64_t total = 0;
 
@@ -85,6 +95,8 @@ int store_prune(const char *directory, uint64_t budget) {
   ARRAY_FOREACH (file, &files)
     total += file->size;
   for (size_t i = 0; status == 0 && i < files.count && total > budget; i++) {
+    if (is_of(files.items[i].name, target, time))
+      continue;
     if (unlinkat(dirfd(dir), files.items[i].name, 0) < 0 && errno != ENOENT)
       status = -errno;
     total -= files.items[i].size;

@@ -13,8 +13,10 @@ bool store_path(const char *directory, const char *target, time_t time,
 
 /*
  * Deletes the oldest regular files with such names, until the rest of them take
- * up no more than `budget` bytes.
+ * up no more than `budget` bytes. It spares those of `target` at `time`, which
+ * look oldest after the clock was set back.
  */
-int store_prune(const char *directory, uint64_t budget);
+int store_prune(const char *directory, uint64_t budget, const char *target,
+                time_t time);
 
 #endif

@@ -62,7 +62,7 @@ static int keep(const struct recording *recording, const char *target,
       return fail(error, errno, "cannot make %s: %s", ret[f], strerror(errno));
   }
 
-  int status = store_prune(directory, budget);
+  int status = store_prune(directory, budget, target, began);
   if (status < 0)
     log_message(LOG_WARNING, "cannot delete old recordings in %s: %s",
                 directory, strerror(-status));

@@ -4,9 +4,6 @@
 #include "base/text.h"
 #include "contention/contention.h"
 
-/* In the threshold plugin's message for a series that has stopped. */
-#define MISSING_WORDS " has not been updated for "
-
 static notification_t about(const char *target, const char *label, int severity,
                             cdtime_t time) {
   notification_t made = {.severity = severity,
@@ -68,6 +65,20 @@ void notify_recorded(const char *target, const char *pprof, const char *svg) {
 }
 
 /*
+ * Only its message tells the threshold plugin's FAILURE for a series that has
+ * stopped from any other, and long names leave no room for its words.
+ */
+static bool is_about_missing(const notification_t *notification) {
+  char opening[NOTIF_MAX_MSG_LEN];
+
+  text_format(opening, sizeof(opening), "%s/%s-%s/%s-%s has not been updated",
+              notification->host, notification->plugin,
+              notification->plugin_instance, notification->type,
+              notification->type_instance);
+  return text_after(notification->message, opening);
+}
+
+/*
  * A new series, and the end of a recording, are OKAY. The network plugin brings
  * other hosts' targets, of the same names, and may bring back our own warnings.
  */
@@ -77,5 +88,5 @@ bool notification_asks_for_profile(const notification_t *notification) {
          (!*notification->host ||
           strcmp(notification->host, hostname_g) == 0) &&
          strcmp(notification->type_instance, CONTENTION_VICTIM) != 0 &&
-         !strstr(notification->message, MISSING_WORDS);
+         !is_about_missing(notification);
 }

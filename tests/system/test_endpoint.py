@@ -1,10 +1,12 @@
 """Profiles over HTTP, from a real collectd to real clients."""
 
 import base64
+import contextlib
 import gzip
 import html
 import os
 import re
+import select
 import signal
 import subprocess
 from pathlib import Path
@@ -209,6 +211,11 @@ def test_connections_have_a_limit(cgroups, collectd, endpoint):
     with endpoint.connect(), endpoint.connect():
         assert "MaxConnections" in endpoint.get("").refusal(503)
     wait_for(lambda: endpoint.get("").status == 200, "a free connection")
+
+    # Far beyond it they are closed, and do not wait.
+    with contextlib.ExitStack() as stack:
+        idlers = [stack.enter_context(endpoint.connect()) for _ in range(2 + 32 + 1)]
+        assert select.select(idlers, [], [], 5)[0]
 
 
 @pytest.mark.parametrize("more", ["", EXEC], ids=["alone", "beside_exec"])

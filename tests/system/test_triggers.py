@@ -90,6 +90,38 @@ def test_only_trouble_with_a_target_here_starts_one(cgroups, start, notes, tmp_p
     wait_for(lambda: daemon.logged('there is no target "stranger"'), "a complaint")
 
 
+def test_a_missing_series_with_long_names_starts_nothing(
+    cgroups, collectd, notes, kept, tmp_path
+):
+    cgroups.make("gone", "asked")
+    block = f'OnNotification true\nDirectory "{kept}"'
+    plugin = 'Collect "os"\n' + cgroups.block("gone", "g" * 127)
+    plugin += cgroups.block("asked", "asked")
+    plugin += profile_block(block, stand_in(tmp_path, "echo >$2"))
+    more = f'Hostname "{"h" * 70}"\n{notes.config}{RULE}'
+    daemon = collectd(plugin, more=more, interval=0.2)
+    notes.wait(PluginInstance="g" * 127, Severity="OKAY")
+    cgroups.remove("gone")
+    assert "updated" not in notes.wait(Severity="FAILURE")["Message"]
+
+    notes.put("asked")
+    notes.wait(TypeInstance="profile")
+    assert not daemon.logged("was not recorded")
+
+
+def test_a_link_in_place_of_its_folder_is_not_followed(cgroups, start, notes, tmp_path):
+    cgroups.make("a")
+    other = tmp_path / "other"
+    other.mkdir()
+    (other / "precious").touch()
+    swap = f"d=${{2%/*}}; touch $2.part; mv $d {tmp_path}/moved; ln -s {other} $d; exit"
+    daemon = start("", stand_in(tmp_path, swap))
+    notes.put("a")
+    wait_for(lambda: daemon.logged("a was not recorded"), "a complaint")
+    assert (other / "precious").exists()
+    assert not list((tmp_path / "moved").iterdir())
+
+
 def test_a_target_cools_down(cgroups, start, notes, tmp_path):
     cgroups.make("a", "b")
     start("CoolDown 600", stand_in(tmp_path, "echo >$2"))

@@ -36,13 +36,25 @@ TEST(only_our_oldest_files_are_deleted) {
   assert_int_equal(symlinkat("notes.svg", fixture.root, link), 0);
 
   for (size_t gone = 0; gone <= COUNT_OF(ours); gone++) {
-    assert_int_equal(store_prune(fixture.prefix, 30 - 10 * gone), 0);
+    assert_int_equal(store_prune(fixture.prefix, 30 - 10 * gone, "x", 0), 0);
     for (size_t i = 0; i < COUNT_OF(ours); i++)
       assert_int_equal(exists(ours[i]), i >= gone);
   }
   for (size_t i = 0; i < COUNT_OF(others); i++)
     assert_true(exists(others[i]));
   assert_true(exists(link));
+}
+
+TEST(a_new_recording_stays_though_the_clock_went_back) {
+  static const char *const names[] = {"cgperf-a-19700101T000000Z.svg",
+                                      "cgperf-a-19700101T000000Z.pb.gz",
+                                      "cgperf-a-20260101T000000Z.svg"};
+
+  for (size_t i = 0; i < COUNT_OF(names); i++)
+    fixture_file(names[i], "0123456789");
+  assert_int_equal(store_prune(fixture.prefix, 20, "a", 0), 0);
+  for (size_t i = 0; i < COUNT_OF(names); i++)
+    assert_int_equal(exists(names[i]), i < 2);
 }
 
 TEST(a_name_has_the_target_and_the_time_in_utc) {
@@ -53,4 +65,5 @@ TEST(a_name_has_the_target_and_the_time_in_utc) {
 }
 
 SUITE(WITH_FIXTURE(only_our_oldest_files_are_deleted),
+      WITH_FIXTURE(a_new_recording_stays_though_the_clock_went_back),
       PLAIN(a_name_has_the_target_and_the_time_in_utc));
