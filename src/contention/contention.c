@@ -68,6 +68,18 @@ static void take_in(struct contention *contention,
   }
 }
 
+/* One that has done nothing for a window is not what slows the victim now. */
+static void blame_suspect(struct contention *contention,
+                          struct subject *victim) {
+  struct subject *suspect = map_get(&contention->by_key, victim->suspect);
+
+  if (!suspect ||
+      contention->now - suspect->seen >= contention->settings.window)
+    victim->suspect = 0;
+  else if (suspect->blame < victim->score)
+    suspect->blame = victim->score;
+}
+
 static void follow_episodes(struct contention *contention) {
   size_t count = contention->subjects.count, at = contention->turn;
 
@@ -79,12 +91,8 @@ static void follow_episodes(struct contention *contention) {
     if (contention->rankings_left)
       contention->turn = at + 1;
     episode_follow(contention, subject);
-
-    struct subject *suspect =
-        subject->suspect ? map_get(&contention->by_key, subject->suspect)
-                         : NULL;
-    if (suspect && suspect->blame < subject->score)
-      suspect->blame = subject->score;
+    if (subject->suspect)
+      blame_suspect(contention, subject);
   }
 }
 
@@ -215,7 +223,7 @@ void contention_free(struct contention *contention) {
   free(contention->candidates.items);
   free(contention->findings.items);
   map_done(&contention->by_key);
-  map_done(&contention->inputs);
+  map_done(&contention->inputs.all);
   roster_done(&contention->roster);
   free(contention);
 }

@@ -151,6 +151,17 @@ static void end(struct contention *contention, struct subject *victim,
     history_relearn(&victim->history, contention->settings.window);
 }
 
+static bool was_judged(struct contention *contention, struct subject *subject) {
+  const unsigned *counts = subject->history.counts;
+
+  history_catch_up(&subject->history, contention->now,
+                   contention->settings.window);
+  for (int j = USUAL; j < NR_JUDGEMENTS; j++)
+    if (counts[j])
+      return true;
+  return false;
+}
+
 void episode_follow(struct contention *contention, struct subject *subject) {
   const struct contention_settings *settings = &contention->settings;
   const unsigned *counts = subject->history.counts;
@@ -168,7 +179,8 @@ void episode_follow(struct contention *contention, struct subject *subject) {
   if (!subject->began)
     return;
   if (now - subject->last_slow >= settings->window)
-    end(contention, subject, FOUND_END);
+    end(contention, subject,
+        was_judged(contention, subject) ? FOUND_END : FOUND_UNKNOWN);
   else if (now - subject->began >= settings->relearn_after &&
            subject->last_slow == now)
     end(contention, subject, FOUND_NEW_NORMAL);

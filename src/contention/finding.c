@@ -24,6 +24,11 @@ static bool describe(const struct finding *finding, const char *victim,
     return text_format(buffer, size,
                        "%s is no longer slowed, after %" PRIu64 " intervals",
                        victim, finding->intervals);
+  if (finding->kind == FOUND_UNKNOWN)
+    return text_format(buffer, size,
+                       "%s is idle, gone or no longer measured, after %" PRIu64
+                       " intervals",
+                       victim, finding->intervals);
   if (finding->kind == FOUND_NEW_NORMAL)
     return text_format(buffer, size,
                        "%s has been slowed for %" PRIu64

@@ -8,6 +8,7 @@
 enum finding_kind {
   FOUND_VICTIM, /* an episode began, or has a new suspect */
   FOUND_END,
+  FOUND_UNKNOWN,    /* it ended, as nothing was judged for a whole window */
   FOUND_NEW_NORMAL, /* it lasted so long that it became the baseline */
 };
 

@@ -46,7 +46,7 @@ static size_t input_of(const struct series *series, struct map *known) {
 }
 
 void observation_next(const struct snapshot *snapshot, size_t *at,
-                      struct map *known, struct observation *ret) {
+                      struct known_series *known, struct observation *ret) {
   const struct value *first = &snapshot->values.items[*at], *value = first;
   const struct value *end = snapshot->values.items + snapshot->values.count;
 
@@ -54,10 +54,14 @@ void observation_next(const struct snapshot *snapshot, size_t *at,
   for (size_t i = 0; i < NR_INPUTS; i++)
     ret->inputs[i] = NAN;
   for (; value < end && value->target == first->target; value++) {
-    size_t input = input_of(value->series, known);
+    struct known_place *place =
+        &known->places[(size_t)(value - first) % KNOWN_PLACES];
 
-    if (input < NR_INPUTS && value->domain == NO_DOMAIN)
-      ret->inputs[input] = value->number;
+    if (place->series != value->series)
+      *place = (struct known_place){value->series,
+                                    input_of(value->series, &known->all)};
+    if (place->input < NR_INPUTS && value->domain == NO_DOMAIN)
+      ret->inputs[place->input] = value->number;
   }
   *at += (size_t)(value - first);
 }

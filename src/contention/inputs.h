@@ -29,12 +29,22 @@ struct observation {
   double inputs[NR_INPUTS];
 };
 
-/*
- * Reads the target whose values begin at `*at`, and moves on to the next.
- * `known` remembers what each series is; start it empty, and keep it.
- */
+#define KNOWN_PLACES 32
+
+/* Which input each series is. Start it zeroed, and keep it. */
+struct known_series {
+  struct map all;
+
+  /* A target mostly has the series of the one before, in the same order. */
+  struct known_place {
+    const struct series *series;
+    size_t input;
+  } places[KNOWN_PLACES];
+};
+
+/* Reads the target whose values begin at `*at`, and moves on to the next. */
 void observation_next(const struct snapshot *snapshot, size_t *at,
-                      struct map *known, struct observation *ret);
+                      struct known_series *known, struct observation *ret);
 
 /* Whether it is a value of _self or _host. */
 bool value_is_reserved(const struct snapshot *snapshot,

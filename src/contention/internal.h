@@ -40,7 +40,8 @@ struct contention {
   bool started, said_full;
 
   ARRAY(struct subject *) subjects;
-  struct map by_key, inputs;
+  struct map by_key;
+  struct known_series inputs;
   size_t turn; /* where the next read begins to look for victims */
   size_t rankings_left;
 

@@ -149,6 +149,23 @@ TEST(an_episode_is_told_once_with_its_suspect_and_ends) {
   end_with(&scene, 1, "");
 }
 
+TEST(a_suspect_that_has_left_is_no_longer_blamed) {
+  struct scene scene;
+
+  BEGIN(&scene, true, "web", "hog");
+  play(&scene, 50);
+  attack(&scene, 1, 10);
+  scene.actors[1] = absent;
+  play(&scene, 29);
+  assert_true(value_of(&scene, "hog", "contention-suspect") > 0.7);
+  play(&scene, 1);
+  assert_true(value_of(&scene, "hog", "contention-suspect") == 0);
+  play(&scene, 1);
+  assert_true(isnan(value_of(&scene, "hog", "contention-suspect")));
+  assert_near(value_of(&scene, "web", "contention-victim"), 1);
+  end_with(&scene, 1, "hog");
+}
+
 TEST(an_episode_becomes_the_baseline_only_after_its_time) {
   struct scene scene;
 
@@ -305,6 +322,7 @@ TEST(a_baseline_outlasts_idling_and_an_episode_ends_with_its_victim) {
   scene.actors[0] = scene.actors[1] = absent;
   play(&scene, 30);
   assert_int_equal(scene.ends, 1);
+  assert_int_equal(scene.last.kind, FOUND_UNKNOWN);
   play(&scene, 8640);
   assert_int_equal(scene.feed.contention->subjects.count, 0);
   end_with(&scene, 1, "");
@@ -380,6 +398,7 @@ TEST(the_longest_names_leave_room_for_the_suspect) {
 }
 
 SUITE(PLAIN(an_episode_is_told_once_with_its_suspect_and_ends),
+      PLAIN(a_suspect_that_has_left_is_no_longer_blamed),
       PLAIN(an_episode_becomes_the_baseline_only_after_its_time),
       PLAIN(stray_values_do_not_move_a_baseline),
       PLAIN(when_nobody_lines_up_nobody_is_blamed),
