@@ -28,7 +28,8 @@ def added_to_a_read(folder: Path) -> None:
                 folder, cgroups.block() + block, LEARNING, READ, "contention-seconds"
             )
         print(
-            f"  {busy} awake: analysis {added:.3f} ms, read {rest:.2f} ms,"
-            f" {100 * added / rest:.1f}% (goal: under 10%)\n"
-            f"    without the groups that it adds, the read takes {bare:.2f} ms"
+            f"  {busy} awake: analysis {added:.3f} ms, {100 * added / bare:.0f}% of a"
+            f" read without the block, {bare:.2f} ms (goal: under 10%)\n"
+            f"    with the groups that the block adds, the read takes {rest:.2f} ms,"
+            f" {rest / bare:.1f} times as long"
         )

@@ -19,12 +19,25 @@
 /* A warning this long after an antagonist's job is not a false one. */
 #define AFTERMATH 30
 
-/* CPI2 counts for 10 s of each minute. */
-#define CPI2_STEP 6
-#define CPI2_WINDOW 10
-#define CPI2_LEAST_SCORE 0.35
+#define CPI2_MAX_WINDOW 60
 
-enum rule { OURS, CPI2, CPI2_ANY_SCORE, NR_RULES };
+enum rule { OURS, CPI2, CPI2_ANY_SCORE, CPI2_TUNED, NR_RULES };
+
+/*
+ * CPI2 counts for 10 s of each minute. It takes a baseline from many copies of
+ * a job, few of them disturbed, for which `knows_quiet` stands in.
+ */
+static const struct {
+  const char *name;
+  int step, window; /* intervals for a sample, and samples for a score */
+  double least_score;
+  bool knows_quiet;
+} rules[NR_RULES] = {
+    [OURS] = {.name = "cgperf"},
+    [CPI2] = {"CPI2", 6, 10, 0.35, false},
+    [CPI2_ANY_SCORE] = {"CPI2-any", 6, 10, -1, false},
+    [CPI2_TUNED] = {"CPI2-tuned", 1, 60, 0, true},
+};
 
 struct tally {
   unsigned clear, right, right_soon;
@@ -33,8 +46,8 @@ struct tally {
 
 struct cpi2 {
   double weight, sum, squares, threshold;
-  double cpis[CPI2_WINDOW], cpus[CPI2_WINDOW];
-  int quiet_after[NR_RULES];
+  double cpis[CPI2_MAX_WINDOW], cpus[CPI2_MAX_WINDOW];
+  int quiet_after;
 };
 
 struct run {
@@ -44,7 +57,7 @@ struct run {
     int named_at[NR_RULES]; /* 0 until somebody is named */
     bool right[NR_RULES];
   } episode[NR_SERVICES];
-  struct cpi2 cpi2[NR_TARGETS];
+  struct cpi2 cpi2[NR_RULES][NR_TARGETS];
   struct tally *tallies;
 };
 
@@ -125,11 +138,11 @@ static void run_ours(struct run *run, struct feed *feed,
                     index_of(found[i].suspect));
 }
 
-static double cpi2_score(const struct cpi2 *victim,
-                         const struct cpi2 *suspect) {
+static double cpi2_score(const struct cpi2 *victim, const struct cpi2 *suspect,
+                         int window) {
   double score = 0, use = 0, limit = victim->threshold;
 
-  for (int i = 0; i < CPI2_WINDOW; i++) {
+  for (int i = 0; i < window; i++) {
     double cpi = victim->cpis[i];
 
     if (isnan(cpi))
@@ -141,41 +154,40 @@ static double cpi2_score(const struct cpi2 *victim,
   return use > 0 ? score / use : -1;
 }
 
-static void cpi2_judge(struct run *run, int victim, int slot) {
-  struct cpi2 *own = &run->cpi2[victim];
-  int outliers = 0, best = NOBODY;
+static void cpi2_judge(struct run *run, enum rule rule, int victim, int slot) {
+  struct cpi2 *all = run->cpi2[rule], *own = &all[victim];
+  int window = rules[rule].window, outliers = 0, best = NOBODY;
   double best_score = -1;
 
   for (int back = 0; back < 5; back++)
-    outliers +=
-        own->cpis[(slot + CPI2_WINDOW - back) % CPI2_WINDOW] > own->threshold;
+    outliers += own->cpis[(slot + window - back) % window] > own->threshold;
   for (int i = 0; outliers >= 3 && i < NR_TARGETS; i++) {
-    double score = i == victim ? -1 : cpi2_score(own, &run->cpi2[i]);
+    double score = i == victim ? -1 : cpi2_score(own, &all[i], window);
 
     best = score > best_score ? i : best;
     best_score = fmax(score, best_score);
   }
+  if (best == NOBODY || best_score < rules[rule].least_score)
+    return;
   /* Like ours, it warns once for an episode. */
-  for (enum rule rule = CPI2; best != NOBODY && rule < NR_RULES; rule++) {
-    if (rule == CPI2 && best_score < CPI2_LEAST_SCORE)
-      continue;
-    if (run->now > own->quiet_after[rule])
-      count_warning(run, rule, victim, best);
-    own->quiet_after[rule] = run->now + AFTERMATH;
-  }
+  if (run->now > own->quiet_after)
+    count_warning(run, rule, victim, best);
+  own->quiet_after = run->now + AFTERMATH;
 }
 
-static void run_cpi2(struct run *run, const struct observation *observations) {
-  int slot = run->now / CPI2_STEP % CPI2_WINDOW;
+static void run_cpi2(struct run *run, enum rule rule,
+                     const struct observation *observations) {
+  int slot = run->now / rules[rule].step % rules[rule].window;
+  bool learns = !rules[rule].knows_quiet || run->last_job != run->now;
 
   for (int i = 0; i < NR_TARGETS; i++) {
-    struct cpi2 *own = &run->cpi2[i];
+    struct cpi2 *own = &run->cpi2[rule][i];
     double cpus = observations[i].inputs[IN_CPUS];
     double cpi = cpus >= 0.25 ? observations[i].inputs[IN_CPI] : NAN;
 
     own->cpus[slot] = cpus;
     own->cpis[slot] = cpi;
-    if (!isnan(cpi)) {
+    if (learns && !isnan(cpi)) {
       own->weight++;
       own->sum += cpi;
       own->squares += cpi * cpi;
@@ -191,7 +203,7 @@ static void run_cpi2(struct run *run, const struct observation *observations) {
     }
   }
   for (int v = 0; run->now > DAY && v < NR_SERVICES; v++)
-    cpi2_judge(run, v, slot);
+    cpi2_judge(run, rule, v, slot);
 }
 
 static void run_host(uint64_t seed, bool disguised, struct tally *tallies) {
@@ -207,15 +219,15 @@ static void run_host(uint64_t seed, bool disguised, struct tally *tallies) {
     trace_next(trace, observations, &truth);
     follow_truth(&run, &truth, observations);
     run_ours(&run, &feed, observations);
-    if (run.now % CPI2_STEP == 0)
-      run_cpi2(&run, observations);
+    for (enum rule rule = CPI2; rule < NR_RULES; rule++)
+      if (run.now % rules[rule].step == 0)
+        run_cpi2(&run, rule, observations);
   }
   feed_done(&feed);
   free(trace);
 }
 
 int main(int argc, char **argv) {
-  static const char *const rules[NR_RULES] = {"cgperf", "CPI2", "CPI2-any"};
   struct tally tallies[NR_RULES] = {0};
   bool disguised = argc == 4 && strcmp(argv[3], "disguised") == 0;
   uint64_t first, hosts;
@@ -228,11 +240,11 @@ int main(int argc, char **argv) {
 
   double days = (double)hosts * NR_SERVICES * DAYS;
   printf("%.0f target-days, %u clear episodes\n", days, tallies[OURS].clear);
-  puts("rule      right%  soon%  wrong%  false/100d  naming");
+  puts("rule        right%  soon%  wrong%  false/100d  naming");
   for (int r = 0; r < NR_RULES; r++) {
     const struct tally *t = &tallies[r];
 
-    printf("%-8s %7.1f %6.1f %7.1f %11.2f %7.2f\n", rules[r],
+    printf("%-10s %7.1f %6.1f %7.1f %11.2f %7.2f\n", rules[r].name,
            100.0 * t->right / t->clear, 100.0 * t->right_soon / t->clear,
            100.0 * t->wrongly_named / t->named,
            100.0 * (t->false_named + t->false_unnamed) / days,
