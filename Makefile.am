@@ -64,6 +64,13 @@ tests_unit_unit_LDFLAGS = -Wl,--wrap=mkdirat
 tests_unit_unit_LDADD = libprofiler.la libcgperf.la -liberty $(CMOCKA_LIBS)
 tests_unit_unit_SOURCES = tests/unit/unit.c tests/unit/unit.h
 
+# It needs clang: see scripts/fuzz.
+EXTRA_PROGRAMS = tests/fuzz/fuzz
+tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer
+tests_fuzz_fuzz_LDADD = libprofiler.la libcgperf.la -liberty
+tests_fuzz_fuzz_SOURCES = \
+	tests/fuzz/files.c tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/profiles.c tests/fuzz/texts.c
+
 # Says what was skipped, which automake would leave in a log.
 check-local: check-TESTS
 	@$(if $(CMOCKA_LIBS),:,echo "SKIPPED the unit tests: they need libcmocka-dev")
