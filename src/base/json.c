@@ -103,10 +103,6 @@ const char *json_get_string(yajl_val object, const char *key) {
   return YAJL_GET_STRING(value);
 }
 
-size_t json_length(yajl_val array) {
-  return YAJL_IS_ARRAY(array) ? array->u.array.len : 0;
-}
-
 static void print(void *out, const char *text, size_t length) {
   fwrite(text, 1, length, out);
 }

@@ -25,7 +25,9 @@ yajl_val json_get(yajl_val object, const char *key);
 const char *json_get_string(yajl_val object, const char *key);
 
 /* The number of elements; 0 for anything that is not an array. */
-size_t json_length(yajl_val array);
+static inline size_t json_length(yajl_val array) {
+  return YAJL_IS_ARRAY(array) ? array->u.array.len : 0;
+}
 
 /* A generator that prints to `out`; end it with yajl_gen_free(). */
 yajl_gen json_writer(FILE *out);

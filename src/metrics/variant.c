@@ -10,6 +10,7 @@
 /* Variables are the events, then `seconds` and `units`, then the formulas. */
 #define MAX_VARIABLES (GROUP_MAX_EVENTS + 2 + GROUP_MAX_SERIES)
 #define MAX_EXPRESSION 256
+#define MAX_OPTIONAL 8
 
 void variant_free(struct variant *variant) {
   if (variant->has_cpu)
@@ -25,12 +26,17 @@ int variant_set_cpu(struct variant *variant, const char *expression,
                     struct error *error) {
   char whole[MAX_EXPRESSION + 16], cause[128];
 
-  /* Counted repeats and back references can cost regcomp() without bound. */
-  if (strlen(expression) > MAX_EXPRESSION || strpbrk(expression, "{\\"))
-    return fail(error, EINVAL,
-                "may have up to %d characters, and neither braces nor "
-                "backslashes",
-                MAX_EXPRESSION);
+  /* Other repeats, and back references, can cost regcomp() without bound. */
+  size_t optional = 0;
+  for (const char *c = expression; *c; c++)
+    optional += *c == '?';
+  if (strlen(expression) > MAX_EXPRESSION || optional > MAX_OPTIONAL ||
+      !text_is_made_of(expression,
+                       TEXT_LOWER TEXT_UPPER TEXT_DIGITS "-.|()[]?"))
+    return fail(
+        error, EINVAL,
+        "may have up to %d letters, digits and - . | ( ) [ ], and %d of ?",
+        MAX_EXPRESSION, MAX_OPTIONAL);
   text_format(whole, sizeof(whole), "^(%s)(-|$)", expression);
   int code =
       regcomp(&variant->cpu, whole, REG_EXTENDED | REG_ICASE | REG_NOSUB);

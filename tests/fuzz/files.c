@@ -36,8 +36,7 @@ static void runtimes(char *input, size_t size) {
   struct identity identity;
 
   (void)size;
-  if (*path != '/' || strlen(path) >= PATH_MAX ||
-      strlen(strrchr(path, '/')) > NAME_MAX)
+  if (!could_be_cgroup_path(path) || strlen(strrchr(path, '/')) > NAME_MAX)
     return;
   cgroup.name = strrchr(path, '/') + 1;
   fake_file("var/lib/docker/containers/" ID "/config.v2.json",
@@ -123,7 +122,7 @@ static void usage(char *input, size_t size) {
     HOLDS(hierarchies_init(&hierarchies, &fake, fake_tree()) == 0);
   for (size_t i = 0; i < COUNT_OF(files); i++)
     fake_file(files[i], next_part(&input));
-  pressure_read(&hierarchies, fake_tree()->root, &pressure);
+  pressure_read(&hierarchies, fake_tree()->root, ~0U, &pressure);
   if (memory_read(&hierarchies, fake_tree()->root, &memory) == 0)
     HOLDS(!(memory.of[MEMORY_WORKING_SET] > memory.of[MEMORY_USAGE]));
 }
@@ -136,7 +135,7 @@ const struct fuzzer file_fuzzers[] = {
              "{\"Name\": \"/web\", \"Config\": {\"Image\": \"i\", \"Labels\": "
              "{\"io.kubernetes.pod.name\": \"p-0\"}}}\f"
              "[{\"id\": \"" ID "\", \"names\": [\"n\"], \"metadata\": "
-                               "\"{\\\"image-name\\\": \\\"i\\\"}\"}]\f"
+             "\"{\\\"image-name\\\": \\\"i\\\"}\"}]\f"
              "{\"annotations\": {\"io.kubernetes.cri.sandbox-name\": "
              "\"p\"}}\f<domain type='kvm' id='7'>"},
     {"resctrl", resctrl,

@@ -40,6 +40,11 @@ void fake_file(const char *path, const char *text) {
   HOLDS(fclose(file) == 0);
 }
 
+bool could_be_cgroup_path(const char *path) {
+  return *path == '/' && strlen(path) < PATH_MAX && !strstr(path, "//") &&
+         (!path[1] || !text_ends_with(path, "/"));
+}
+
 void check_target_name(const char *name) {
   HOLDS(text_is_made_of(name, NAME_CHARACTERS) && strlen(name) < NAME_SIZE);
   HOLDS(strcmp(name, NAME_SELF) != 0 && strcmp(name, NAME_HOST) != 0);

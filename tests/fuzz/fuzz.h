@@ -31,6 +31,7 @@ void fake_file(const char *path, const char *text);
   ((condition) ? (void)0                                                       \
                : (fputs("does not hold: " #condition "\n", stderr), abort()))
 
+bool could_be_cgroup_path(const char *path);
 void check_target_name(const char *name);
 
 /* The next part of an input whose parts are separated by form feeds. */

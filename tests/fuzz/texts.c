@@ -64,8 +64,7 @@ static void pattern(char *input, size_t size) {
   struct captures captures;
 
   (void)size;
-  if (*path != '/' || strlen(path) >= PATH_MAX ||
-      pattern_parse(text, &parsed, &error) < 0)
+  if (!could_be_cgroup_path(path) || pattern_parse(text, &parsed, &error) < 0)
     return;
   if (pattern_match(parsed, path, &captures)) {
     HOLDS(captures.count == pattern_wildcards(parsed));
@@ -88,8 +87,7 @@ static void template(char *input, size_t size) {
   char name[NAME_SIZE];
 
   (void)size;
-  if (*path != '/' || strlen(path) >= PATH_MAX ||
-      template_check(text, &needs, &error) < 0)
+  if (!could_be_cgroup_path(path) || template_check(text, &needs, &error) < 0)
     return;
   name_from_path(path, identity.name);
   check_target_name(identity.name);
@@ -159,7 +157,7 @@ const struct fuzzer text_fuzzers[] = {
     {"groups", groups,
      .seed = "{\"version\": 1, \"groups\": [{\"name\": \"g\", \"split\": true, "
              "\"variants\": "
-             "[{\"cpu\": \"G.*-(6|7)\", \"smt\": true, \"events\": [\"a\", "
+             "[{\"cpu\": \"G.?-(6|[7-9])\", \"smt\": true, \"events\": [\"a\", "
              "{\"event\": \"r1\", \"name\": \"b\", \"send\": false}], "
              "\"terms\": {\"t\": \"a / b\"}}], \"gauges\": {\"v\": \"t\"}}, "
              "{\"name\": \"g\", \"extend\": true, \"events\": [\"c\"]}, "

@@ -108,6 +108,8 @@ TEST(names_the_mistake_in_a_file) {
           "gauges \"a\": the name \"a\" is used twice");
   refused("{\"groups\": [{\"name\": \"g\", \"variants\": [{\"cpu\": \"(\"}]}]}",
           "variant 1: cpu \"(\": not a regular expression");
+  refused("{\"groups\": [{\"name\": \"g\", \"cpu\": \"a+++++++++\"}]}",
+          "may have up to 256 letters");
   refused("{\"groups\": [{\"name\": \"g\", \"variants\": []}]}",
           "at least one event");
   refused("{\"groups\": [{\"name\": \"rdt\", \"extend\": true}]}",
