@@ -62,7 +62,15 @@ endif
 tests_unit_unit_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir)/tests/unit $(CMOCKA_CFLAGS)
 tests_unit_unit_LDFLAGS = -Wl,--wrap=mkdirat
 tests_unit_unit_LDADD = libprofiler.la libcgperf.la -liberty $(CMOCKA_LIBS)
-tests_unit_unit_SOURCES = tests/unit/unit.c tests/unit/unit.h
+tests_unit_unit_SOURCES = tests/unit/properties.c tests/unit/unit.c tests/unit/unit.h
+
+# The plugin again, with calls that can be made to fail.
+noinst_LTLIBRARIES += tests/cgperf.la
+tests_cgperf_la_SOURCES = tests/faults.c $(cgperf_la_SOURCES)
+tests_cgperf_la_CPPFLAGS = $(cgperf_la_CPPFLAGS)
+tests_cgperf_la_LIBADD = $(cgperf_la_LIBADD)
+tests_cgperf_la_LDFLAGS = $(cgperf_la_LDFLAGS) -rpath $(plugindir) -Wl,--wrap=free \
+	`sed -n 's/^WRAP(\([^,]*\),.*/-Wl,--wrap=\1/p' $(srcdir)/tests/faults.c`
 
 # It needs clang: see scripts/fuzz.
 EXTRA_PROGRAMS = tests/fuzz/fuzz
@@ -76,8 +84,12 @@ check-local: check-TESTS
 	@$(if $(CMOCKA_LIBS),:,echo "SKIPPED the unit tests: they need libcmocka-dev")
 	@grep -hE '^SKIPPED|need| passed' tests/system/run.log | cut -d: -f1,3- | sort -u
 
+.PHONY: bench soak
+soak:
+	$(srcdir)/scripts/soak
+
 # MEASURES="read switch" runs only those.
-.PHONY: bench
+
 bench: all
 	CGPERF_BUILD=$(abs_builddir) PYTHONPATH=$(abs_srcdir)/tests \
 		/usr/bin/python3 -B -m bench $(MEASURES)

@@ -95,11 +95,14 @@ int tree_open(const struct tree *tree, const struct cgroup *cgroup) {
   struct stat about;
 
   int dir = cgroup->died ? -ENOENT : open_path(tree, cgroup);
-  if (dir >= 0 && (fstat(dir, &about) < 0 || about.st_ino != cgroup->id)) {
-    close(dir);
-    return -ENOENT;
-  }
-  return dir == -ENODEV ? -ENOENT : dir;
+  if (dir < 0)
+    return dir == -ENODEV ? -ENOENT : dir;
+
+  int status = fstat(dir, &about) < 0 ? -errno : 0;
+  if (status == 0 && about.st_ino == cgroup->id)
+    return dir;
+  close(dir);
+  return status == 0 || status == -ENODEV ? -ENOENT : status;
 }
 
 int tree_cpu_time(const struct tree *tree, const struct cgroup *cgroup,

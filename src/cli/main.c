@@ -92,7 +92,7 @@ static enum exit_status choose(int argc, char **argv) {
   const struct command *command = &cgperf;
   char path[64] = "cgperf";
 
-  for (; command->subcommands; argc--, argv++) {
+  for (; !command->run; argc--, argv++) {
     if (argc < 2 || text_has_word("--help -h help", " ", argv[1])) {
       print_menu(command, path, argc < 2 ? stderr : stdout);
       return argc < 2 ? EXIT_USAGE : EXIT_DONE;

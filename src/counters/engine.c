@@ -107,8 +107,6 @@ struct meter *engine_acquire(struct engine *engine, struct cgroup *cgroup,
   meter = calloc(1, sizeof(*meter) + engine->nr_tallies * sizeof(struct tally));
   if (!meter || map_put(&engine->by_cgroup, cgroup->id, meter) < 0) {
     free(meter);
-    engine->lacks_meters = true;
-    engine->errors++;
     return NULL;
   }
   meter->cgroup = cgroup;

@@ -36,11 +36,10 @@ struct meter {
 };
 
 struct engine {
-  const char *name;  /* "fd" or "bpf" */
-  int fd;            /* readable when engine_follow() has work; or -1 */
-  bool blind;        /* no meter has all of this interval */
-  bool lacks_meters; /* memory has run out for one */
-  uint64_t errors;   /* failures and losses, for the user to reset */
+  const char *name; /* "fd" or "bpf" */
+  int fd;           /* readable when engine_follow() has work; or -1 */
+  bool blind;       /* no meter has all of this interval */
+  uint64_t errors;  /* failures and losses, for the user to reset */
   size_t nr_tallies;
 
   /* The meters that are active, partial or failed; the others were idle. */

@@ -191,8 +191,7 @@ static int resolve_terms(struct parser *p, const char *name,
   ARRAY_FOREACH (pmu, &p->cpus->devices)
     if (pmu->type == type || pmu_answers_to(pmu, name))
       return resolve_on(p, pmu, pmu->type == type ? pmu->name : name, terms);
-  return fail(p->error, ENOENT, "this host has no PMU \"%s\", for \"%s\"", name,
-              p->name);
+  return fail(p->error, ENOENT, "this host has no PMU \"%s\"", name);
 }
 
 /* Names without a PMU */

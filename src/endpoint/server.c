@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_PEM_SIZE MIB
@@ -77,15 +78,20 @@ static int start_daemon(struct server *server, int listener,
                    MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
                    (server->cert ? MHD_USE_TLS : 0);
 
+  struct stat before = {0}, now;
+  fstat(listener, &before);
   server->daemon = MHD_start_daemon(
       flags, 0, NULL, NULL, routes_handle, &server->routes,
       MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
       (unsigned)(settings->max_connections + SPARE_CONNECTIONS),
       MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_NOTIFY_CONNECTION,
       count_connection, &server->routes, MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
-  /* The library closes the listener, on most failures too. */
   if (server->daemon)
     return 0;
+  /* The library closes the listener on some failures, and not on others. */
+  if (fstat(listener, &now) == 0 && now.st_dev == before.st_dev &&
+      now.st_ino == before.st_ino)
+    close(listener);
   return fail(error, EIO, "libmicrohttpd does not start%s",
               server->cert ? "; are CertFile and KeyFile a certificate and its "
                              "key, in PEM format and without a password?"

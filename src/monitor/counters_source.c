@@ -21,9 +21,10 @@ static void read_busy_time(struct counters_source *counters) {
   counters->busy_before = now;
 }
 
-static void track(struct source *source, struct member *member, uint64_t groups,
+static bool track(struct source *source, struct member *member, uint64_t groups,
                   bool newborn) {
   struct counters_source *counters = self(source);
+  bool whole = true;
 
   for (size_t g = 0; g < counters->settings->nr_groups; g++) {
     const struct counted_group *counted = &counters->groups[g];
@@ -36,6 +37,7 @@ static void track(struct source *source, struct member *member, uint64_t groups,
       } else if (!member->meters[s]) {
         member->meters[s] =
             engine_acquire(counters->engine, member->cgroup, s, newborn);
+        whole &= member->meters[s] != NULL;
       }
     }
   }
@@ -43,6 +45,7 @@ static void track(struct source *source, struct member *member, uint64_t groups,
     counters->root_counted = true;
     read_busy_time(counters);
   }
+  return whole;
 }
 
 static void pause_counting(struct source *source, bool wanted) {
@@ -69,8 +72,7 @@ static void collect(struct source *source, struct targets *targets,
     for (const struct member *m = meter->cgroup->user; m; m = m->next_of_cgroup)
       if (m->target)
         m->target->stirred = true;
-  /* A meter that was never made is on no list. */
-  if (engine->lacks_meters || engine->tree->stale)
+  if (engine->tree->stale)
     ARRAY_FOREACH (target, &targets->all)
       (*target)->stirred = true;
   for (size_t g = 0; g < counters->settings->nr_groups; g++)

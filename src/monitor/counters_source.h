@@ -42,7 +42,7 @@ enum outcome counts_report(struct counters_source *counters,
 /* host_counts.c: the uncore groups. */
 void host_counts_collect(struct counters_source *counters, bool cpus_changed);
 void host_counts_close(struct counters_source *counters);
-enum outcome host_counts_report(struct source *source, size_t group,
+enum outcome host_counts_report(struct source *source, size_t index,
                                 uint64_t series, struct snapshot *snapshot);
 
 #endif

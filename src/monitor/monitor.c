@@ -52,15 +52,17 @@ struct monitor {
   struct group_state groups[MAX_SELECTED_GROUPS];
 };
 
-static void on_track(void *data, struct member *member, uint64_t groups,
+static bool on_track(void *data, struct member *member, uint64_t groups,
                      bool newborn) {
   struct monitor *monitor = data;
+  bool whole = true;
 
   for (int s = 0; s < NR_SOURCES; s++) {
     struct source *source = monitor->sources[s];
     if (source->ops->track)
-      source->ops->track(source, member, groups, newborn);
+      whole &= source->ops->track(source, member, groups, newborn);
   }
+  return whole;
 }
 
 static void on_forget(void *data, struct target *target) {
@@ -122,7 +124,10 @@ static bool report_target(struct monitor *monitor, struct target *target,
   for (; groups && fits; groups &= groups - 1) {
     size_t g = (size_t)__builtin_ctzll(groups);
     struct source *source = monitor->groups[g].source;
-    enum outcome outcome = source->ops->report(source, target, g, snapshot);
+    enum outcome outcome =
+        monitor->targets.incomplete
+            ? OUTCOME_WITHHELD
+            : source->ops->report(source, target, g, snapshot);
 
     idle |= outcome == OUTCOME_IDLE ? BIT(g) : 0;
     withheld |= outcome == OUTCOME_WITHHELD ? BIT(g) : 0;
@@ -196,7 +201,7 @@ static uint64_t take(uint64_t *counter) {
 
 static void report_self(struct monitor *monitor, size_t measured,
                         size_t dropped, struct snapshot *snapshot) {
-  uint64_t errors = take(&monitor->errors) + take(&monitor->targets.errors);
+  uint64_t errors = take(&monitor->errors);
   size_t rmids = 0;
 
   for (int s = 0; s < NR_SOURCES; s++) {
@@ -264,7 +269,7 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
   size_t dropped = monitor->targets.all.count - measured;
   if (snapshot->seconds > 0)
     report_host(monitor, snapshot);
-  monitor->errors += monitor->tree->stale;
+  monitor->errors += monitor->tree->stale || monitor->targets.incomplete;
 
   begin_interval(monitor, RETRY_DUE);
   monitor_follow(monitor);

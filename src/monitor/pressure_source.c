@@ -20,6 +20,8 @@ struct pressure_source {
   struct source source;
   const struct settings *settings;
   struct hierarchies hierarchies;
+  unsigned
+      wanted; /* the series that some block sends; totals have the same order */
   uint64_t collected;
 };
 
@@ -27,26 +29,29 @@ static struct pressure_source *self(struct source *source) {
   return (struct pressure_source *)source;
 }
 
-static void track(struct source *source, struct member *member, uint64_t groups,
+static bool track(struct source *source, struct member *member, uint64_t groups,
                   bool newborn) {
   if (!(groups & source->available)) {
     free(member->pressure);
     member->pressure = NULL;
   } else if (!member->pressure) {
     member->pressure = calloc(1, sizeof(*member->pressure));
-    source->errors += !member->pressure;
-    if (member->pressure && newborn) {
+    if (!member->pressure)
+      return false;
+    if (newborn) {
       member->pressure->last.known = ~0U;
       member->pressure->last_time = self(source)->collected;
     }
   }
+  return true;
 }
 
 static void advance(struct source *source, const struct member *member) {
   struct pressure_state *state = member->pressure;
   struct pressure now;
 
-  int status = pressure_read(&self(source)->hierarchies, member->cgroup, &now);
+  int status = pressure_read(&self(source)->hierarchies, member->cgroup,
+                             self(source)->wanted, &now);
   uint64_t time = status < 0 ? 0 : clock_now();
   source->errors += status < 0;
   state->seconds =
@@ -142,6 +147,11 @@ int pressure_source_new(const struct settings *settings,
   pressure->settings = settings;
   if (!source->groups)
     return 0;
+
+  ARRAY_FOREACH (block, &settings->blocks)
+    for (size_t g = 0; g < settings->nr_groups; g++)
+      pressure->wanted |=
+          source->groups & BIT(g) ? (unsigned)(*block)->series[g] : 0;
 
   int status = hierarchies_init(&pressure->hierarchies, host, tree);
   bool stalls = pressure->hierarchies.of[FACET_PRESSURE].version;

@@ -26,8 +26,8 @@ struct source {
 
 /* Only `report` and `free` are always there. */
 struct source_ops {
-  /* member->groups still has the old groups. */
-  void (*track)(struct source *source, struct member *member, uint64_t groups,
+  /* member->groups still has the old groups. False if memory ran out. */
+  bool (*track)(struct source *source, struct member *member, uint64_t groups,
                 bool newborn);
   void (*forget)(struct source *source, struct target *target);
   void (*pause)(struct source *source, bool wanted);

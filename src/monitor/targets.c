@@ -14,6 +14,9 @@
 #define FIRST_RETRY (10 * NS_PER_MS)
 #define LAST_RETRY (10 * NS_PER_SECOND)
 
+/* Each costs a look at state files in every read. Further ones get their id. */
+#define MAX_WAITING 1024
+
 /* A cgroup whose name is not known yet. It is measured meanwhile. */
 struct wait {
   LIST_ENTRY(wait) link;
@@ -56,8 +59,9 @@ static bool is_covered(const struct member *member) {
 
 static void track(struct targets *targets, struct member *member,
                   uint64_t groups, bool newborn) {
-  if (groups != member->groups)
-    targets->observer.track(targets->observer.data, member, groups, newborn);
+  if (groups != member->groups &&
+      !targets->observer.track(targets->observer.data, member, groups, newborn))
+    targets->incomplete = true;
   member->groups = groups;
 }
 
@@ -126,8 +130,7 @@ static struct member *add_member(struct targets *targets, struct cgroup *cgroup,
       calloc(1, sizeof(*member) + targets->nr_meters * sizeof(struct meter *));
 
   if (!member) {
-    targets->lacks_members = true;
-    targets->errors++;
+    targets->incomplete = true;
     return NULL;
   }
   member->cgroup = cgroup;
@@ -158,7 +161,7 @@ static void join(struct targets *targets, struct member *member,
                  const char *name, bool newborn, bool late) {
   struct target *target = target_named(targets, name);
   if (!target) {
-    targets->errors++;
+    targets->incomplete = true;
     remove_member(targets, member);
     return;
   }
@@ -181,23 +184,48 @@ static void join(struct targets *targets, struct member *member,
     sync_target(targets, target);
 }
 
-static bool start_waiting(struct targets *targets, struct cgroup *cgroup) {
-  struct wait *wait = calloc(1, sizeof(*wait));
+static bool is_member(const struct cgroup *cgroup, size_t block) {
+  const struct member *member = cgroup->user;
 
-  if (wait) {
-    wait->cgroup = cgroup;
-    wait->since = clock_now();
-    wait->next_try = wait->since + FIRST_RETRY;
-    targets->next_retry = MIN(targets->next_retry, wait->next_try);
-    LIST_INSERT_HEAD(&targets->waits, wait, link);
+  while (member && member->block != block)
+    member = member->next_of_cgroup;
+  return member != NULL;
+}
+
+/* A cgroup waits for as long as it has a member without a target. */
+static bool is_waiting(const struct cgroup *cgroup) {
+  const struct member *member = cgroup->user;
+
+  while (member && member->target)
+    member = member->next_of_cgroup;
+  return member != NULL;
+}
+
+static struct member *add_waiting_member(struct targets *targets,
+                                         struct cgroup *cgroup, size_t block) {
+  if (is_waiting(cgroup))
+    return add_member(targets, cgroup, block);
+
+  struct wait *wait = calloc(1, sizeof(*wait));
+  struct member *member = wait ? add_member(targets, cgroup, block) : NULL;
+  if (!member) {
+    targets->incomplete = true;
+    free(wait);
+    return NULL;
   }
-  return wait != NULL;
+  wait->cgroup = cgroup;
+  wait->since = clock_now();
+  wait->next_try = wait->since + FIRST_RETRY;
+  targets->next_retry = MIN(targets->next_retry, wait->next_try);
+  LIST_INSERT_HEAD(&targets->waits, wait, link);
+  targets->nr_waits++;
+  return member;
 }
 
 static void on_birth(void *data, struct cgroup *cgroup, bool newborn) {
   struct targets *targets = data;
   const struct settings *settings = targets->settings;
-  bool identified = false, waiting = false;
+  bool identified = false;
   char path[PATH_MAX], name[NAME_SIZE];
   struct identity identity;
 
@@ -210,7 +238,7 @@ static void on_birth(void *data, struct cgroup *cgroup, bool newborn) {
     struct captures captures;
     struct member *member;
 
-    if (!block_matches(block, path, &captures))
+    if (is_member(cgroup, b) || !block_matches(block, path, &captures))
       continue;
     if (needed && !identified)
       identity_of(targets->host, cgroup, path, &identity);
@@ -219,8 +247,8 @@ static void on_birth(void *data, struct cgroup *cgroup, bool newborn) {
       continue;
 
     if (needed && identity.provisional &&
-        (waiting || (waiting = start_waiting(targets, cgroup)))) {
-      member = add_member(targets, cgroup, b);
+        (targets->nr_waits < MAX_WAITING || is_waiting(cgroup))) {
+      member = add_waiting_member(targets, cgroup, b);
       if (member && targets->nr_placed < settings->max_targets)
         track(targets, member, block->groups, newborn);
     } else if (block_name(block, path, &captures, needed ? &identity : NULL,
@@ -275,6 +303,7 @@ static bool try_name(struct targets *targets, struct wait *wait,
       remove_member(targets, member);
   }
   LIST_REMOVE(wait, link);
+  targets->nr_waits--;
   free(wait);
   return true;
 }
@@ -304,12 +333,9 @@ uint64_t targets_retry_names(struct targets *targets, enum retry which) {
 
 static void on_death(void *data, struct cgroup *cgroup) {
   struct targets *targets = data;
-  const struct member *member = cgroup->user;
   struct wait *wait;
 
-  while (member && member->target)
-    member = member->next_of_cgroup;
-  if (!member && !targets->lacks_members)
+  if (!is_waiting(cgroup))
     return;
   LIST_FOREACH (wait, &targets->waits, link) {
     if (wait->cgroup == cgroup) {
@@ -363,9 +389,27 @@ static void drop_empty(struct targets *targets) {
   targets->lost_members = false;
 }
 
+/* Parents come first, so a late one must take its children's place afterwards.
+ */
+static void complete(struct targets *targets) {
+  struct cgroup *root = targets->tree->root;
+
+  targets->incomplete = false;
+  for (struct cgroup *at = root; at; at = cgroup_next(at, root)) {
+    on_birth(targets, at, false);
+    for (struct member *m = at->user; m; m = m->next_of_cgroup)
+      if (!targets->observer.track(targets->observer.data, m, m->groups, false))
+        targets->incomplete = true;
+  }
+  ARRAY_FOREACH (target, &targets->all)
+    sync_target(targets, *target);
+}
+
 void targets_settle(struct targets *targets) {
   size_t limit = targets->settings->max_targets;
 
+  if (targets->incomplete)
+    complete(targets);
   if (targets->lost_members)
     drop_empty(targets);
   if (targets->nr_placed < MIN(limit, targets->all.count)) {

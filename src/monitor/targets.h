@@ -38,8 +38,9 @@ struct target {
 };
 
 struct targets_observer {
-  /* Start and stop measuring, so that the member has exactly these groups. */
-  void (*track)(void *data, struct member *member, uint64_t groups,
+  /* Start and stop measuring, so that the member has exactly these groups.
+   * False if memory ran out. */
+  bool (*track)(void *data, struct member *member, uint64_t groups,
                 bool newborn);
   void (*forget)(void *data, struct target *target);
   void *data;
@@ -48,8 +49,8 @@ struct targets_observer {
 struct targets {
   ARRAY(struct target *) all;
   size_t nr_placed;
-  bool changed; /* for the user to reset */
-  uint64_t errors;
+  bool changed;    /* for the user to reset */
+  bool incomplete; /* memory ran out, so any target may lack a part */
   struct tree *tree;
   size_t nr_meters; /* of each member */
 
@@ -60,8 +61,8 @@ struct targets {
   void *by_name;
   bool *block_used;
   bool lost_members, said_full;
-  bool lacks_members; /* memory has run out for one */
   LIST_HEAD(, wait) waits;
+  size_t nr_waits;
   uint64_t next_retry; /* no wait is due before this */
 };
 
@@ -84,7 +85,8 @@ enum retry {
  */
 uint64_t targets_retry_names(struct targets *targets, enum retry which);
 
-/* Between intervals: drops empty targets, and gives out the free places. */
+/* Between intervals: makes up for what is incomplete, drops empty targets, and
+ * gives out the free places. */
 void targets_settle(struct targets *targets);
 
 /* Logs each block that has not selected anything. */

@@ -298,8 +298,10 @@ static int on_init(void) {
   struct error error;
 
   struct plugin *plugin = malloc(sizeof(*plugin));
-  if (!plugin)
-    return -1;
+  if (!plugin) {
+    fail_errno(&error, -ENOMEM);
+    return complain(&error);
+  }
   *plugin = (struct plugin){.lock = PTHREAD_MUTEX_INITIALIZER};
   if (start(plugin, &error) < 0) {
     stop(plugin);

@@ -48,7 +48,8 @@ static int read_throttling(int dir, int version, struct pressure *pressure) {
 }
 
 int pressure_read(const struct hierarchies *hierarchies,
-                  const struct cgroup *cgroup, struct pressure *ret) {
+                  const struct cgroup *cgroup, unsigned wanted,
+                  struct pressure *ret) {
   static const char *const files[NR_STALLS / 2] = {
       "cpu.pressure", "memory.pressure", "io.pressure"};
 
@@ -56,11 +57,14 @@ int pressure_read(const struct hierarchies *hierarchies,
   int dir = hierarchies_open(hierarchies, FACET_PRESSURE, cgroup);
   int status = dir;
   for (int i = 0; i < NR_STALLS / 2 && status >= 0; i++)
-    status = read_stalls(dir, files[i], 2 * i, ret);
+    if (wanted >> 2 * i & 3)
+      status = read_stalls(dir, files[i], 2 * i, ret);
   if (dir >= 0)
     close(dir);
   if (status < 0 && !usage_is_absent(status))
     return status;
+  if (!(wanted >> NR_STALLS))
+    return 0;
 
   status = dir = hierarchies_open(hierarchies, FACET_CPU, cgroup);
   if (dir >= 0) {

@@ -1,6 +1,8 @@
 """What the system tests and the benchmark share. CGPERF_BUILD names the build."""
 
+import functools
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable
@@ -55,6 +57,22 @@ def cgperf(*arguments: object, status: int = 0) -> subprocess.CompletedProcess:
     )
     assert result.returncode == status, result.stdout + result.stderr
     return result
+
+
+@functools.cache
+def sanitizer() -> list[str]:
+    """What to put before collectd if the plugin was built with ASan or TSan."""
+    libraries = subprocess.check_output(["ldd", PLUGIN_DIR / "cgperf.so"], text=True)
+    if not (runtime := re.search(r"/\S*lib[at]san\S*", libraries)):
+        return []
+    # TSan cannot find room for its shadow among randomised addresses.
+    return [
+        "setarch",
+        "-R",
+        "env",
+        f"LD_PRELOAD={runtime[0]}",
+        "ASAN_OPTIONS=detect_leaks=0",
+    ]
 
 
 def has_pmu() -> bool:

@@ -1,13 +1,14 @@
 """A real collectd with the plugin, whose values come back through csv."""
 
+import contextlib
 import re
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from harness import PLUGIN_DIR, stop, wait_for
+from harness import PLUGIN_DIR, sanitizer, stop, wait_for
 
 COLLECTD = "/usr/sbin/collectd"
 PUTVAL = re.compile(
@@ -85,8 +86,10 @@ class Collectd:
         self.reads: list[Read] = []
         self.types: dict[str, str] = {}
         self.log: list[str] = []
+        self._listening = threading.Event()
+        self._listening.set()
         self.process = subprocess.Popen(
-            [*map(str, wrapper), COLLECTD, "-f", "-C", config],
+            [*map(str, wrapper), *sanitizer(), COLLECTD, "-f", "-C", config],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -104,6 +107,7 @@ class Collectd:
     def _listen(self) -> None:
         read = Read()
         for line in self.process.stdout:
+            self._listening.wait()
             if not (match := PUTVAL.match(line)):
                 if not line.startswith("PUTVAL"):
                     self.log.append(line.rstrip())
@@ -118,8 +122,20 @@ class Collectd:
                 read = Read()
 
     def _wait(self, condition: Callable[[], object], what: str) -> None:
-        wait_for(lambda: condition() or not self._listener.is_alive(), what)
+        wait_for(lambda: condition() or self.has_ended(), what)
         assert condition(), "collectd ended:\n" + "\n".join(self.log)
+
+    def has_ended(self) -> bool:
+        return not self._listener.is_alive()
+
+    @contextlib.contextmanager
+    def stalled(self) -> Iterator[None]:
+        """Stops taking its output, so that its writer blocks."""
+        self._listening.clear()
+        try:
+            yield
+        finally:
+            self._listening.set()
 
     def started(self) -> "Collectd":
         self._wait(lambda: self.reads, "the first read")

@@ -262,3 +262,9 @@ def test_without_metadata_a_container_gets_its_short_id(live_host, cgroups, coll
     cgroups.start(f"docker/{ID}", "threads", 0).ready()
     daemon.until(lambda read: read.targets())
     assert daemon.fresh(3)[-1].targets() == {"docker-0123456789ab"}
+
+
+def test_only_so_many_containers_wait_for_a_name(live_host, cgroups, collectd):
+    cgroups.make(*(f"docker/{i:012x}{'c' * 52}" for i in range(1030)))
+    daemon = collectd(f'{live_host.option}Collect "os"')
+    assert len(daemon.fresh()[0].targets()) == 6

@@ -1,0 +1,165 @@
+"""
+Each allocation and system call fails once, in a real collectd: see tests/faults.c.
+
+By default the first call from each place fails. With CGPERF_SOAK, every call does.
+"""
+
+import concurrent.futures
+import contextlib
+import os
+import queue
+import re
+import urllib.error
+import urllib.request
+
+import pytest
+from harness import BUILD, PLUGIN_DIR, SOURCE, has_resctrl, resctrl, wait_for
+from harness.cgroups import Cgroups
+from harness.collectd import Collectd, write_config
+from harness.servers import free_ports
+
+PAGES = 2000
+REFUSED = "plugin init callbacks failed"
+BESIDE = 4  # most of a run is waiting
+EVERY_CALL = bool(os.environ.get("CGPERF_SOAK"))
+EXPECTED = {"a": PAGES, "b": PAGES, "both": 2 * PAGES, "docker-0123456789ab": 0}
+CONTAINER = f"docker-{'0123456789ab':0<64}.scope"
+
+OWN = '<Group "own">\nEvent "faults"\nGauge "count" "faults"\n</Group>\nCollect "own"\n'
+
+# Stands in for the command, whose own faults end only itself.
+RECORDER = '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done; echo profile >"$2"\n'
+
+
+class Bench:
+    """The cgroups and workloads for one daemon at a time."""
+
+    def __init__(self, cgroups, folder, engine, whole):
+        self.cgroups, self.folder = cgroups, folder
+        self.workers = [cgroups.start(x, "faults", PAGES).ready() for x in "ab"]
+        for worker in self.workers:
+            worker.step()
+        text = f'Engine "{engine}"\n{OWN}' + cgroups.block(
+            "*", "%{name}", 'Kind "container"'
+        )
+        text += "".join(cgroups.block(x, x) + cgroups.block(x, "both") for x in "ab")
+        self.port = free_ports(1)[0] if whole else None
+        if whole:
+            (folder / "record").write_text(RECORDER)
+            (folder / "record").chmod(0o755)
+            text += f"""Collect "core" "dram" "rdt" "pressure" "memory"
+                MaxRMIDs 4
+                CadvisorFile "{SOURCE}/plugin-conf/cadvisor-perf.json"
+                PauseFile "{folder}/pause"
+                Contention true
+                <Profile>
+                Listen "127.0.0.1" "{self.port}"
+                AllowAnonymous true
+                Command "{folder}/record"
+                </Profile>"""
+        self.config = write_config(folder, text, 0.05)
+        faulty = self.config.read_text().replace(
+            str(PLUGIN_DIR), f"{BUILD}/tests/.libs"
+        )
+        self.config.write_text(faulty)
+
+    def fetch(self):
+        url = f"http://127.0.0.1:{self.port}/debug/pprof/heap?target=a"
+        try:
+            return urllib.request.urlopen(url, timeout=30).read()
+        except OSError:
+            return None
+
+    def step(self, daemon):
+        """Returns the targets whose counts all arrived."""
+        mark = daemon.mark()
+        for worker in self.workers:
+            worker.step()
+        reads, whole = daemon.since(mark), set()
+        # A read that is dropped whole is told of, and takes its counts along.
+        dropped = daemon.logged("a read was dropped") or daemon.logged("reallocarray")
+        for target, expected in EXPECTED.items():
+            counts = [read.get((target, "own-count")) for read in reads]
+            counted = sum(filter(None, counts))
+            assert counted <= 1.01 * expected, (target, counts)
+            assert counted >= expected or None in counts or dropped, (target, counts)
+            whole |= {target} if counted >= expected else set()
+        for read in reads:
+            a, b, both = (read.get((t, "own-count")) for t in ("a", "b", "both"))
+            assert None in (a, b, both) or both == a + b
+        return whole
+
+    def live(self, daemon):
+        daemon.fresh()
+        self.cgroups.make(CONTAINER)
+        self.step(daemon)
+        if self.port:
+            assert self.fetch() in (None, b"profile\n")
+        self.cgroups.remove(CONTAINER)
+        daemon.fresh(2)
+        # What the log has declared missing at start-up stays so until a restart.
+        if not daemon.logged("own is not collected"):
+            back = {"a", "b"} if daemon.logged("cannot watch") else {"a", "b", "both"}
+            wait_for(lambda: self.step(daemon) >= back, "recovery", 30)
+
+    def run(self, fault=""):
+        with Collectd(self.config, ["env", f"CGPERF_FAULT={fault}"]) as daemon:
+            try:
+                wait_for(
+                    lambda: (
+                        daemon.reads or daemon.has_ended() or daemon.logged(REFUSED)
+                    ),
+                    "a start",
+                    30,
+                )
+                if started := bool(daemon.reads):
+                    self.live(daemon)
+            except (AssertionError, TimeoutError) as error:
+                raise AssertionError(f"{fault}: {error}\n{daemon.log}") from error
+            finally:
+                with contextlib.suppress(FileNotFoundError):
+                    (self.cgroups.dir / CONTAINER).rmdir()
+
+        assert daemon.process.returncode == (0 if started else 1), (fault, daemon.log)
+        assert started or daemon.logged("cgperf plugin: "), (fault, daemon.log)
+        # collectd leaves at once, without a shutdown, if it does not like its file.
+        if not daemon.logged("Parsing the config file failed"):
+            assert daemon.logged("left 0 blocks and 0 desc"), (fault, daemon.log)
+        for read in daemon.reads:
+            assert all(value >= 0 for value in read.values()), (fault, read)
+        return daemon
+
+
+@pytest.mark.slow
+@pytest.mark.on("host", *["wide"] * EVERY_CALL)
+def test_one_fault_at_a_time(root, tmp_path, engine):
+    """What does not depend on the engine is tried with one of them."""
+    benches = queue.Queue()
+
+    def attempt(fault):
+        bench = benches.get()
+        try:
+            return bool(bench.run(fault).logged("faults: failing"))
+        finally:
+            benches.put(bench)
+
+    with contextlib.ExitStack() as stack:
+        for i in range(1 if has_resctrl() else BESIDE):
+            (tmp_path / str(i)).mkdir()
+            cgroups = stack.enter_context(Cgroups())
+            benches.put(Bench(cgroups, tmp_path / str(i), engine, engine == "fd"))
+        places = re.findall(r"place (\w+) (\d+)", "\n".join(benches.queue[0].run().log))
+        faults = [
+            f"{place} {call + 1}"
+            for place, calls in places
+            for call in range(int(calls) if EVERY_CALL else 1)
+        ]
+        with concurrent.futures.ThreadPoolExecutor(BESIDE) as pool:
+            attempts = [pool.submit(attempt, fault) for fault in faults]
+
+    failures = [each.exception() for each in attempts if each.exception()]
+    assert not failures, "\n\n".join(map(str, failures))
+    injected = sum(each.result() for each in attempts)
+    print(f"{injected} of {len(faults)} faults were injected, at {len(places)} places")
+    assert injected > max(100, 0.7 * len(faults))
+    assert not has_resctrl() or len(resctrl.ours()) <= 4
