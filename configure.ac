@@ -23,7 +23,7 @@ AC_ARG_WITH([bpf],
   [], [with_bpf=yes])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AC_ARG_ENABLE([sanitizers],
-  [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan, for testing])])
+  [AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@], [build with ASan and UBSan, or TSan])])
 AC_ARG_VAR([COLLECTD_INCLUDE], [the folder of collectd's headers @<:@/usr/include/collectd@:>@])
 AC_ARG_VAR([BPF_CPPFLAGS], [preprocessor flags for the BPF programs])
 AC_ARG_VAR([CLANG], [the compiler for the BPF programs])
@@ -59,6 +59,7 @@ AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 AS_IF([test "$enable_sanitizers" = yes],
   [SANITIZERS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AS_IF([test "$enable_sanitizers" = thread], [SANITIZERS=-fsanitize=thread])
 AC_SUBST([SANITIZERS])
 
 AC_CONFIG_FILES([Makefile])

@@ -257,6 +257,7 @@ def ratios(sent, above, below, **where):
 
 
 @pytest.mark.slow
+@pytest.mark.boots
 @pytest.mark.parametrize(
     ("view", "chosen"),
     [
@@ -282,6 +283,7 @@ def test_every_query_has_data(show, view, chosen):
 
 
 @pytest.mark.slow
+@pytest.mark.boots
 def test_cpi_is_total_cycles_over_total_instructions(show, sent):
     def cpi(**where):
         return approx(
@@ -308,6 +310,7 @@ def test_cpi_is_total_cycles_over_total_instructions(show, sent):
 
 
 @pytest.mark.slow
+@pytest.mark.boots
 def test_totals_shares_and_health(show, sent):
     fleet, web = show("fleet"), {"service-web"}
     misses = ratios(sent, "cache-misses", "cache-references", targets=web)

@@ -51,6 +51,7 @@ def test_ctrl_c_cleans_up():
 
 
 @pytest.mark.slow
+@pytest.mark.boots
 def test_in_the_guest():
     text = subprocess.check_output(
         [DEMO, "--guest"], stderr=subprocess.STDOUT, text=True

@@ -122,6 +122,7 @@ def test_contents(deb, unpacked):
     expected = {
         "usr/share/bash-completion/completions/cgperf",
         "usr/share/man/man1/cgperf.1.gz",
+        "usr/share/man/man1/cgperf-profile.1.gz",
         "usr/share/man/man5/collectd-cgperf.5.gz",
         f"{DOCS}/README.md",
         *(f"{DOCS}/docs/{page.name}" for page in SOURCE.glob("docs/*.md")),
@@ -229,6 +230,7 @@ def in_guest(system, *command):
     assert "\nall as expected\n" in output, output
 
 
+@pytest.mark.boots
 def test_under_systemd(system):
     text = (system / "etc/collectd/cgperf.conf").read_text()
     assert re.findall(r"^[^#\n].*", text, re.M) == ["LoadPlugin cgperf"]
@@ -237,6 +239,7 @@ def test_under_systemd(system):
     in_guest(system, SCRIPTS / "boot", system.path, SCRIPTS / "service")
 
 
+@pytest.mark.boots
 def test_removal_leaves_no_resctrl_group(system):
     shutil.copy(SCRIPTS / "resctrl", system / "script")
     in_guest(system, *system.enter, "/script")

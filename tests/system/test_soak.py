@@ -1,0 +1,151 @@
+"""
+A long life, shortened, and a host that misbehaves.
+
+CGPERF_SOAK is the number of cgroups to make and remove; `make soak` sets it.
+"""
+
+import math
+import os
+import re
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+from harness import COMMAND, WORKLOAD, has_resctrl, resctrl, sanitizer, wait_for
+from harness.collectd import total
+from harness.hardware import CYCLES_PER_SECOND, collecting
+from harness.host_root import HostRoot
+from harness.servers import free_ports
+from pytest import approx
+
+IN_GUEST = "CGPERF_MACHINE" in os.environ
+CGROUPS = int(os.environ.get("CGPERF_SOAK") or 4000) // (20 if IN_GUEST else 1)
+ROUNDS = 4  # in each of two lives
+GROUPS = "os core cache rdt dram pressure memory"
+
+
+def holdings(daemon):
+    """What it has, once the dead are buried."""
+    read = daemon.fresh(3)[-1]
+    process = Path(f"/proc/{daemon.pid}")
+    kept = [file for file in (process / "fdinfo").iterdir() if int(file.name) >= 1024]
+    infos = "".join(file.read_text() for file in kept)
+    return {
+        "descriptors": len(kept),
+        "watches": infos.count("inotify wd"),
+        "BPF memory": sum(map(int, re.findall(r"memlock:\s*(\d+)", infos))),
+        "targets": read["_self", "plugin-targets"],
+        "threads": len(list((process / "task").iterdir())),
+        "RMIDs": len(resctrl.ours()) if has_resctrl() else 0,
+    }
+
+
+def anonymous_kib(daemon):
+    status = Path(f"/proc/{daemon.pid}/status").read_text()
+    return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
+
+
+def check_possible(daemon):
+    cpus = os.cpu_count() * 1.25  # a read takes time, which short intervals feel
+    most = {"os-cpus": cpus, "core-cycles": cpus * 3 * CYCLES_PER_SECOND}
+    for read in daemon.reads:
+        for (target, label), value in read.items():
+            ceiling = 100 if daemon.types[label] == "percent" else most.get(label, 1e15)
+            assert math.isfinite(value) and 0 <= value <= ceiling, (target, label)
+
+
+@pytest.mark.slow
+@pytest.mark.on("host", "guest")
+def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine):
+    port = free_ports(1)[0]
+    cgroups.start("steady", "duty", 10)
+    churn = [WORKLOAD, "jobs", cgroups.make("queue"), str(CGROUPS // ROUNDS // 2), "10"]
+    blocks = cgroups.block(), cgroups.block("queue/*", "jobs")
+    text = collecting(engine, GROUPS, *blocks) + (
+        f'Contention true\n<Profile>\nListen "127.0.0.1" "{port}"\n'
+        f'AllowAnonymous true\nCommand "{COMMAND}"\n</Profile>'
+    )
+    url = f"http://127.0.0.1:{port}/debug/pprof/heap?target=steady"
+    cpu = Path("/sys/devices/system/cpu/cpu3/online")
+
+    for ending in "kill", "stop":
+        daemon = collectd(text, interval=0.5 if IN_GUEST else 0.2)
+        memory, held = [], None
+        for _ in range(ROUNDS if not IN_GUEST or CGROUPS > 200 else 2):
+            with subprocess.Popen(churn) as jobs:
+                assert urllib.request.urlopen(url).read(2) == b"\x1f\x8b"
+                for state in "01" if IN_GUEST else "":
+                    cpu.write_text(state)
+            assert jobs.returncode == 0
+            held = held or holdings(daemon)
+            same = held | {"targets": 2, "RMIDs": int(has_resctrl())}
+            same |= {"watches": min(held["watches"], count_cgroups(cgroups))}
+            wait_for(lambda d=daemon, s=same: within(holdings(d), s), f"only {same}")
+            memory.append(anonymous_kib(daemon))
+        print(engine, held, memory)
+        assert sanitizer() or memory[-1] - memory[len(memory) // 2 - 1] < 2048, memory
+        check_possible(daemon)
+        if ending == "kill":
+            daemon.process.kill()
+            daemon.process.wait()
+        daemon.stop()
+    assert not has_resctrl() or not resctrl.ours()
+
+
+def within(now, limits):
+    return all(now[key] <= limit for key, limit in limits.items())
+
+
+def count_cgroups(cgroups):
+    return sum(1 for _ in os.walk(cgroups.mount))
+
+
+@pytest.mark.on("guest")
+def test_a_clock_that_steps_bends_no_rate(cgroups, collectd, engine):
+    cgroups.start("a", "spin", cpu=1)
+    daemon = collectd(collecting(engine, "os", cgroups.block()))
+    for step in 3600, -2:
+        daemon.fresh()
+        time.clock_settime(time.CLOCK_REALTIME, time.time() + step)
+        mark = daemon.mark()
+        wait_for(lambda m=mark: len(daemon.reads) > m + 2, "reads after the step")
+    time.clock_settime(time.CLOCK_REALTIME, time.time() - 3598)
+    for read in daemon.reads[1:]:
+        assert 0.7 < read["a", "os-cpus"] < 1.3
+
+
+def test_a_writer_that_stalls_stops_no_read(cgroups, collectd, tmp_path):
+    host = HostRoot(tmp_path / "host", cgroups.dir)
+    worker = cgroups.start("a", "faults", 20000).ready()
+    cgroups.make(*(f"idle{i}" for i in range(200)))
+    block = '<Cgroups>\nMatch "/*"\n</Cgroups>'
+    daemon = collectd(host.option + 'Collect "os"\n' + block)
+    mark = daemon.mark()
+    with daemon.stalled():
+        for name in "first", "second":
+            cgroups.make(name)
+            roster = host.path / "run/cgperf/targets.json"
+            wait_for(lambda n=name, r=roster: n in r.read_text(), "another read")
+        worker.step()
+    reads = daemon.since(mark)
+    assert total(reads, "a", "os-page_faults") == approx(20000, rel=0.01)
+
+
+@pytest.mark.on("guest")
+def test_a_full_disk_costs_only_the_list_of_targets(cgroups, collectd, tmp_path):
+    host = HostRoot(tmp_path / "host", cgroups.dir)
+    run = host.path / "run"
+    cgroups.make("a")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", run], check=True)
+    try:
+        (run / "filler").write_bytes(bytes(4096))
+        daemon = collectd(host.option + '<Cgroups>\nMatch "/*"\n</Cgroups>')
+        assert daemon.fresh()[0]["a", "os-cpus"] == 0
+        assert not (run / "cgperf/targets.json").exists()
+        (run / "filler").unlink()
+        wait_for((run / "cgperf/targets.json").exists, "the list")
+        daemon.stop()
+    finally:
+        subprocess.run(["umount", "--lazy", run], check=True)
