@@ -75,12 +75,13 @@ static int add_url(struct collector *collector, const char *url,
 static int add_cgroup(struct collector *collector, const char *cgroup,
                       struct account account, struct error *error) {
   struct run_source *source = account.source;
-  const char *port = strrchr(cgroup, ':');
+  const char *port = strrchr(cgroup, ':'), *password = strchr(cgroup, ':');
 
   if (!*cgroup)
     return fail(error, EINVAL, "it is empty");
   /* Or it would be awaited as a cgroup, and its password put on record. */
-  if (*cgroup != '/' && port && strspn(port + 1, TEXT_DIGITS))
+  if (*cgroup != '/' && port &&
+      (strspn(port + 1, TEXT_DIGITS) || strchr(password, '@')))
     return fail(error, EINVAL, "a URL begins with http:// or https://");
   text_format(source->origin, sizeof(source->origin), "%s", cgroup);
   if (!*source->label)

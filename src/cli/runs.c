@@ -115,6 +115,14 @@ bool has_current_report(const struct run *run) {
   return report.st_mtim.tv_nsec >= manifest.st_mtim.tv_nsec;
 }
 
+int refuse_link(const char *path, struct error *error) {
+  struct stat about;
+
+  if (lstat(path, &about) == 0 && !S_ISREG(about.st_mode))
+    return fail(error, EINVAL, "%s is not a regular file; remove it", path);
+  return 0;
+}
+
 int digest_arguments(char *const *arguments, size_t count, struct digest **ret,
                      struct error *error) {
   char path[PATH_MAX];
@@ -146,6 +154,13 @@ static int save(const struct publication *publication, const struct page *page,
     text_format(prefix.text, sizeof(prefix.text), "%s/%s-%s", run_options.dir,
                 run->name, publication->name);
     status = run_make_folder(run_options.dir, error);
+  }
+  for (size_t form = 0; !status && !run_options.output && form < NR_PAGE_FORMS;
+       form++) {
+    struct run_path path = prefix;
+
+    text_append(path.text, sizeof(path.text), ".%s", page_endings[form]);
+    status = refuse_link(path.text, error);
   }
   if (status == 0)
     status = page_save(page, prefix.text, error);

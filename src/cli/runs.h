@@ -57,6 +57,9 @@ int find_run(const char *argument, char ret[PATH_MAX], struct error *error);
 /* Whether its report was written after its manifest last was. */
 bool has_current_report(const struct run *run);
 
+/* A run may come from an archive, with links that lead out of its folder. */
+int refuse_link(const char *path, struct error *error);
+
 /* Of one run, or of plain files. */
 int digest_arguments(char *const *arguments, size_t count, struct digest **ret,
                      struct error *error);

@@ -28,6 +28,8 @@ static int send_page(const struct s3 *s3, const struct run *run,
   text_format(key, sizeof(key), "%s/%s", run->name, name);
 
   int status = s3_link(s3, key, ret, error);
+  if (status == 0)
+    status = refuse_link(path.text, error);
   if (status < 0)
     return status;
   status = whole_read(path.text, MAX_PAGE_BYTES, &text, &size, error);

@@ -94,12 +94,13 @@ int profile_can_save(const char *path, struct error *error) {
 }
 
 int profile_load(const char *path, struct profile **ret, struct error *error) {
+  const char *ending = strrchr(path, '.');
   size_t size;
   char *data;
 
   int status = whole_read(path, PPROF_MAX_BYTES, &data, &size, error);
   if (status == 0) {
-    status = size > 0 && text_ends_with(path, ".folded")
+    status = size > 0 && ending && strcasecmp(ending, ".folded") == 0
                  ? folded_parse(data, size, ret, error)
                  : pprof_parse(data, size, ret, error);
     free(data);

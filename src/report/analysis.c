@@ -7,7 +7,7 @@
 static int rank(struct ranking *ranking, const char *type,
                 const struct window *before, const struct window *after,
                 struct error *error) {
-  ranking->summary = summary_new("bytes");
+  ranking->summary = summary_new_pair("bytes");
   if (!ranking->summary)
     return fail_errno(error, -ENOMEM);
 

@@ -10,6 +10,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* In less time, a single sample would count for much of a CPU. */
+#define LEAST_SECONDS_FOR_CPUS 0.5
+
 static const char *plural(size_t count) {
   return count == 1 ? "" : "s";
 }
@@ -114,7 +117,7 @@ static void put_headlines(struct page *page, const char *label,
     page_text(page, "%s", amount_of(cpu->total, cpu->unit).text);
     if (cpu->seconds > 0)
       page_text(page, " in %.1f s", cpu->seconds);
-    if (cpu->seconds > 0 && strcmp(cpu->type, "cpu") == 0)
+    if (cpu->seconds >= LEAST_SECONDS_FOR_CPUS && strcmp(cpu->type, "cpu") == 0)
       page_text(page, ", or %.2f CPUs",
                 cpu->total / cpu->seconds / NS_PER_SECOND);
     put_leader(page, "; the most is in ", &source->cpu);

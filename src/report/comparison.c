@@ -10,19 +10,37 @@
 /* Shared pages are split among all who map them, so memory is never exact. */
 #define LEAST_MEMORY_NOISE (1024.0 * 1024)
 
-/* Samples are a Poisson count: n of them, of size g, have the variance n g². */
+/*
+ * Samples are a Poisson count: n of them, of size g, have the variance n g².
+ * A short run may have no sample by chance, which does not make it exact. So
+ * the variance is also taken from the rate of both runs together.
+ */
 double change_noise(const struct change *change,
                     const double values[NR_SIDES]) {
-  double variance = fabs(values[BEFORE]) * change->grain[BEFORE] +
-                    fabs(values[AFTER]) * change->grain[AFTER];
+  double before = fabs(values[BEFORE]), after = fabs(values[AFTER]);
+  double apart = before * change->grain[BEFORE] + after * change->grain[AFTER];
+  double pooled = before * change->grain[AFTER] + after * change->grain[BEFORE];
+  double chance = NOISE_DEVIATIONS * sqrt(fmax(apart, pooled));
 
-  return fmax(NOISE_DEVIATIONS * sqrt(variance), change->least_noise);
+  return fmax(chance, change->least_noise) + before * change->unsampled[BEFORE];
 }
 
 bool change_regresses(const struct change *change,
                       const double values[NR_SIDES]) {
   return growth(values) > change->allowance &&
          growth(values) > change_noise(change, values);
+}
+
+/*
+ * An endpoint's last window is dropped, and so is a corrupt one. Other gaps of
+ * a cgroup are times in which it was not there.
+ */
+static double find_unsampled(const struct digest *digest,
+                             const struct run_source *source,
+                             const struct track *track) {
+  if (!strstr(source->origin, "://") && digest->refused.count == 0)
+    return 0;
+  return fmax(digest->run.seconds / track->seconds - 1, 0);
 }
 
 static int add_cpu(struct change *change, bool fixed_work,
@@ -70,7 +88,7 @@ static int compare_tracks(struct comparison *comparison, struct change *change,
                           enum profile_kind kind, struct error *error) {
   change->scale = 1;
   change->span = INFINITY;
-  change->summary = summary_new(change->tracks[AFTER]->unit);
+  change->summary = summary_new_pair(change->tracks[AFTER]->unit);
   if (!change->summary)
     return fail_errno(error, -ENOMEM);
 
@@ -124,6 +142,11 @@ static int compare_sources(struct comparison *comparison,
     if (a && b && !strcmp(a->type, b->type) && !strcmp(a->unit, b->unit)) {
       change->tracks[BEFORE] = a;
       change->tracks[AFTER] = b;
+      if (kind == KIND_CPU && comparison->criteria.fixed_work)
+        for (enum side side = 0; side < NR_SIDES; side++)
+          change->unsampled[side] =
+              find_unsampled(comparison->digests[side], source->sources[side],
+                             change->tracks[side]);
       status = compare_tracks(comparison, change, kind, error);
     } else {
       source->only[kind][BEFORE] = a != NULL;

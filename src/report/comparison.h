@@ -20,7 +20,8 @@ struct change {
   double span;  /* if finite: memory peaks are of only so many seconds */
   double grain[NR_SIDES];
   double least_noise;
-  double allowance; /* of growth, in the profile's unit */
+  double unsampled[NR_SIDES]; /* time that a total lacks, over what it has */
+  double allowance;           /* of growth, in the profile's unit */
 };
 
 struct source_comparison {

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #define ROWS_THAT_SHRANK 5
+#define NOTABLE_GAP 0.01
 
 static const char *unit_of(const struct change *change) {
   return change->tracks[AFTER]->unit;
@@ -60,6 +61,17 @@ static void put_findings(struct page *page, const char *label,
               change->total);
 }
 
+static void put_gap(struct page *page, const struct run *run, const char *label,
+                    const struct track *track) {
+  page_begin(page, PAGE_ITEM);
+  page_text(page, "Warning: the total of ");
+  page_name(page, label);
+  page_text(page, " in ");
+  page_name(page, run->name);
+  page_text(page, " covers only %.1f s of %.1f s.", track->seconds,
+            run->seconds);
+}
+
 static void put_headlines(struct page *page,
                           const struct comparison *comparison,
                           const struct source_comparison *source) {
@@ -67,6 +79,10 @@ static void put_headlines(struct page *page,
     if (source->changes[kind].summary)
       put_findings(page, comparison_label(source), &source->changes[kind]);
     for (size_t side = 0; side < NR_SIDES; side++) {
+      if (source->changes[kind].unsampled[side] > NOTABLE_GAP)
+        put_gap(page, &comparison->digests[side]->run,
+                source->sources[side]->label,
+                source->changes[kind].tracks[side]);
       if (!source->only[kind][side])
         continue;
       page_begin(page, PAGE_ITEM);

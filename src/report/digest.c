@@ -9,9 +9,8 @@
 #include <math.h>
 #include <string.h>
 
-#define TRUNCATED                                                              \
-  "[truncated]" /* the sampler's root of a stack that it cut                   \
-                 */
+/* The sampler's root of a stack that it cut. */
+#define TRUNCATED "[truncated]"
 
 /* By name: Go's allocs and heap profiles differ only in their default. */
 static size_t choose_type(const struct profile *profile) {
@@ -26,13 +25,20 @@ static enum profile_kind kind_of(const struct profile *profile) {
   return strcmp(unit, "bytes") == 0 ? KIND_HEAP : KIND_CPU;
 }
 
+/* NaN if it has none, or one in another unit, as Go's block profiles do. */
+static double period_of(const struct profile *profile, size_t type) {
+  bool fits = strcmp(profile->period_type.unit, profile->types[type].unit) == 0;
+
+  return fits && profile->period > 0 ? (double)profile->period : NAN;
+}
+
 /* Gives NaN if the profile does not say. */
-static double count_samples(const struct profile *profile, double total) {
+static double count_samples(const struct profile *profile, size_t type) {
   int samples = profile_find_type(profile, "samples");
 
   if (samples >= 0)
     return (double)profile_total(profile, (size_t)samples);
-  return profile->period > 0 ? total / (double)profile->period : NAN;
+  return (double)profile_total(profile, type) / period_of(profile, type);
 }
 
 static double count_truncated(const struct profile *summary) {
@@ -63,8 +69,9 @@ static int add_to_sums(struct track *track, const struct profile *profile,
     return -ERANGE;
   track->total += window->total;
   track->seconds += window->seconds > 0 ? window->seconds : NAN;
-  track->samples += count_samples(profile, window->total);
-  track->grain = track->samples > 0 ? track->total / track->samples : 0;
+  track->samples += count_samples(profile, type);
+  track->grain = track->samples > 0 ? track->total / track->samples
+                                    : fmax(period_of(profile, type), 0);
   return summary_add(track->summary, AFTER, profile, type);
 }
 

@@ -12,6 +12,8 @@
 #define CELL_COLUMNS 10
 #define NO_BLOCK ((enum page_block)(PAGE_TABLE + 1))
 
+const char *const page_endings[NR_PAGE_FORMS] = {"md", "html"};
+
 static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
     "<meta name=\"viewport\" content=\"width=device-width\">\n"
@@ -94,13 +96,12 @@ void page_done(struct page *page) {
 
 int page_save(const struct page *page, const char *prefix,
               struct error *error) {
-  static const char *const endings[NR_PAGE_FORMS] = {"md", "html"};
   int status = 0;
 
   for (size_t form = 0; status == 0 && form < NR_PAGE_FORMS; form++) {
     char path[PATH_MAX + 1]; /* so that one that is cut is refused */
 
-    text_format(path, sizeof(path), "%s.%s", prefix, endings[form]);
+    text_format(path, sizeof(path), "%s.%s", prefix, page_endings[form]);
     status = whole_write(path, page->text[form], page->size[form], error);
   }
   return status;

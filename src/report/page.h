@@ -10,6 +10,9 @@
 #include "profile/words.h"
 
 enum page_form { PAGE_MARKDOWN, PAGE_HTML, NR_PAGE_FORMS };
+
+/* "md" and "html". */
+extern const char *const page_endings[NR_PAGE_FORMS];
 enum page_block {
   PAGE_TITLE,
   PAGE_SECTION,

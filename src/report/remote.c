@@ -99,10 +99,22 @@ static bool take_apart(CURLU *url, struct remote *ret) {
   return *ret->base;
 }
 
+/* Part of such a password would be taken for the host, and be put on record. */
+static bool has_late_at_sign(const char *text) {
+  const char *slashes = strstr(text, "://");
+  const char *host = slashes ? slashes + strlen("://") : text;
+
+  return strchr(host + strcspn(host, "/?#"), '@') != NULL;
+}
+
 int remote_parse(const char *text, struct remote *ret, struct error *error) {
   *ret = (struct remote){0};
   if (strlen(text) > REMOTE_SIZE / 2)
     return fail(error, EINVAL, "a URL has at most %d bytes", REMOTE_SIZE / 2);
+  if (has_late_at_sign(text))
+    return fail(error, EINVAL,
+                "write \"/\", \"?\" and \"#\" in a password as %%2F, %%3F and "
+                "%%23, and \"@\" after the host as %%40");
 
   CURLU *url = curl_url();
   if (!url)

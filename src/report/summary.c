@@ -14,6 +14,14 @@ struct profile *summary_new(const char *unit) {
   return summary;
 }
 
+struct profile *summary_new_pair(const char *unit) {
+  struct profile *summary = summary_new(unit);
+
+  if (summary)
+    summary->max_bytes = SIZE_MAX;
+  return summary;
+}
+
 /* `frames` remembers, for each of the profile's functions, the summary's. */
 static uint32_t flatten(struct profile *summary, const struct profile *profile,
                         const struct profile_sample *sample, uint32_t *frames,

@@ -10,6 +10,12 @@ enum side { AFTER, BEFORE, NR_SIDES };
 
 struct profile *summary_new(const char *unit);
 
+/*
+ * For one profile on each side, which have limits of their own. A further limit
+ * would cut the second side short, and so make up a difference.
+ */
+struct profile *summary_new_pair(const char *unit);
+
 /* Adds the values of one of a profile's types to one side. */
 int summary_add(struct profile *summary, enum side side,
                 const struct profile *profile, size_t type);

@@ -103,6 +103,8 @@ def test_bad_profiles_are_refused_by_name_and_the_rest_are_used():
         ([work(a=900)] * 3, [work(a=1200)], [], 3),
         ([work(a=1200)], [work(a=900)], [], 0),
         ([work(a=10)], [work(a=20)], [], 0),  # noise
+        ([work(10)], [work(600, a=30)], [], 0),  # likely to be missed in 10 s
+        ([work(10)], [work(10, a=30)], [], 3),
         ([work(a=9000, b=100)], [work(a=9000, b=900)], [], 0),  # 9% of the total
         ([work(a=9000, b=100)], [work(a=8000, b=1100)], [], 3),
     ],
@@ -113,6 +115,40 @@ def test_what_counts_as_a_regression(before, after, options, status):
     result = report("compare", "--fail-over", 10, *options, "a", "b", status=status)
     assert result["regressed"] == (status == 3)
     profile("compare", "a", "b")
+
+
+def test_an_endpoints_dropped_window_is_no_regression_of_fixed_work():
+    for name, windows in [("a", [900] * 2), ("b", [900] * 3), ("c", [1200] * 3)]:
+        make_run(name, [work(a=count) for count in windows], origin="http://h")
+    options = ["--fixed-work", "--fail-over", 10]
+    result = profile("compare", *options, "a", "b")
+    assert "the total of `s` in `a` covers only 2.0 s of 3.0 s" in result.stdout
+    assert "in `b` covers" not in result.stdout
+    profile("compare", *options, "a", "c", status=3)
+
+
+def test_what_a_profile_cannot_tell_is_not_given():
+    make_run("brief", [work(0.003, a=1)])
+    assert "CPUs" not in profile("analyze", "brief").stdout
+
+    timed = gzip.decompress(work(a=5)).replace(b"samples", b"blocked")
+    # As in Go's block profile, the period's type is the first: a count.
+    counted = timed.replace(b"\x5a\x04\x08\x03\x10\x04", b"\x5a\x04\x08\x01\x10\x02")
+    for data, samples in [(timed, 5), (counted, None)]:
+        Path("block.pprof").write_bytes(data)
+        (source,) = report("analyze", "block.pprof")["sources"]
+        assert source["cpu"].get("samples") == samples
+
+
+def test_a_link_in_a_run_is_neither_written_through_nor_uploaded():
+    make_run("r", [work(a=1)])
+    Path("outside").write_text("kept")
+    Path("profiles/r/compare-r.html").symlink_to("../../outside")
+    assert "not a regular file" in profile("compare", "r", "r", status=1).stderr
+    assert Path("outside").read_text() == "kept"
+    with Stub(lambda request: request.send(b"")) as stub:
+        assert "not a regular file" in upload(stub.url, "s3://b", 1).stderr
+    assert stub.requests == []
 
 
 def test_memory_is_compared_over_the_length_of_the_shorter_run():
@@ -146,7 +182,8 @@ def test_plain_files():
 
     (source,) = report("analyze", "a.pprof", "b.pb.gz")["sources"]
     assert source["cpu"]["total"] == 500 * TICK
-    assert report("analyze", "c.folded")["sources"][0]["cpu"]["total"] == 7
+    for name in "c.folded", shutil.copy("c.folded", "C.FOLDED"):
+        assert report("analyze", name)["sources"][0]["cpu"]["total"] == 7
     result = profile("compare", "--fail-over", "5%", "a.pprof", "b.pb.gz", status=3)
     assert "`b` went from 0 to 2 s" in result.stdout
     assert Path("profiles/b.pb.gz-compare-a.pprof.html").exists()

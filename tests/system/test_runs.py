@@ -229,7 +229,9 @@ def test_compare_names_a_planted_slowdown(root, paced):
 
 def test_twenty_pairs_of_like_runs_raise_no_alarm(root, paced):
     def run(number):
-        profile("run", number, "--no-counters", "--", paced, 24 + number % 3 * 4, 4)
+        # Several intervals, so that a late collector still gets a snapshot of memory.
+        options = ["--no-counters", "--interval", 0.4]
+        profile("run", number, *options, "--", paced, 24 + number % 3 * 4, 4)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(run, range(40)))
@@ -428,6 +430,8 @@ def test_a_full_disk_leaves_only_whole_profiles(root):
         ("start r ..=/a", "a label has"),
         ("start r /a /a", 'the label "a" is taken'),
         ("start r localhost:6060", "a URL begins with http://"),
+        ("start r me:secret@localhost", "a URL begins with http://"),
+        ("start r --delay 600 http://me:1/secret@localhost", "in a password as %2F"),
         ("start r ftp://me:secret@127.0.0.1", "source 1: not an http"),
         ("start r /a/***", "the wildcards are"),
         ("start r --mode all /a", "cpu, heap or both"),
