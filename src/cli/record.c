@@ -164,12 +164,15 @@ static int find_cgroups(const struct options *options, strings_t *ret,
 
 /* They stay blocked, so that a second Ctrl-C does not cost the recording. */
 static int catch_signals(void) {
+  struct sigaction hangup;
   sigset_t signals;
 
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGHUP);
+  /* Once blocked, it would arrive in spite of nohup. */
+  if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+    sigaddset(&signals, SIGHUP);
   sigprocmask(SIG_BLOCK, &signals, NULL);
   return signalfd(-1, &signals, SFD_CLOEXEC);
 }

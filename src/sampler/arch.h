@@ -6,7 +6,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#if defined(__x86_64__)
+#if !defined(__x86_64__) && !defined(__aarch64__)
+#error "cgperf builds for x86-64 and arm64 only"
+#endif
+
+#ifndef __aarch64__
 
 #define ARCH_IS_ARM64 false
 #define ARCH_PERF_REGISTERS UINT64_C(0xff01ff)
@@ -24,7 +28,7 @@ static inline uint64_t arch_code_address(uint64_t pointer) {
   return pointer;
 }
 
-#elif defined(__aarch64__)
+#else
 
 #define ARCH_IS_ARM64 true
 #define ARCH_PERF_REGISTERS UINT64_C(0x1ffffffff)
@@ -43,8 +47,6 @@ static inline uint64_t arch_code_address(uint64_t pointer) {
   return x30;
 }
 
-#else
-#error "the sampler knows x86-64 and arm64 only"
 #endif
 
 #endif

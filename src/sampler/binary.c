@@ -3,6 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "sampler/budget.h"
 
 #include <dwarf.h>
 #include <malloc.h>
@@ -15,6 +16,9 @@
 #define BYTES_PER_SECTION 320   /* in libelf */
 #define MAX_RULE_BYTES 4096
 #define INDEX_HEADER 12
+
+/* Without an index, libdw keeps a note of every rule that it passes. */
+#define UNINDEXED_COST 4
 
 bool binary_charge(struct binary *binary, uint64_t bytes) {
   if (bytes > binary->room - binary->bytes) {
@@ -159,7 +163,8 @@ static void load_eh_frame(struct binary *binary, int fd) {
 
   uint64_t size = header.sh_size;
   bool indexed = elf_section(binary->elf, ".eh_frame_hdr", &header);
-  if (!binary_charge(binary, size))
+  if (!binary_charge(binary,
+                     MIN(size, UINT32_MAX) * (indexed ? 1 : UNINDEXED_COST)))
     return;
   const Elf_Data *index =
       read_section(binary, ".eh_frame_hdr", &binary->index_address);
@@ -223,7 +228,7 @@ static void load_go(struct binary *binary) {
   }
 }
 
-struct binary *binary_load(int fd, const struct debug_search *search,
+static struct binary *load(int fd, const struct debug_search *search,
                            size_t room) {
   struct binary *binary = malloc(sizeof(*binary));
   size_t sections;
@@ -246,6 +251,15 @@ struct binary *binary_load(int fd, const struct debug_search *search,
     load_debug_frame(binary, binary->elf, fd);
     load_debug_frame(binary, binary->debug_elf, binary->debug_fd);
   }
+  return binary;
+}
+
+struct binary *binary_load(int fd, const struct debug_search *search,
+                           size_t room) {
+  struct rlimit before = budget_fence(room);
+  struct binary *binary = load(fd, search, room);
+
+  budget_unfence(before);
   return binary;
 }
 
@@ -275,14 +289,24 @@ bool binary_address(const struct binary *binary, uint64_t offset,
   return false;
 }
 
-Dwarf_Frame *binary_rule(const struct binary *binary, uint64_t address) {
+Dwarf_Frame *binary_rule(struct binary *binary, uint64_t address) {
+  Dwarf_CFI *debug_frame = dwarf_getcfi(binary->dwarf);
   Dwarf_Frame *rule;
 
-  if (dwarf_cfi_addrframe(binary->eh_frame, address, &rule) != 0 &&
-      dwarf_cfi_addrframe(dwarf_getcfi(binary->dwarf), address, &rule) != 0)
+  if (binary->has_bad_rules || (!binary->eh_frame && !debug_frame))
     return NULL;
+
+  struct rlimit before = budget_fence(binary->bytes);
+  errno = 0;
+  if (dwarf_cfi_addrframe(binary->eh_frame, address, &rule) != 0 &&
+      dwarf_cfi_addrframe(debug_frame, address, &rule) != 0)
+    rule = NULL;
   /* It has a slot for each register up to the highest that the file names. */
-  if (malloc_usable_size(rule) > MAX_RULE_BYTES) {
+  binary->has_bad_rules =
+      rule ? malloc_usable_size(rule) > MAX_RULE_BYTES : errno == ENOMEM;
+  budget_unfence(before);
+  if (binary->has_bad_rules) {
+    binary->incomplete = true;
     free(rule);
     return NULL;
   }

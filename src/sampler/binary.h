@@ -42,6 +42,7 @@ struct binary {
   int debug_fd;
   Dwarf_CFI *eh_frame;
   Dwarf *dwarf;
+  bool has_bad_rules;
   const Elf_Data *index; /* .eh_frame_hdr */
   uint64_t index_address;
   ARRAY(struct symbol) symbols;
@@ -52,8 +53,8 @@ struct binary {
 
 /* Where a separate debug file may be. */
 struct debug_search {
-  const char *path; /* of the binary */
-  int roots[2];     /* folders, or -1 */
+  const char *path;    /* of the binary */
+  int root, host_root; /* folders, or -1 */
 };
 
 /*
@@ -69,7 +70,7 @@ bool binary_address(const struct binary *binary, uint64_t offset,
                     uint64_t *ret);
 
 /* How to unwind from an address, for the caller to free(); or NULL. */
-Dwarf_Frame *binary_rule(const struct binary *binary, uint64_t address);
+Dwarf_Frame *binary_rule(struct binary *binary, uint64_t address);
 
 /* Where the function around an address with a rule begins, or the address. */
 uint64_t binary_function_start(const struct binary *binary, uint64_t address);

@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #define MAX_IMAGES 8192
-#define MAX_BYTES ((size_t)80 << 20) /* for the tables of all binaries */
 #define MAX_IDLE_SWEEPS 20
 
 static void destroy(struct images *images, struct image *image) {
@@ -80,6 +79,15 @@ static int keep_if_inode(int fd, uint64_t inode) {
   return fd;
 }
 
+/* Each filesystem numbers its own inodes. */
+static int keep_if_device(int fd, dev_t device) {
+  struct stat about;
+
+  if (fd >= 0 && (fstat(fd, &about) < 0 || about.st_dev != device))
+    fd_drop(&fd);
+  return fd;
+}
+
 /* On overlayfs, the inode in a mapping need not be the one that stat() gives.
  */
 static bool has_path(int fd, const char *path) {
@@ -104,7 +112,9 @@ static int open_area(const struct host *host, pid_t tid,
   if (fd < 0 && root)
     fd = keep_if_inode(open_inside(root->dir, area->path), area->inode);
   if (fd < 0)
-    fd = keep_if_inode(open_inside(host->root, area->path), area->inode);
+    fd = keep_if_device(
+        keep_if_inode(open_inside(host->root, area->path), area->inode),
+        area->device);
   return fd;
 }
 
@@ -182,17 +192,17 @@ struct image *images_get(struct images *images, pid_t tid, struct root *root,
   return image_hold(create(images, area, fd, root));
 }
 
-const struct binary *image_binary(struct images *images, struct image *image) {
+struct binary *image_binary(struct images *images, struct image *image) {
   if (image->tried)
     return image->binary;
 
-  struct debug_search search = {
-      .path = image->path,
-      .roots = {image->root ? image->root->dir : -1, images->host->root}};
-  if (images->bytes > MAX_BYTES / 2)
+  struct debug_search search = {.path = image->path,
+                                .root = image->root ? image->root->dir : -1,
+                                .host_root = images->host->root};
+  if (images->bytes > images->max_bytes / 2)
     drop_unused(images, 0);
   if (image_is_intact(image))
-    image->binary = binary_load(image->fd, &search, MAX_BYTES - images->bytes);
+    image->binary = binary_load(image->fd, &search, images_room(images));
   images->bytes += image->binary ? image->binary->bytes : 0;
   image->tried = true;
   root_release(image->root);

@@ -11,6 +11,7 @@
 #include "sampler/maps.h"
 #include "sampler/root.h"
 
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
 
@@ -33,14 +34,19 @@ struct image {
   char path[];
 };
 
-/* Zero it, and set the host. */
+/* Zero it, and set the host and the room. */
 struct images {
   const struct host *host;
+  size_t max_bytes; /* for the tables of all binaries, and for perf maps */
   LIST_HEAD(, image) all;
   struct map by_key;
   size_t count, bytes;
   uint64_t serial;
 };
+
+static inline size_t images_room(const struct images *images) {
+  return images->max_bytes - MIN(images->bytes, images->max_bytes);
+}
 
 void images_done(struct images *images);
 
@@ -57,7 +63,7 @@ void image_release(struct image *image);
 
 /* NULL if the file is out of reach, unreadable, or no longer what was mapped.
  */
-const struct binary *image_binary(struct images *images, struct image *image);
+struct binary *image_binary(struct images *images, struct image *image);
 
 /* Whether the file is still as it was when it was opened. */
 bool image_is_intact(const struct image *image);

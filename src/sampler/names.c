@@ -10,7 +10,7 @@
 #define MAX_LINE 1024 /* the rest of a longer name is cut */
 #define MAX_UNSORTED 1024
 #define MAX_KERNEL_FUNCTION 65536
-#define MAX_READ ((size_t)128 << 20) /* in one call */
+#define MAX_READ ((size_t)32 << 20) /* in one call */
 #define CHUNK 65536
 
 size_t names_bytes(const struct names *names) {
@@ -22,7 +22,7 @@ static void add_range(struct names *names, uint64_t start, uint32_t size,
   struct named_range range = {start, size, (uint32_t)names->text.count};
   size_t length = strlen(name) + 1;
 
-  if (names_bytes(names) > NAMES_MAX_BYTES ||
+  if (names_bytes(names) + names->withheld >= NAMES_MAX_BYTES ||
       array_reserve(&names->text, length) < 0 ||
       array_push(&names->ranges, range) < 0) {
     names->full = true;

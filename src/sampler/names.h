@@ -21,7 +21,8 @@ struct names {
   ARRAY(struct named_range) ranges;
   size_t nr_sorted; /* the rest are in the order of their lines */
   ARRAY(char) text;
-  bool full; /* lines were left out */
+  size_t withheld; /* of NAMES_MAX_BYTES, by its owner */
+  bool full;       /* lines were left out */
 };
 
 /*

@@ -3,6 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "sampler/budget.h"
 #include "sampler/search.h"
 
 #include <inttypes.h>
@@ -20,10 +21,14 @@ struct jit {
   int fd;
   uint64_t round; /* in which the file was last read */
   struct names names;
+  size_t charged; /* bytes */
 };
 
 void processes_init(struct processes *table, const struct host *host) {
-  *table = (struct processes){.images.host = host, .sweep = 1, .round = 1};
+  *table = (struct processes){
+      .images = {.host = host, .max_bytes = BUDGET_LEAST_FOR_NAMES},
+      .sweep = 1,
+      .round = 1};
 }
 
 static void clear_mappings(struct processes *table, struct process *process) {
@@ -33,11 +38,19 @@ static void clear_mappings(struct processes *table, struct process *process) {
   process->mappings.count = 0;
 }
 
+static void charge_jit(struct processes *table, struct jit *jit) {
+  size_t bytes = names_bytes(&jit->names);
+
+  table->jit_bytes += bytes - jit->charged;
+  table->images.bytes += bytes - jit->charged;
+  jit->charged = bytes;
+}
+
 static void clear_jit(struct processes *table, struct process *process) {
   if (!process->jit)
     return;
-  table->jit_bytes -= names_bytes(&process->jit->names);
   names_done(&process->jit->names);
+  charge_jit(table, process->jit);
   fd_drop(&process->jit->fd);
   free(process->jit);
   process->jit = NULL;
@@ -108,6 +121,17 @@ static void expect_jit(struct processes *table, struct process *process,
   }
 }
 
+/* Perf maps share one limit, and leave at least half the room to binaries. */
+static void read_perf_map(struct processes *table, struct jit *jit) {
+  size_t room = MIN(NAMES_MAX_BYTES - MIN(table->jit_bytes, NAMES_MAX_BYTES),
+                    images_room(&table->images) / 2);
+
+  jit->names.withheld =
+      NAMES_MAX_BYTES - MIN(jit->charged + room, NAMES_MAX_BYTES);
+  names_read(&jit->names, jit->fd, names_add_perf_map);
+  table->jit_full |= jit->names.full;
+}
+
 const char *process_jit_name(struct processes *table, struct process *process,
                              uint64_t address) {
   expect_jit(table, process, process->pid);
@@ -119,18 +143,12 @@ const char *process_jit_name(struct processes *table, struct process *process,
     jit->round = table->round;
     if (jit->fd < 0)
       open_perf_map(process, jit);
-    if (jit->fd >= 0 && table->jit_bytes < NAMES_MAX_BYTES) {
-      size_t others = table->jit_bytes - names_bytes(&jit->names);
-
-      names_read(&jit->names, jit->fd, names_add_perf_map);
-      table->jit_bytes = others + names_bytes(&jit->names);
-    }
-    table->jit_full |= jit->names.full || table->jit_bytes >= NAMES_MAX_BYTES;
+    if (jit->fd >= 0)
+      read_perf_map(table, jit);
   }
 
-  size_t others = table->jit_bytes - names_bytes(&jit->names);
   const char *name = names_find(&jit->names, address);
-  table->jit_bytes = others + names_bytes(&jit->names);
+  charge_jit(table, jit);
   return name;
 }
 

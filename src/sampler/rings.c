@@ -3,7 +3,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "counters/set.h"
+#include "counters/perf.h"
+#include "sampler/budget.h"
 
 #include <stdalign.h>
 #include <string.h>
@@ -12,7 +13,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define MAX_TOTAL_BYTES ((size_t)64 << 20) /* of all CPUs' samples */
 #define MAX_RING_BYTES ((size_t)8 << 20)
 #define MIN_RING_BYTES ((size_t)128 << 10)
 
@@ -150,6 +150,10 @@ static int start(const int *fds, size_t count) {
   return 0;
 }
 
+static size_t news_size(size_t for_samples) {
+  return MAX(for_samples / 16, MIN_RING_BYTES);
+}
+
 int rings_open(const struct subject *subject, const struct cpus *cpus,
                const struct trigger *trigger, struct rings **ret) {
   const struct perf_event_attr news = {
@@ -168,7 +172,8 @@ int rings_open(const struct subject *subject, const struct cpus *cpus,
 
   if (!rings)
     return -ENOMEM;
-  while (size > MIN_RING_BYTES && size * cpus->online.count > MAX_TOTAL_BYTES)
+  while (size > MIN_RING_BYTES &&
+         (size + news_size(size)) * cpus->online.count > BUDGET_RINGS)
     size /= 2;
   rings->fields = trigger->attrs[0].sample_type;
 
@@ -178,10 +183,9 @@ int rings_open(const struct subject *subject, const struct cpus *cpus,
   }
   ARRAY_FOREACH (cpu, &cpus->online) {
     if (status == 0)
-      status = add_ring(rings, subject, &news, cpu->id,
-                        (struct ring){.fd = -1,
-                                      .is_news = true,
-                                      .size = MAX(size / 16, MIN_RING_BYTES)});
+      status = add_ring(
+          rings, subject, &news, cpu->id,
+          (struct ring){.fd = -1, .is_news = true, .size = news_size(size)});
     if (status == 0 && trigger->pmus & 1U << cpu->pmu)
       status = add_ring(rings, subject, &trigger->attrs[cpu->pmu], cpu->id,
                         (struct ring){.fd = -1, .size = size});
@@ -196,6 +200,14 @@ int rings_open(const struct subject *subject, const struct cpus *cpus,
   }
   *ret = rings;
   return 0;
+}
+
+size_t rings_bytes(const struct rings *rings) {
+  size_t bytes = 0;
+
+  ARRAY_FOREACH (ring, &rings->all)
+    bytes += page_size() + ring->size;
+  return bytes;
 }
 
 const struct pollfd *rings_pollfds(const struct rings *rings,
@@ -264,7 +276,7 @@ int rings_read(struct rings *rings, uint64_t until, record_visitor *visit,
     if (ring_peek(ring, until))
       waiting[count++] = ring;
   }
-  while (status >= 0 && count) {
+  while (status == 0 && count) {
     size_t first = 0;
 
     for (size_t i = 1; i < count; i++)
@@ -274,7 +286,7 @@ int rings_read(struct rings *rings, uint64_t until, record_visitor *visit,
     if (!ring_peek(waiting[first], until))
       waiting[first] = waiting[--count];
   }
-  return MIN(status, 0);
+  return status;
 }
 
 static struct ring_totals read_events(const int *fds, size_t count) {

@@ -33,13 +33,16 @@ int rings_open(const struct subject *subject, const struct cpus *cpus,
                const struct trigger *trigger, struct rings **ret);
 void rings_close(struct rings *rings);
 
+size_t rings_bytes(const struct rings *rings);
+
 /* Descriptors that say when to read. */
 const struct pollfd *rings_pollfds(const struct rings *rings,
                                    size_t *ret_count);
 
 /*
  * Gives the records from before a time on clock_now(), in order, until the
- * result is negative. Of LOST records, only those for news are given.
+ * result is not 0, and returns that. Of LOST records, only those for news are
+ * given.
  */
 typedef int record_visitor(void *data, const struct record *record);
 int rings_read(struct rings *rings, uint64_t until, record_visitor *visit,

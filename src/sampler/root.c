@@ -6,9 +6,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,9 +23,11 @@ void root_follow(struct root **root, const struct host *host, pid_t tid) {
   char path[64];
 
   text_format(path, sizeof(path), "proc/%d/root", tid);
-  if (statx(host->root, path, 0, STATX_INO | STATX_MNT_ID, &about) < 0 ||
-      (*root && (*root)->mount == about.stx_mnt_id &&
-       (*root)->inode == about.stx_ino))
+  if (statx(host->root, path, 0, STATX_INO | STATX_MNT_ID, &about) < 0)
+    return;
+  /* Before Linux 5.8, nothing tells the roots of two containers apart. */
+  if (*root && about.stx_mask & STATX_MNT_ID &&
+      (*root)->mount == about.stx_mnt_id && (*root)->inode == about.stx_ino)
     return;
 
   int dir = fd_keep(openat(host->root, path, O_PATH | O_DIRECTORY | O_CLOEXEC));
@@ -50,6 +54,24 @@ void root_release(struct root *root) {
   }
 }
 
+/* Its files look regular, but to read one may block, or empty a log. */
+static bool is_kernel_interface(int handle) {
+  struct statfs about;
+
+  if (fstatfs(handle, &about) < 0)
+    return true;
+  switch (about.f_type) {
+  case PROC_SUPER_MAGIC:
+  case SYSFS_MAGIC:
+  case DEBUGFS_MAGIC:
+  case TRACEFS_MAGIC:
+  case SECURITYFS_MAGIC:
+    return true;
+  default:
+    return false;
+  }
+}
+
 /* Takes the result of an open with O_PATH, which has no effect on any file. */
 static int reopen(int handle) {
   struct stat about;
@@ -59,7 +81,8 @@ static int reopen(int handle) {
   if (handle < 0)
     return -errno;
   text_format(path, sizeof(path), "/proc/self/fd/%d", handle);
-  if (fstat(handle, &about) == 0 && S_ISREG(about.st_mode))
+  if (fstat(handle, &about) == 0 && S_ISREG(about.st_mode) &&
+      !is_kernel_interface(handle))
     fd = fd_keep(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   close(handle);
   return fd;

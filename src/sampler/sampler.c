@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "sampler/budget.h"
 #include "sampler/plan.h"
 #include "sampler/tracer.h"
 
@@ -10,15 +11,16 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define MAX_PROFILE_BYTES ((size_t)24 << 20)
-#define MAX_READ_AHEAD                                                         \
-  256 /* processes read from /proc before their samples                        \
-       */
+#define MAX_READ_AHEAD 256 /* processes, before their first samples */
 #define MAX_DEAD_IDS 65536
 
 #define READ_INTERVAL (100 * NS_PER_MS)
 #define MIN_READ_INTERVAL (4 * NS_PER_MS) /* however many processes start */
 #define SWEEP_INTERVAL (250 * NS_PER_MS)
+
+/* A workload's files can make each sample slow to take in. */
+#define MAX_READ_TIME (100 * NS_PER_MS)  /* before the deadline is looked at */
+#define MAX_LAST_READ_TIME NS_PER_SECOND /* before the rest count as lost */
 
 struct sampler {
   struct subject subject;
@@ -29,14 +31,18 @@ struct sampler {
   struct processes processes;
   struct tracer *tracer;
   uint64_t next_sweep;
+  uint64_t marked;   /* when the sweep that is under way began, or 0 */
+  uint64_t read_end; /* when the read that is under way must end */
   bool missed_news;
+  bool drained; /* the subject had ended before the last sweep read the rings */
 
   /* The window. */
   struct profile *profile;
   uint64_t began;
   struct sampler_counts counts;
   struct ring_totals totals;
-  uint64_t others; /* samples that were not of the subject */
+  uint64_t skipped; /* samples for which there was no time */
+  uint64_t others;  /* samples that were not of the subject */
 };
 
 void sampler_free(struct sampler *sampler) {
@@ -66,13 +72,13 @@ static int begin_window(struct sampler *sampler, uint64_t now) {
   clock_gettime(CLOCK_REALTIME, &date);
   profile->time = date.tv_sec * (int64_t)NS_PER_SECOND + date.tv_nsec;
   profile->period = (int64_t)plan->period;
-  profile->max_bytes = MAX_PROFILE_BYTES;
+  profile->max_bytes = BUDGET_PROFILE;
 
   sampler->profile = profile;
   sampler->began = now;
   sampler->counts = (struct sampler_counts){0};
   sampler->totals = (struct ring_totals){0};
-  sampler->others = 0;
+  sampler->skipped = sampler->others = 0;
   tracer_begin(sampler->tracer, profile);
   return 0;
 }
@@ -106,9 +112,13 @@ static int open_rings(struct sampler *sampler, struct error *error) {
                           &sampler->plan.trigger, &sampler->rings);
 
   sampler->settled = (struct ring_totals){0};
-  return status < 0
-             ? plan_explain(&sampler->plan, &sampler->cpus, status, error)
-             : list_ids(sampler, error);
+  if (status < 0)
+    return plan_explain(&sampler->plan, &sampler->cpus, status, error);
+
+  size_t taken = rings_bytes(sampler->rings) + tracer_bytes(sampler->tracer);
+  sampler->processes.images.max_bytes =
+      MAX(BUDGET_SHARED - MIN(taken, BUDGET_SHARED), BUDGET_LEAST_FOR_NAMES);
+  return list_ids(sampler, error);
 }
 
 static int set_up(struct sampler *sampler, const struct host *host,
@@ -161,7 +171,7 @@ static bool concerns_us(const struct sampler *sampler,
   const struct subject *subject = &sampler->subject;
 
   if (subject->pid)
-    return record->pid == subject->pid && !subject->ended;
+    return record->pid == subject->pid && !sampler->drained;
   if (!picks_by_id(sampler))
     return true;
   if (record->type == PERF_RECORD_SAMPLE)
@@ -175,9 +185,7 @@ static bool concerns_us(const struct sampler *sampler,
          ((is_fork || is_exec) && subject_may_hold(subject, pid));
 }
 
-static int take_record(void *data, const struct record *record) {
-  struct sampler *sampler = data;
-
+static int take_record(struct sampler *sampler, const struct record *record) {
   if (record->type == PERF_RECORD_CGROUP)
     return subject_add_id(&sampler->subject, record->cgroup.id,
                           record->cgroup.path);
@@ -200,19 +208,42 @@ static int take_record(void *data, const struct record *record) {
   int truncated = tracer_add(sampler->tracer, record, (int64_t)weight);
   sampler->counts.samples++;
   sampler->counts.truncated += truncated > 0;
-  return truncated;
+  return MIN(truncated, 0);
 }
 
-static int read_rings(struct sampler *sampler, uint64_t until,
+/* When time is up, leaves the rest for the next read. */
+static int take_or_stop(void *data, const struct record *record) {
+  struct sampler *sampler = data;
+  int status = take_record(sampler, record);
+
+  return status < 0 ? status : clock_now() > sampler->read_end;
+}
+
+/* When time is up, only counts the samples. */
+static int take_or_skip(void *data, const struct record *record) {
+  struct sampler *sampler = data;
+
+  if (record->type != PERF_RECORD_SAMPLE || clock_now() <= sampler->read_end ||
+      !concerns_us(sampler, record))
+    return take_record(sampler, record);
+  sampler->skipped++;
+  return 0;
+}
+
+/* Returns 1 if it may have left records, as the last read never does. */
+static int read_rings(struct sampler *sampler, uint64_t until, bool last,
                       struct error *error) {
   sampler->processes.round++;
+  sampler->read_end = clock_now() + (last ? MAX_LAST_READ_TIME : MAX_READ_TIME);
 
   int status = sampler->rings
-                   ? rings_read(sampler->rings, until, take_record, sampler)
+                   ? rings_read(sampler->rings, until,
+                                last ? take_or_skip : take_or_stop, sampler)
                    : -EBADF;
+  sampler->counts.lost = sampler->totals.lost_samples + sampler->skipped;
   return status < 0 ? fail(error, -status, "cannot take in the samples: %s",
                            strerror(-status))
-                    : 0;
+                    : status;
 }
 
 /* Moves what the rings have counted since the last time into the window. */
@@ -226,12 +257,11 @@ static void settle(struct sampler *sampler) {
   window->lost_samples += now.lost_samples - before->lost_samples;
   window->lost_news += now.lost_news - before->lost_news;
   window->throttled += now.throttled - before->throttled;
-  sampler->counts.lost = window->lost_samples;
   *before = now;
 }
 
 static int reopen(struct sampler *sampler, struct error *error) {
-  int status = read_rings(sampler, clock_now(), error);
+  int status = read_rings(sampler, clock_now(), true, error);
   if (status < 0)
     return status;
   settle(sampler);
@@ -244,11 +274,16 @@ static int reopen(struct sampler *sampler, struct error *error) {
 /* Forgets processes that have gone, and follows cgroups and CPUs that return.
  */
 static int sweep(struct sampler *sampler, struct error *error) {
-  processes_mark(&sampler->processes);
+  if (!sampler->marked) {
+    processes_mark(&sampler->processes);
+    sampler->marked = clock_now();
+  }
 
-  int status = read_rings(sampler, clock_now(), error);
-  if (status < 0)
+  int status = read_rings(sampler, sampler->marked, false, error);
+  if (status != 0)
     return status;
+  sampler->marked = 0;
+  sampler->drained = sampler->subject.ended;
   processes_sweep(&sampler->processes);
   sampler->next_sweep = clock_now() + SWEEP_INTERVAL;
 
@@ -292,19 +327,21 @@ int sampler_run(struct sampler *const *samplers, size_t count,
                 uint64_t deadline, int stop, struct error *error) {
   for (;;) {
     uint64_t now = clock_now();
+    bool behind = false;
 
     for (size_t i = 0; i < count; i++) {
       int status = now >= samplers[i]->next_sweep
                        ? sweep(samplers[i], error)
-                       : read_rings(samplers[i], now, error);
+                       : read_rings(samplers[i], now, false, error);
       if (status < 0)
         return status;
+      behind |= status > 0;
     }
 
     now = clock_now();
     int status = wait_for_records(
-        samplers, count, MIN(deadline - MIN(now, deadline), READ_INTERVAL),
-        stop);
+        samplers, count,
+        behind ? 0 : MIN(deadline - MIN(now, deadline), READ_INTERVAL), stop);
     if (status < 0)
       return fail_errno(error, status);
     if (status > 0 || clock_now() >= deadline)
@@ -365,11 +402,11 @@ static int comment(const struct sampler *sampler) {
                         " times, so the values are too low; sample less often",
                         totals->throttled);
   if (status == 0 && totals->lost_news)
-    status =
-        profile_comment(profile,
-                        "%" PRIu64 " records of new processes and mappings "
-                        "were lost, and with them some names",
-                        totals->lost_news);
+    status = profile_comment(profile,
+                             "%" PRIu64
+                             " records of new processes, mappings and cgroups "
+                             "were lost, and with them some names or samples",
+                             totals->lost_news);
   return status < 0 ? status : tracer_end(sampler->tracer);
 }
 
@@ -381,7 +418,7 @@ int sampler_take(struct sampler *sampler, struct profile **ret,
   if (sampler->rings)
     settle(sampler);
 
-  int status = read_rings(sampler, now, error);
+  int status = read_rings(sampler, now, true, error);
   if (status < 0)
     return status;
 

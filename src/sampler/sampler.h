@@ -14,8 +14,7 @@
 
 #define SAMPLER_DEFAULT_FREQUENCY 99
 #define SAMPLER_MAX_FREQUENCY 10000
-#define SAMPLER_DEFAULT_FAULT_PERIOD                                           \
-  127 /* a prime, to keep out of step with loops */
+#define SAMPLER_DEFAULT_FAULT_PERIOD 127 /* a prime, out of step with loops */
 #define SAMPLER_MAX_PERIOD UINT64_C(1000000000000)
 #define SAMPLER_DEFAULT_STACK_BYTES 32768
 #define SAMPLER_MAX_STACK_BYTES 61440
@@ -46,7 +45,7 @@ struct sampling {
 struct sampler_counts {
   uint64_t samples;
   uint64_t truncated; /* of those: the stack does not reach its beginning */
-  uint64_t lost;      /* dropped by the kernel; some may be others' */
+  uint64_t lost;      /* because we fell behind; some may be others' */
 };
 
 /* Borrows the host, and nothing else. */
@@ -74,7 +73,8 @@ bool sampler_has_ended(const struct sampler *sampler);
 
 /*
  * Ends the window, and gives its profile, which the caller frees. An idle scope
- * gives one without samples. `ret_counts` may be NULL.
+ * gives one without samples. What it cannot take in within 1 s is lost.
+ * `ret_counts` may be NULL.
  */
 int sampler_take(struct sampler *sampler, struct profile **ret,
                  struct sampler_counts *ret_counts, struct error *error);

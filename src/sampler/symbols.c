@@ -14,7 +14,8 @@
 #include <zlib.h>
 
 #define MAX_ALIASES 16
-#define MAX_CHECKSUMMED ((off_t)512 << 20)
+#define MAX_CHECKSUMMED ((off_t)128 << 20)
+#define DEBUG_FOLDER "/usr/lib/debug"
 #define SYMBOLS_AT_ONCE 1024
 
 static int by_start(const void *left, const void *right) {
@@ -93,6 +94,8 @@ static bool has_checksum(int fd, GElf_Word wanted) {
   uLong sum = 0;
   off_t at = 0;
 
+  if (lseek(fd, 0, SEEK_END) > MAX_CHECKSUMMED)
+    return false;
   for (ssize_t n;
        at < MAX_CHECKSUMMED && (n = pread(fd, chunk, sizeof(chunk), at)) > 0;
        at += n)
@@ -104,8 +107,14 @@ static bool has_checksum(int fd, GElf_Word wanted) {
 static bool try_debug_file(struct binary *binary,
                            const struct debug_search *search, const char *path,
                            GElf_Word checksum) {
-  for (size_t i = 0; i < COUNT_OF(search->roots); i++) {
-    int fd = search->roots[i] < 0 ? -1 : open_inside(search->roots[i], path);
+  /* The workload chooses the path, so of the host it gets one folder only. */
+  const int roots[] = {search->root, text_after(path, DEBUG_FOLDER "/") &&
+                                             !strstr(path, "/../")
+                                         ? search->host_root
+                                         : -1};
+
+  for (size_t i = 0; i < COUNT_OF(roots); i++) {
+    int fd = roots[i] < 0 ? -1 : open_inside(roots[i], path);
     Elf *elf = fd < 0 ? NULL : elf_open(fd);
     char build_id[BUILD_ID_SIZE];
 
@@ -128,14 +137,14 @@ static void find_debug_file(struct binary *binary,
                             const struct debug_search *search) {
   /* Before and after the binary's folder. */
   static const char *const places[][2] = {
-      {"", ""}, {"", "/.debug"}, {"/usr/lib/debug", ""}};
+      {"", ""}, {"", "/.debug"}, {DEBUG_FOLDER, ""}};
   const char *slash = strrchr(search->path, '/'), *link = NULL;
   char path[PATH_MAX];
   GElf_Word checksum;
   GElf_Shdr header;
 
   if (*binary->build_id &&
-      text_format(path, sizeof(path), "/usr/lib/debug/.build-id/%.2s/%s.debug",
+      text_format(path, sizeof(path), DEBUG_FOLDER "/.build-id/%.2s/%s.debug",
                   binary->build_id, binary->build_id + 2) &&
       try_debug_file(binary, search, path, 0))
     return;

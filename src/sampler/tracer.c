@@ -77,6 +77,10 @@ void tracer_free(struct tracer *tracer) {
   free(tracer);
 }
 
+size_t tracer_bytes(const struct tracer *tracer) {
+  return names_bytes(&tracer->kernel);
+}
+
 void tracer_begin(struct tracer *tracer, struct profile *profile) {
   tracer->profile = profile;
   tracer->window++;
@@ -163,7 +167,7 @@ static enum way way_in_vdso(const struct site *site, const struct image *image,
 }
 
 static void choose_way(struct site *site, const struct image *image,
-                       const struct binary *binary, uint64_t address) {
+                       struct binary *binary, uint64_t address) {
   static const enum way go_ways[] = {[GO_FRAME_PLAIN] = BY_SIZE,
                                      [GO_FRAME_OUTERMOST] = OUTERMOST,
                                      [GO_FRAME_UNKNOWN] = DEAD_END};
@@ -273,17 +277,17 @@ static const struct site *user_site(struct tracer *tracer, struct image *image,
   if (site->window == tracer->window)
     return site;
 
-  const struct binary *binary = image_binary(&tracer->processes->images, image);
+  struct binary *binary = image_binary(&tracer->processes->images, image);
   if (!binary || !image_is_intact(image))
     text_format(tracer->unreadable, sizeof(tracer->unreadable), "%s",
-                base_name(image->path));
-  else if (binary->incomplete)
-    text_format(tracer->too_large, sizeof(tracer->too_large), "%s",
                 base_name(image->path));
   if (binary && !binary_address(binary, offset, &address))
     binary = NULL;
   if (binary && !site->window)
     choose_way(site, image, binary, address);
+  if (binary && binary->incomplete)
+    text_format(tracer->too_large, sizeof(tracer->too_large), "%s",
+                base_name(image->path));
   site->location = user_location(tracer, site, image, binary, address);
   site->window = tracer->window;
   return site;

@@ -12,6 +12,9 @@ struct tracer;
 struct tracer *tracer_new(struct processes *processes);
 void tracer_free(struct tracer *tracer);
 
+/* Of the names of the kernel's code. */
+size_t tracer_bytes(const struct tracer *tracer);
+
 /* Samples go into this profile from now on. Its types are a count and a weight.
  */
 void tracer_begin(struct tracer *tracer, struct profile *profile);

@@ -72,6 +72,16 @@ class Recording(subprocess.Popen):
         self.kill()
         super().__exit__(*error)
 
+    def wait_until_idle(self) -> None:
+        """Returns once it has waited for samples again, so has read those before."""
+
+        def waits() -> int:
+            status = Path(f"/proc/{self.pid}/status").read_text()
+            return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status)[1])
+
+        before = waits()
+        wait_for(lambda: waits() > before + 2, "the samples to be read")
+
     def _is_waiting(self) -> bool:
         assert self.poll() is None, self.stderr.read()
         call = Path(f"/proc/{self.pid}/syscall").read_text().split()[0]

@@ -1,7 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* A library for burn.c. SYMBOL is the name of its busy function in the file. */
+/*
+ * A library for burn.c. SYMBOL is the name of its busy function in the file,
+ * and BODY the assembly in its loop.
+ */
 #ifndef SYMBOL
 #define SYMBOL "library_spin"
+#endif
+#ifndef BODY
+#define BODY ""
 #endif
 
 void in_library(long turns);
@@ -9,7 +15,7 @@ static void spin(long turns) __asm__(SYMBOL);
 
 __attribute__((noinline, used)) static void spin(long turns) {
   while (turns--)
-    __asm__ volatile("" ::: "memory");
+    __asm__ volatile(BODY ::: "memory");
 }
 
 void in_library(long turns) {

@@ -31,6 +31,10 @@ static void report(const struct profile *profile) {
          strtol(statm + strcspn(statm, " "), NULL, 10), count);
 }
 
+/* Slower, the whole host is sampled, and others' brief programs are opened. */
+static const struct sampling own_cgroup_only = {.frequency = 1001,
+                                                .stack_bytes = 8192};
+
 int main(int argc, char **argv) {
   struct scope scope = {.cgroups = &(strings_t){.items = argv + 1, .count = 1}};
   struct error error;
@@ -44,8 +48,7 @@ int main(int argc, char **argv) {
     struct sampler *sampler;
     struct profile *profile;
 
-    if (sampler_new(&host, &scope, &(struct sampling){.frequency = 499},
-                    &sampler, &error) < 0)
+    if (sampler_new(&host, &scope, &own_cgroup_only, &sampler, &error) < 0)
       errx(1, "%s", error.text);
     for (long j = strtol(argv[3], NULL, 10); j > 0; j--) {
       if (sampler_run(&sampler, 1, clock_now() + WINDOW, -1, &error) < 0 ||

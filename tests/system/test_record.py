@@ -236,7 +236,7 @@ def test_an_idle_cgroup_gives_a_valid_profile(cgroups, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_file_appears_whole_or_not_at_all(cgroups, burn, tmp_path, number):
     program = launch(cgroups, "a", burn, "split", 300).ready()
-    limit = ["prlimit", f"--as={2 << 30}"]
+    limit = ["env", "--default-signal=HUP", "prlimit", f"--as={2 << 30}"]
     with Recording("-o", tmp_path / "p.pb.gz", cgroups.path, wrapper=limit) as child:
         program.step()
         assert not list(tmp_path.iterdir())
@@ -247,6 +247,14 @@ def test_a_file_appears_whole_or_not_at_all(cgroups, burn, tmp_path, number):
     else:
         assert child.returncode == 0
         assert b"seventy" in gzip.decompress((tmp_path / "p.pb.gz").read_bytes())
+
+
+def test_nohup_is_respected(cgroups):
+    with Recording(cgroups.path, wrapper=["nohup"]) as recording:
+        recording.send_signal(signal.SIGHUP)
+        recording.wait_until_idle()
+        assert recording.poll() is None
+        recording.finish()
 
 
 def test_progress_is_for_terminals(cgroups, tmp_path):

@@ -166,6 +166,28 @@ def test_separate_debug_files_in_a_container(cgroups, profile, tmp_path, place):
         assert stacks.share(f"{MAIN};split") > 0.95
 
 
+@pytest.mark.parametrize("folder", ["/usr/lib/debug", ""])
+def test_of_the_host_only_its_debug_folder_is_read(
+    cgroups, profile, burn, tmp_path, folder
+):
+    (tmp_path / "in").mkdir()
+    script = f"objcopy --only-keep-debug {burn} burn.debug && "
+    script += f"objcopy -S --add-gnu-debuglink=burn.debug {burn} in/burn"
+    subprocess.run(script, shell=True, cwd=tmp_path, check=True)
+    host = tmp_path / "host"
+    for name in "proc", "sys", f".{folder}/tmp":
+        (host / name).mkdir(parents=True)
+    shutil.copy(tmp_path / "burn.debug", host / f".{folder}/tmp")
+    script = f"mount --rbind /proc {host}/proc && mount --rbind /sys {host}/sys"
+    stacks = profile(
+        program=contained(cgroups, tmp_path / "in", "./burn split 100"),
+        options=["--host-root", host],
+        wrapper=["unshare", "--mount", "sh", "-c", f'{script} && exec "$@"', "-"],
+    )
+    assert bool(stacks.under("split")) == bool(folder)
+    assert bool(stacks.under(r"burn\+0x\w+")) != bool(folder)
+
+
 @pytest.fixture(scope="module")
 def stripped_go(tmp_path_factory):
     program = tmp_path_factory.mktemp("go") / "burn"
@@ -204,6 +226,34 @@ def test_rust(profile, burn, tmp_path, flags):
 def test_a_name_that_refers_to_itself(profile, burn, tmp_path):
     library = build(tmp_path / "lib.so", "library.c", '-DSYMBOL="_RNvB_1a"')
     assert profile(burn, "library", 200, library).share("in_library;_RNvB_1a") > 0.9
+
+
+@pytest.mark.slow
+def test_slow_names_do_not_hold_up_the_answer(cgroups, burn, tmp_path):
+    # Each new address in this function costs 50 ms of demangling.
+    name = '-DSYMBOL="_RNvC1a1bYFGzzzzzzzzzz_EuC1a"'
+    body = '-DBODY=".rept 5000; nop; .endr"'
+    library = build(tmp_path / "lib.so", "library.c", name, body)
+    program = launch(cgroups, "a", burn, "library", 200, library).ready()
+    with Recording(*OURS_ONLY, cgroups.path) as recording:
+        with recording.paused():
+            program.step()
+        recording.finish()
+    assert 0 < recording.count("samples") < recording.count("lost")
+    assert recording.count("samples") + recording.count("lost") > 180
+
+
+def test_a_rule_for_a_huge_register_costs_no_memory(cgroups, burn, tmp_path):
+    body = '-DBODY=".cfi_undefined 20000000; nop"'
+    library = build(tmp_path / "lib.so", "library.c", body)
+    program = launch(cgroups, "a", burn, "library", 100, library).ready()
+    with Recording(*OURS_ONLY, cgroups.path) as recording:
+        with recording.paused():
+            program.step()
+        recording.wait_until_idle()
+        assert recording.peak_megabytes() < 100
+        assert recording.finish().share("library_spin") > 0.9
+    assert "no room for the tables of files such as lib.so" in recording.messages
 
 
 def test_a_jit_in_nested_pid_namespaces(cgroups, profile, burn):

@@ -24,7 +24,7 @@ static int copy_vdso(off_t *ret_size) {
 /* Uses all that the file says, and counts the addresses that have a name. */
 static size_t explore(int fd, size_t room) {
   struct binary *binary =
-      binary_load(fd, &(struct debug_search){"", {-1, -1}}, room);
+      binary_load(fd, &(struct debug_search){"", -1, -1}, room);
   static const char stack[256];
   size_t named = 0;
 

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "sampler/process.h"
 
+#include "base/text.h"
 #include "unit.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 static void map_file(struct processes *table, pid_t pid, const char *path,
                      uint64_t start, uint64_t end) {
@@ -67,5 +71,51 @@ TEST(a_child_has_its_parents_code_until_it_executes) {
   processes_done(&table);
 }
 
+TEST(a_file_of_the_host_does_not_stand_in_for_another) {
+  struct processes table;
+  struct stat about;
+
+  fixture_file("program", "\177ELF");
+  assert_int_equal(fstatat(fixture.root, "program", &about, 0), 0);
+  processes_init(&table, &fixture);
+  for (dev_t distance = 0; distance < 2; distance++) {
+    struct image *image =
+        images_get(&table.images, 7, NULL,
+                   &(struct area){.device = about.st_dev + distance,
+                                  .inode = about.st_ino,
+                                  .path = "/program"});
+
+    assert_int_equal(image->fd >= 0, distance == 0);
+    image_release(image);
+  }
+  processes_done(&table);
+}
+
+TEST(perf_maps_and_binaries_share_their_room) {
+  char map[8192] = "", path[64];
+  struct processes table;
+
+  for (int i = 1; i <= 200; i++)
+    text_append(map, sizeof(map), "%x 10 function\n", 16 * i);
+  fixture_file("root/tmp/perf-1.map", "%s", map);
+  processes_init(&table, &fixture);
+  table.images.max_bytes = 4096;
+  for (pid_t pid = 7; pid < 11; pid++) {
+    text_format(path, sizeof(path), "proc/%d/status", pid);
+    fixture_file(path, "NStgid:\t1\nUid:\t%u\n", getuid());
+    text_format(path, sizeof(path), "proc/%d/root", pid);
+    assert_int_equal(symlinkat("../../root", fixture.root, path), 0);
+    assert_string_equal(
+        process_jit_name(&table, processes_get(&table, pid, pid), 16),
+        "function");
+  }
+  assert_true(table.jit_full);
+  assert_in_range(images_room(&table.images), 1, 512);
+  processes_done(&table);
+  assert_int_equal(table.images.bytes, 0);
+}
+
 SUITE(WITH_FIXTURE(a_mapping_replaces_only_what_it_covers),
-      WITH_FIXTURE(a_child_has_its_parents_code_until_it_executes));
+      WITH_FIXTURE(a_child_has_its_parents_code_until_it_executes),
+      WITH_FIXTURE(a_file_of_the_host_does_not_stand_in_for_another),
+      WITH_FIXTURE(perf_maps_and_binaries_share_their_room));
