@@ -77,12 +77,18 @@ static int spell_custom(const struct section *section, yajl_val custom,
 /* From cAdvisor's name of an event to ours. */
 static int spell(const struct section *section, const char *name, char *event,
                  struct error *error) {
-  for (size_t i = json_length(section->custom_events); i-- > 0;) {
-    yajl_val custom = section->custom_events->u.array.values[i];
+  yajl_val list = section->custom_events, defined = NULL;
 
-    if (strcmp(name_of(custom), name) == 0)
-      return spell_custom(section, custom, event, error);
+  for (size_t i = 0; YAJL_IS_ARRAY(list) && i < list->u.array.len; i++) {
+    yajl_val custom = list->u.array.values[i];
+    const char *its_name = name_of(custom);
+
+    if (its_name && strcmp(its_name, name) == 0)
+      defined = custom;
   }
+  if (defined)
+    return spell_custom(section, defined, event, error);
+
   bool open_ended =
       strchr(name, '/') && strchr(name, '/') == strrchr(name, '/');
   if (!text_format(event, EVENT_SIZE, "%s%s", name, open_ended ? "/" : ""))

@@ -28,8 +28,12 @@ static void touch(const void *bytes, size_t size) {
 static void records(char *input, size_t size) {
   struct record record;
 
-  for (int has_period = 0; has_period < 2; has_period++) {
-    if (record_parse(input, size, has_period, &record) < 0)
+  for (int extra = 0; extra < 4; extra++) {
+    uint64_t fields = RECORD_SAMPLE_FIELDS |
+                      (extra & 1 ? PERF_SAMPLE_PERIOD : 0) |
+                      (extra & 2 ? PERF_SAMPLE_CGROUP : 0);
+
+    if (record_parse(input, size, fields, &record) < 0)
       continue;
     if (record.type == PERF_RECORD_SAMPLE) {
       touch(record.sample.kernel, record.sample.nr_kernel * sizeof(uint64_t));
