@@ -60,6 +60,19 @@ int file_read(int dir, const char *path, size_t limit, char **ret) {
   return status;
 }
 
+int file_read_text(int dir, const char *path, size_t limit, char **ret,
+                   struct error *error) {
+  int status = file_read(dir, path, limit, ret);
+
+  if (status == -EILSEQ)
+    return fail(error, EILSEQ, "has NUL bytes; save it as UTF-8, not UTF-16");
+  if (status == -EINVAL)
+    return fail(error, EINVAL, "not a regular file");
+  if (status == -EFBIG)
+    return fail(error, EFBIG, "too large: over %zu KiB", limit >> 10);
+  return status < 0 ? fail_errno(error, status) : 0;
+}
+
 int file_read_short(int dir, const char *path, char *buffer, size_t size) {
   int fd = openat(dir, path, READ_FLAGS);
   if (fd < 0)

@@ -3,6 +3,8 @@
 #ifndef CGPERF_BASE_FILE_H
 #define CGPERF_BASE_FILE_H
 
+#include "base/log.h"
+
 #include <dirent.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,6 +16,10 @@
  * refuses a file with a NUL byte (-EILSEQ).
  */
 int file_read(int dir, const char *path, size_t limit, char **ret);
+
+/* The same for a file that someone wrote, with the failure in words. */
+int file_read_text(int dir, const char *path, size_t limit, char **ret,
+                   struct error *error);
 
 /* Reads a short kernel file with one call, and drops its last newline. */
 int file_read_short(int dir, const char *path, char *buffer, size_t size);

@@ -61,10 +61,8 @@ static int check(const char *text, struct error *error) {
 }
 
 int json_parse(const char *text, yajl_val *ret, struct error *error) {
-  const char *after_mark = text_after(text, "\xef\xbb\xbf");
+  text += text_mark_length(text);
 
-  if (after_mark)
-    text = after_mark;
   int status = check(text, error);
   if (status < 0)
     return status;
@@ -78,14 +76,10 @@ int json_parse(const char *text, yajl_val *ret, struct error *error) {
 
 int json_load(int dir, const char *path, yajl_val *ret, struct error *error) {
   char *text;
-  int status = file_read(dir, path, JSON_MAX_BYTES, &text);
 
-  if (status == -EILSEQ)
-    return fail(error, EILSEQ, "has NUL bytes; save it as UTF-8, not UTF-16");
-  if (status == -EINVAL)
-    return fail(error, EINVAL, "not a regular file");
+  int status = file_read_text(dir, path, JSON_MAX_BYTES, &text, error);
   if (status < 0)
-    return fail_errno(error, status);
+    return status;
   status = json_parse(text, ret, error);
   free(text);
   return status;

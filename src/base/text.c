@@ -48,6 +48,10 @@ bool text_ends_with(const char *text, const char *suffix) {
   return whole >= tail && strcmp(text + whole - tail, suffix) == 0;
 }
 
+size_t text_mark_length(const char *text) {
+  return text_after(text, "\xef\xbb\xbf") ? 3 : 0;
+}
+
 bool text_is_made_of(const char *text, const char *characters) {
   return *text && !text[strspn(text, characters)];
 }

@@ -26,6 +26,9 @@ void text_list(char *buffer, size_t size, const char *item);
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
+/* The bytes of a byte order mark at the start: 3 or 0. */
+size_t text_mark_length(const char *text);
+
 /* Whether the text is not empty and has only the given characters. */
 bool text_is_made_of(const char *text, const char *characters);
 

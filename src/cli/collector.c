@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/signals.h"
 #include "cli/watch.h"
 #include "report/control.h"
 #include "report/scraper.h"
@@ -124,13 +125,12 @@ int collector_add(struct collector *collector, const char *argument,
 static int read_token(struct collector *collector, struct error *error) {
   const char *path = run_options.token_file;
 
-  int status =
-      file_read(AT_FDCWD, path, MAX_TOKEN_BYTES, &collector->token_text);
-  if (status < 0)
-    return fail(error, EIO, "cannot read %s: %s", path, strerror(-status));
+  if (file_read_text(AT_FDCWD, path, MAX_TOKEN_BYTES, &collector->token_text,
+                     error) < 0)
+    return fail_in(error, -EIO, "cannot read %s", path);
 
   char *token = collector->token_text;
-  token += text_after(token, "\xef\xbb\xbf") ? 3 : 0;
+  token += text_mark_length(token);
   token += strspn(token, BLANKS);
 
   char *end = token + strcspn(token, BLANKS);
@@ -208,15 +208,10 @@ const struct run *collector_run(const struct collector *collector) {
 }
 
 static int open_events(struct collector *collector, struct error *error) {
-  static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD};
   struct epoll_event readable = {.events = EPOLLIN};
 
-  sigemptyset(&collector->caught);
-  for (size_t i = 0; i < COUNT_OF(numbers); i++)
-    sigaddset(&collector->caught, numbers[i]);
-  sigprocmask(SIG_BLOCK, &collector->caught, NULL);
   collector->signals =
-      signalfd(-1, &collector->caught, SFD_CLOEXEC | SFD_NONBLOCK);
+      signals_catch((const int[]){SIGQUIT, SIGCHLD, 0}, &collector->caught);
   collector->stop_scrapers = eventfd(0, EFD_CLOEXEC);
   collector->events = collector->watch.events = epoll_create1(EPOLL_CLOEXEC);
   if (collector->signals < 0 || collector->stop_scrapers < 0 ||

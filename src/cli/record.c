@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/choose.h"
+#include "cli/signals.h"
 #include "profile/save.h"
 #include "sampler/maps.h"
 #include "sampler/sampler.h"
@@ -162,21 +163,6 @@ static int find_cgroups(const struct options *options, strings_t *ret,
   return status;
 }
 
-/* They stay blocked, so that a second Ctrl-C does not cost the recording. */
-static int catch_signals(void) {
-  struct sigaction hangup;
-  sigset_t signals;
-
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  /* Once blocked, it would arrive in spite of nohup. */
-  if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-    sigaddset(&signals, SIGHUP);
-  sigprocmask(SIG_BLOCK, &signals, NULL);
-  return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
 static int record_window(struct sampler *sampler, double seconds, int signals,
                          struct error *error) {
   uint64_t start = clock_now(),
@@ -207,7 +193,7 @@ static int record(const struct options *options, const struct scope *scope,
   double seconds = options->seconds > 0 ? options->seconds : DEFAULT_SECONDS;
   struct sampler *sampler = NULL;
 
-  int signals = catch_signals();
+  int signals = signals_catch((const int[]){0}, NULL);
   if (signals < 0)
     return fail_errno(error, -errno);
 

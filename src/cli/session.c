@@ -4,11 +4,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cli/signals.h"
 #include "rdt/rdt.h"
 
 #include <math.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -70,19 +70,6 @@ int select_exactly(struct settings *settings, const char *name,
   return block_set_name(block, name, error);
 }
 
-/* Signals come through a descriptor, so that resctrl is always cleaned up. */
-static int catch_signals(void) {
-  static const int numbers[] = {SIGINT,  SIGTERM, SIGHUP,
-                                SIGQUIT, SIGPIPE, SIGWINCH};
-  sigset_t signals;
-
-  sigemptyset(&signals);
-  for (size_t i = 0; i < COUNT_OF(numbers); i++)
-    sigaddset(&signals, numbers[i]);
-  sigprocmask(SIG_BLOCK, &signals, NULL);
-  return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
 int start_monitor(struct options *options, struct monitor **ret,
                   struct error *error) {
   options->settings.max_targets = SIZE_MAX;
@@ -95,7 +82,10 @@ int start_monitor(struct options *options, struct monitor **ret,
 
 int session_begin(struct session *session, struct options *options,
                   struct error *error) {
-  *session = (struct session){.signals = catch_signals()};
+  /* They come through a descriptor, so that resctrl is always cleaned up. */
+  *session =
+      (struct session){.signals = signals_catch(
+                           (const int[]){SIGQUIT, SIGPIPE, SIGWINCH, 0}, NULL)};
   if (session->signals < 0)
     return fail_errno(error, -errno);
 

@@ -67,8 +67,7 @@ bool host_header_is_loopback(const char *header) {
 }
 
 int token_parse(const char *text, struct token *ret, struct error *error) {
-  const char *after_mark = text_after(text, "\xef\xbb\xbf");
-  const char *start = after_mark ? after_mark : text;
+  const char *start = text + text_mark_length(text);
   size_t length = 0;
 
   start += strspn(start, SPACE);

@@ -98,8 +98,7 @@ static int parse_line(struct profile *profile, char *line,
 
 static int parse_lines(struct profile *profile, char *text,
                        struct error *error) {
-  if (text_after(text, "\xef\xbb\xbf"))
-    text += 3;
+  text += text_mark_length(text);
   for (size_t number = 1; text; number++) {
     bool crlf = text_after(text + strcspn(text, "\r\n"), "\r\n");
     int status = parse_line(profile, strsep(&text, "\r\n"), error);

@@ -83,13 +83,11 @@ static int add_process(void *data, pid_t pid, const char *cgroup) {
 static int take_census(const struct subject *subject, struct census *census,
                        struct error *error) {
   struct profile *profile = census->profile;
-  struct timespec date;
 
   if (!profile || profile_add_type(profile, "pss", "bytes") < 0 ||
       profile_set_period_type(profile, "pss", "bytes") < 0)
     return fail_errno(error, -ENOMEM);
-  clock_gettime(CLOCK_REALTIME, &date);
-  profile->time = date.tv_sec * (int64_t)NS_PER_SECOND + date.tv_nsec;
+  profile->time = (int64_t)clock_date();
 
   int status = subject_visit(subject, add_process, census);
   if (status < 0)

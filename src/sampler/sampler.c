@@ -61,7 +61,6 @@ void sampler_free(struct sampler *sampler) {
 static int begin_window(struct sampler *sampler, uint64_t now) {
   const struct plan *plan = &sampler->plan;
   struct profile *profile = profile_new();
-  struct timespec date;
 
   if (!profile || profile_add_type(profile, "samples", "count") < 0 ||
       profile_add_type(profile, plan->type, plan->unit) < 0 ||
@@ -69,8 +68,7 @@ static int begin_window(struct sampler *sampler, uint64_t now) {
     profile_free(profile);
     return -ENOMEM;
   }
-  clock_gettime(CLOCK_REALTIME, &date);
-  profile->time = date.tv_sec * (int64_t)NS_PER_SECOND + date.tv_nsec;
+  profile->time = (int64_t)clock_date();
   profile->period = (int64_t)plan->period;
   profile->max_bytes = BUDGET_PROFILE;
 
