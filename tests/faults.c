@@ -4,7 +4,7 @@
  * calls, and at the end prints what the plugin has not freed or closed.
  *
  * A place is a hash of the call stack. CGPERF_FAULT="PLACE N" fails the Nth
- * call there. Without it nothing fails, and each place is printed with its
+ * call there. With "0 1" nothing fails, and each place is printed with its
  * calls. Makefile.am takes the names to wrap from the WRAP lines.
  */
 #include <dirent.h>
@@ -13,6 +13,7 @@
 #include <execinfo.h>
 #include <locale.h>
 #include <pthread.h>
+#include <regex.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -45,6 +46,9 @@ static unsigned long hash_of_stack(void) {
 }
 
 static bool fails(const char *function, int code) {
+  if (!chosen_call)
+    return false;
+
   int before = errno;
   unsigned long hash = hash_of_stack();
   size_t at = hash % MAX_PLACES;
@@ -119,6 +123,11 @@ WRAP(bpf_map_update_elem, -EIO, EIO, NOTHING)
 WRAP(bpf_object__load, -EIO, EIO, NOTHING)
 WRAP(bpf_prog_test_run_opts, -EIO, EIO, NOTHING)
 WRAP(bpf_raw_tracepoint_open, -EIO, EIO, NOTHING)
+WRAP(regcomp, REG_ESPACE, ENOMEM, NOTHING)
+WRAP(bpf_map_delete_elem, -EIO, EIO, NOTHING)
+WRAP(inotify_rm_watch, -1, EIO, NOTHING)
+WRAP(rmdir, -1, EIO, NOTHING)
+WRAP(waitid, -1, EINTR, NOTHING)
 WRAP(mkdtemp, 0, EIO, NOTHING)
 WRAP(readdir, 0, EIO, NOTHING)
 WRAP(realpath, 0, EIO, NOTHING)

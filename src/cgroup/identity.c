@@ -167,17 +167,17 @@ static bool ask_containers(const struct host *host, const struct cgroup *pod,
 }
 
 static void identify_pod(const struct host *host, const struct cgroup *cgroup,
-                         const char *uid, struct identity *identity) {
+                         const struct shape *shape, struct identity *identity) {
   struct metadata *m = &identity->metadata;
   char text[2 * RUNTIME_TEXT_SIZE];
 
   identity->kind = KIND_POD;
-  if (runtime_pod(host, uid, m) || ask_containers(host, cgroup, m)) {
+  if (runtime_pod(host, shape->id, m) || ask_containers(host, cgroup, m)) {
     identity_workload(m->pod, identity->workload);
     text_format(text, sizeof(text), "%s_%s", m->namespace, m->pod);
   } else {
-    identity->provisional = true;
-    text_format(text, sizeof(text), SHORT_ID, uid);
+    identity->provisional = !shape->rootless;
+    text_format(text, sizeof(text), SHORT_ID, shape->id);
   }
   set_name(identity, "pod", text);
 }
@@ -198,7 +198,10 @@ static void identify_machine(const struct host *host, char *machine,
     char *end = number + strspn(number, TEXT_DIGITS);
     if (end > number && end[0] == '-' && end[1]) {
       *end = '\0';
-      name = qemu && runtime_libvirt(host, number, domain) ? domain : end + 1;
+      name = qemu && runtime_libvirt(host, number, domain,
+                                     &identity->metadata.unsure)
+                 ? domain
+                 : end + 1;
     }
   }
   identity->kind = KIND_VM;
@@ -224,7 +227,7 @@ void identity_of(const struct host *host, const struct cgroup *cgroup,
     set_name(ret, "service", shape.id);
     break;
   case SHAPE_POD:
-    identify_pod(host, cgroup, shape.id, ret);
+    identify_pod(host, cgroup, &shape, ret);
     break;
   case SHAPE_MACHINE:
     identify_machine(host, shape.id, ret);
@@ -236,4 +239,5 @@ void identity_of(const struct host *host, const struct cgroup *cgroup,
   default:
     identify_container(host, &shape, ret);
   }
+  ret->provisional |= ret->metadata.unsure;
 }

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MOUNT_POINT "/sys/fs/cgroup"
+
 struct pattern {
   size_t wildcards;
   char text[];
@@ -31,16 +33,16 @@ struct pattern *pattern_literal(const char *path) {
 
 static int check(const struct pattern *pattern, struct error *error) {
   const char *text = pattern->text;
-  const char *below_mount = text_after(text, "/sys/fs/cgroup");
+  const char *mount = strstr(text, MOUNT_POINT);
 
   if (*text != '/')
     return fail(error, EINVAL,
                 "a pattern starts with \"/\", the hierarchy's root");
-  if (below_mount && (!*below_mount || *below_mount == '/'))
+  if (mount && strchr("/", mount[strlen(MOUNT_POINT)]))
     return fail(error, EINVAL,
                 "a pattern starts at the hierarchy's root: leave out the "
-                "mount point, /sys/fs/cgroup");
-  if (text_ends_with(text, " "))
+                "mount point, " MOUNT_POINT);
+  if (strchr(" \t\r", text[strlen(text) - 1]))
     return fail(error, EINVAL, "the pattern ends with a space");
   if (strstr(text, "***"))
     return fail(error, EINVAL, "the wildcards are \"*\" and \"**\"");

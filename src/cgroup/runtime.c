@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,14 +23,19 @@ static const char *const storages[] = {
     "run/containers/storage/vfs-containers",
 };
 
+static bool may_pass(int status) {
+  return status == -ENOMEM || status == -EMFILE || status == -ENFILE ||
+         status == -EIO;
+}
+
 static yajl_val load(const struct host *host, const char *folder,
-                     const char *id, const char *file) {
+                     const char *id, const char *file, struct metadata *m) {
   char path[PATH_MAX];
   struct error ignored;
   yajl_val tree = NULL;
 
   if (text_format(path, sizeof(path), "%s/%s/%s", folder, id, file))
-    json_load(host->root, path, &tree, &ignored);
+    m->unsure |= may_pass(json_load(host->root, path, &tree, &ignored));
   return tree;
 }
 
@@ -68,7 +74,7 @@ static void take_labels(yajl_val labels, struct metadata *m) {
 static bool read_bundle(const struct host *host, const char *folder,
                         const char *id, const char *file,
                         struct metadata *ret) {
-  yajl_val config = load(host, folder, id, file);
+  yajl_val config = load(host, folder, id, file, ret);
   if (!config)
     return false;
   take_labels(json_get(config, "annotations"), ret);
@@ -79,7 +85,7 @@ static bool read_bundle(const struct host *host, const char *folder,
 bool runtime_docker(const struct host *host, const char *id,
                     struct metadata *ret) {
   yajl_val state =
-      load(host, "var/lib/docker/containers", id, "config.v2.json");
+      load(host, "var/lib/docker/containers", id, "config.v2.json", ret);
   yajl_val config = json_get(state, "Config");
   const char *name = json_get_string(state, "Name");
 
@@ -111,7 +117,7 @@ static void take_podman_entry(yajl_val entry, struct metadata *m) {
 static bool read_podman_list(const struct host *host, const char *storage,
                              const char *file, const char *id,
                              struct metadata *ret) {
-  yajl_val list = load(host, storage, ".", file);
+  yajl_val list = load(host, storage, ".", file, ret);
   bool found = false;
 
   for (size_t i = 0; i < json_length(list) && !found; i++) {
@@ -155,6 +161,7 @@ static bool find_task(const struct host *host, const char *tasks,
   bool found = false;
 
   DIR *namespaces = dir_open(host->root, tasks);
+  ret->unsure |= !namespaces && may_pass(-errno);
   if (!namespaces)
     return false;
   for (struct dirent *entry; !found && (entry = dir_next(namespaces));)
@@ -194,11 +201,15 @@ bool runtime_pod(const struct host *host, const char *uid,
 }
 
 /* libvirt writes <domain type='kvm' id='7'> on one line, in NAME.xml. */
-static bool is_domain(int dir, const char *file, const char *number) {
+static bool is_domain(int dir, const char *file, const char *number,
+                      bool *unsure) {
   char attribute[RUNTIME_TEXT_SIZE], *text;
 
-  if (!text_ends_with(file, ".xml") ||
-      file_read(dir, file, LIBVIRT_MAX_BYTES, &text) < 0)
+  if (!text_ends_with(file, ".xml"))
+    return false;
+  int status = file_read(dir, file, LIBVIRT_MAX_BYTES, &text);
+  *unsure |= may_pass(status);
+  if (status < 0)
     return false;
   text_format(attribute, sizeof(attribute), " id='%s'", number);
 
@@ -209,14 +220,15 @@ static bool is_domain(int dir, const char *file, const char *number) {
 }
 
 bool runtime_libvirt(const struct host *host, const char *number,
-                     char ret[RUNTIME_TEXT_SIZE]) {
+                     char ret[RUNTIME_TEXT_SIZE], bool *unsure) {
   bool found = false;
 
   DIR *domains = dir_open(host->root, "run/libvirt/qemu");
+  *unsure |= !domains && may_pass(-errno);
   if (!domains)
     return false;
   for (const struct dirent *entry; !found && (entry = readdir(domains));) {
-    found = is_domain(dirfd(domains), entry->d_name, number);
+    found = is_domain(dirfd(domains), entry->d_name, number, unsure);
     if (found)
       text_format(ret, RUNTIME_TEXT_SIZE, "%.*s",
                   (int)(strlen(entry->d_name) - strlen(".xml")), entry->d_name);

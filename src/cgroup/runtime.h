@@ -18,6 +18,7 @@ struct metadata {
   char namespace[RUNTIME_TEXT_SIZE]; /* of the pod */
   char pod[RUNTIME_TEXT_SIZE];
   bool sandbox; /* it only holds a pod's namespaces */
+  bool unsure;  /* a file could not be read, for a cause that may pass */
 };
 
 bool runtime_docker(const struct host *host, const char *id,
@@ -36,6 +37,6 @@ bool runtime_pod(const struct host *host, const char *uid,
 
 /* The true name of the QEMU domain with this number. */
 bool runtime_libvirt(const struct host *host, const char *number,
-                     char ret[RUNTIME_TEXT_SIZE]);
+                     char ret[RUNTIME_TEXT_SIZE], bool *unsure);
 
 #endif

@@ -91,6 +91,11 @@ int tree_open(const struct tree *tree, const struct cgroup *cgroup);
 int tree_cpu_time(const struct tree *tree, const struct cgroup *cgroup,
                   uint64_t *ret);
 
+/* Whether a cgroup may be missing, other than for want of inotify. */
+static inline bool tree_has_gaps(const struct tree *tree) {
+  return tree->stale && !tree->said_unwatched;
+}
+
 /* Walks the living cgroups from `top` down, parents first. NULL at the end. */
 struct cgroup *cgroup_next(const struct cgroup *at, const struct cgroup *top);
 

@@ -23,16 +23,18 @@ static uint64_t generation_of(const struct cpus *cpus, int cpu) {
   return fstatat(cpus->folder, path, &about, 0) == 0 ? about.st_ino : 0;
 }
 
-static void assign_pmus(struct cpus *cpus) {
+static int assign_pmus(struct cpus *cpus) {
   for (size_t pmu = 1; pmu < cpus->nr_pmus; pmu++) {
     bool listed[CPUS_MAX];
 
-    if (pmu_cpus(cpus->host, &cpus->pmus[pmu], listed) < 0)
-      continue;
+    int status = pmu_cpus(cpus->host, &cpus->pmus[pmu], listed);
+    if (status < 0)
+      return status;
     ARRAY_FOREACH (cpu, &cpus->online)
       if (listed[cpu->id])
         cpu->pmu = pmu;
   }
+  return 0;
 }
 
 static bool same_cpus(const struct cpus *a, const struct cpus *b) {
@@ -62,11 +64,10 @@ int cpus_refresh(struct cpus *cpus) {
   }
   if (status == 0 && now.online.count == 0)
     status = -ENODEV;
-  if (status < 0 || same_cpus(cpus, &now)) {
+  if (status < 0 || same_cpus(cpus, &now) || (status = assign_pmus(&now)) < 0) {
     free(now.online.items);
     return status;
   }
-  assign_pmus(&now);
   free(cpus->online.items);
   *cpus = now;
   return 1;

@@ -51,9 +51,13 @@ static int open_counters(struct engine *engine, struct meter *meter, int dir) {
   return 0;
 }
 
-static bool has_run_already(int dir) {
+/* Cgroup v1 does not say for how long, so there any task may have. */
+static bool has_run_already(const struct tree *tree, int dir) {
   uint64_t used_us;
+  char first;
 
+  if (tree->version == 1)
+    return file_read_short(dir, "tasks", &first, 1) == -EFBIG;
   return file_read_keyed(dir, "cpu.stat", "usage_usec", &used_us) == 0 &&
          used_us * NS_PER_US > MAX_MISSED;
 }
@@ -64,7 +68,8 @@ static int fd_attach(struct engine *engine, struct meter *meter, bool newborn) {
     return dir;
 
   int status = open_counters(engine, meter, dir);
-  if (status == 0 && (newborn ? has_run_already(dir) : engine_is_late(engine)))
+  if (status == 0 &&
+      (newborn ? has_run_already(engine->tree, dir) : engine_is_late(engine)))
     meter_spoil(engine, meter);
   close(dir);
   return status;

@@ -33,7 +33,7 @@ struct child {
   bool line_ended;
 };
 
-static int lower_limit(int resource, uint64_t most) {
+static int lower_limit(unsigned resource, uint64_t most) {
   struct rlimit limit;
 
   if (getrlimit(resource, &limit) < 0)

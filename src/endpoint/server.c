@@ -120,11 +120,10 @@ int server_new(const struct recorder *recorder, struct server **ret,
                struct error *error) {
   const struct address *address = &recorder->settings->address;
   struct server *server = calloc(1, sizeof(*server));
-  if (!server)
-    return fail_errno(error, -ENOMEM);
-  server->routes.recorder = recorder;
+  if (server)
+    server->routes.recorder = recorder;
 
-  int status = start(server, error);
+  int status = server ? start(server, error) : fail_errno(error, -ENOMEM);
   if (status < 0) {
     server_free(server);
     return fail_in(error, status, "cannot serve profiles on %s", address->text);

@@ -60,13 +60,16 @@ static int spell_custom(const struct section *section, yajl_val custom,
 
   if (!name)
     return fail(error, EINVAL, "\"name\" must be given, as a string");
+  if (strlen(name) > EVENT_SIZE / 2)
+    return fail(error, EINVAL, "\"name\" has over %d characters",
+                EVENT_SIZE / 2);
   if (type && (!YAJL_IS_INTEGER(type) || YAJL_GET_INTEGER(type) < 0 ||
                YAJL_GET_INTEGER(type) > UINT32_MAX))
     return fail(error, EINVAL, "\"type\" must be a whole number");
 
   long long number = type ? YAJL_GET_INTEGER(type) : 0;
   if (section->uncore && number == 0)
-    text_format(event, EVENT_SIZE, "%.*s/", (int)strcspn(name, "/") % 64, name);
+    text_format(event, EVENT_SIZE, "%.*s/", (int)strcspn(name, "/"), name);
   else
     text_format(event, EVENT_SIZE, "%lld/", number);
   int status = spell_config(custom, event, error);

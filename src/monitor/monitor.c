@@ -48,6 +48,8 @@ struct monitor {
 
   uint64_t last_read; /* 0 before the first */
   uint64_t errors;
+  bool said_incomplete;
+  bool has_gaps, said_gaps; /* in this read, any target may lack a part */
   struct series self[NR_SELF_SERIES];
   struct group_state groups[MAX_SELECTED_GROUPS];
 };
@@ -80,9 +82,9 @@ static void retry_names(struct monitor *monitor, enum retry which) {
   struct itimerspec setting = {.it_value = clock_timespec(due)};
 
   /* Setting the timer also takes back its last expiry. */
-  if (due != monitor->timer_due)
-    timerfd_settime(monitor->timer, TFD_TIMER_ABSTIME, &setting, NULL);
-  monitor->timer_due = due;
+  if (due != monitor->timer_due &&
+      timerfd_settime(monitor->timer, TFD_TIMER_ABSTIME, &setting, NULL) == 0)
+    monitor->timer_due = due;
 }
 
 static void follow_pause(struct monitor *monitor) {
@@ -125,9 +127,8 @@ static bool report_target(struct monitor *monitor, struct target *target,
     size_t g = (size_t)__builtin_ctzll(groups);
     struct source *source = monitor->groups[g].source;
     enum outcome outcome =
-        monitor->targets.incomplete
-            ? OUTCOME_WITHHELD
-            : source->ops->report(source, target, g, snapshot);
+        monitor->has_gaps ? OUTCOME_WITHHELD
+                          : source->ops->report(source, target, g, snapshot);
 
     idle |= outcome == OUTCOME_IDLE ? BIT(g) : 0;
     withheld |= outcome == OUTCOME_WITHHELD ? BIT(g) : 0;
@@ -265,11 +266,18 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
     if (monitor->sources[s]->ops->collect)
       monitor->sources[s]->ops->collect(monitor->sources[s], &monitor->targets,
                                         snapshot->seconds);
+  monitor->has_gaps =
+      monitor->targets.incomplete || tree_has_gaps(monitor->tree);
+  if (monitor->has_gaps)
+    log_once(&monitor->said_gaps, LOG_WARNING,
+             "some cgroups were missed, for want of memory or because too many "
+             "changed at once; such intervals are withheld and counted in "
+             "plugin-errors");
   size_t measured = report_targets(monitor, snapshot);
   size_t dropped = monitor->targets.all.count - measured;
   if (snapshot->seconds > 0)
     report_host(monitor, snapshot);
-  monitor->errors += monitor->tree->stale || monitor->targets.incomplete;
+  monitor->errors += monitor->tree->stale || monitor->has_gaps;
 
   begin_interval(monitor, RETRY_DUE);
   monitor_follow(monitor);
@@ -277,8 +285,11 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
       monitor->targets.changed)
     publish(monitor);
   report_self(monitor, measured, dropped, snapshot);
-  if (snapshot->incomplete)
+  if (snapshot->incomplete) {
     monitor_snapshot_lost(monitor);
+    log_once(&monitor->said_incomplete, LOG_WARNING,
+             "memory ran out, so part of a read was dropped");
+  }
 }
 
 int monitor_roster(const struct monitor *monitor, struct roster *ret) {

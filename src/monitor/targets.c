@@ -201,6 +201,16 @@ static bool is_waiting(const struct cgroup *cgroup) {
   return member != NULL;
 }
 
+static bool may_wait(struct targets *targets, const struct cgroup *cgroup) {
+  if (targets->nr_waits < MAX_WAITING || is_waiting(cgroup))
+    return true;
+  log_once(&targets->said_crowded, LOG_WARNING,
+           "%d cgroups wait for their names, so further ones are named by "
+           "their ids; see who makes cgroups like \"%.100s\"",
+           MAX_WAITING, cgroup->name);
+  return false;
+}
+
 static struct member *add_waiting_member(struct targets *targets,
                                          struct cgroup *cgroup, size_t block) {
   if (is_waiting(cgroup))
@@ -243,11 +253,11 @@ static void on_birth(void *data, struct cgroup *cgroup, bool newborn) {
     if (needed && !identified)
       identity_of(targets->host, cgroup, path, &identity);
     identified |= needed;
-    if (needed && block->kinds && !(block->kinds & identity.kind))
+    if (needed && block->kinds && !(block->kinds & identity.kind) &&
+        !identity.metadata.unsure)
       continue;
 
-    if (needed && identity.provisional &&
-        (targets->nr_waits < MAX_WAITING || is_waiting(cgroup))) {
+    if (needed && identity.provisional && may_wait(targets, cgroup)) {
       member = add_waiting_member(targets, cgroup, b);
       if (member && targets->nr_placed < settings->max_targets)
         track(targets, member, block->groups, newborn);

@@ -60,7 +60,7 @@ struct targets {
   struct targets_observer observer;
   void *by_name;
   bool *block_used;
-  bool lost_members, said_full;
+  bool lost_members, said_full, said_crowded;
   LIST_HEAD(, wait) waits;
   size_t nr_waits;
   uint64_t next_retry; /* no wait is due before this */

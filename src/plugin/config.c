@@ -5,6 +5,10 @@
 
 #include <strings.h>
 
+/* Each new cgroup is tried against all of them. */
+#define MAX_BLOCKS 1024
+#define MAX_PATTERNS 1024 /* in a block */
+
 /* <Group> */
 
 static int read_event(struct context *context, const oconfig_item_t *item) {
@@ -54,12 +58,22 @@ static int read_group(struct context *context, const oconfig_item_t *item) {
 
 /* <Cgroups> */
 
+static int add_pattern(struct context *context, patterns_t *patterns,
+                       const char *text) {
+  const struct block *block = context->block;
+
+  if (block->match.count + block->ignore.count == MAX_PATTERNS)
+    return fail(context->error, EINVAL, "a block has at most %d patterns",
+                MAX_PATTERNS);
+  return block_add_pattern(patterns, text, context->error);
+}
+
 static int read_match(struct context *context, const char *text) {
-  return block_add_pattern(&context->block->match, text, context->error);
+  return add_pattern(context, &context->block->match, text);
 }
 
 static int read_ignore(struct context *context, const char *text) {
-  return block_add_pattern(&context->block->ignore, text, context->error);
+  return add_pattern(context, &context->block->ignore, text);
 }
 
 static int read_kind(struct context *context, const char *text) {
@@ -102,6 +116,9 @@ static int read_cgroups(struct context *context, const oconfig_item_t *item) {
   };
   struct context inner = *context;
 
+  if (context->settings->blocks.count == MAX_BLOCKS)
+    return fail(context->error, EINVAL, "more than %d <Cgroups> blocks",
+                MAX_BLOCKS);
   inner.block = settings_add_block(context->settings);
   if (!inner.block)
     return fail_errno(context->error, -ENOMEM);

@@ -64,6 +64,10 @@ int get_number(struct context *context, const oconfig_item_t *item,
 int get_path(struct context *context, const char *text, char ret[PATH_MAX]) {
   if (*text != '/' || !text_format(ret, PATH_MAX, "%s", text))
     return fail(context->error, EINVAL, "takes an absolute path");
+  if (strchr(" \t\r", text[strlen(text) - 1]))
+    return fail(context->error, EINVAL, "the path ends with a space");
+  for (size_t length = strlen(ret); length > 1 && ret[length - 1] == '/';)
+    ret[--length] = '\0';
   return 0;
 }
 

@@ -151,6 +151,9 @@ static int walk_class(const struct resctrl *fs, const char *class,
     text_format(path, sizeof(path), "%s/mon_groups/%s", class, entry->d_name);
     status = visit(data, path, entry->d_name, entry->d_ino);
   }
+  /* A class that is removed meanwhile has no groups. */
+  if (status == 0 && errno != ENOENT && errno != ENODEV)
+    status = -errno;
   closedir(groups);
   return status;
 }
@@ -164,6 +167,8 @@ int resctrl_walk(const struct resctrl *fs, resctrl_visitor *visit, void *data) {
   for (const struct dirent *entry; status == 0 && (entry = dir_next(classes));)
     if (!text_has_word("info mon_data mon_groups", " ", entry->d_name))
       status = walk_class(fs, entry->d_name, visit, data);
+  if (status == 0)
+    status = -errno;
   closedir(classes);
   return status;
 }

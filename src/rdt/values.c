@@ -50,6 +50,7 @@ int domains_refresh(struct rdt *rdt) {
     else
       status = -E2BIG;
   }
+  status = status < 0 ? status : -errno;
   closedir(listing);
 
   for (size_t i = 0; i < rdt->nr_domains; i++) {

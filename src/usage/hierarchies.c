@@ -14,25 +14,30 @@
 static const char *const controllers[NR_FACETS] = {
     [FACET_CPU] = "cpu", [FACET_MEMORY] = "memory"};
 
-static bool unified_has(const struct host *host, const char *mount,
-                        enum facet facet) {
+/* Gives -ENOENT if it does not. */
+static int unified_has(const struct host *host, const char *mount,
+                       enum facet facet) {
   char path[PATH_MAX + 32], text[512];
 
   if (facet == FACET_PRESSURE)
-    return file_read_short(host->root, "proc/pressure/cpu", text,
-                           sizeof(text)) == 0;
+    return file_read_short(host->root, "proc/pressure/cpu", text, sizeof(text));
   text_format(path, sizeof(path), "%s/cgroup.controllers", mount);
-  return file_read_short(AT_FDCWD, path, text, sizeof(text)) == 0 &&
-         text_has_word(text, " ", controllers[facet]);
+  int status = file_read_short(AT_FDCWD, path, text, sizeof(text));
+  return status < 0 || text_has_word(text, " ", controllers[facet]) ? status
+                                                                    : -ENOENT;
 }
 
-/* Returns the version of cgroups that has it, or 0. */
+/* Returns the version of cgroups that has it, 0 if none, or a negative errno.
+ */
 static int find(const struct host *host, enum facet facet, char ret[PATH_MAX]) {
-  if (mount_find(host, "cgroup2", NULL, "cgroup.procs", ret) == 0 &&
-      unified_has(host, ret, facet))
+  int status = mount_find(host, "cgroup2", NULL, "cgroup.procs", ret);
+  if (status == 0 && (status = unified_has(host, ret, facet)) == 0)
     return 2;
-  return controllers[facet] && mount_find(host, "cgroup", controllers[facet],
-                                          "cgroup.procs", ret) == 0;
+  if (usage_is_absent(status) && controllers[facet] &&
+      (status = mount_find(host, "cgroup", controllers[facet], "cgroup.procs",
+                           ret)) == 0)
+    return 1;
+  return usage_is_absent(status) ? 0 : status;
 }
 
 int hierarchies_init(struct hierarchies *hierarchies, const struct host *host,
@@ -44,10 +49,12 @@ int hierarchies_init(struct hierarchies *hierarchies, const struct host *host,
     char mount[PATH_MAX];
     int version = find(host, (enum facet)f, mount), fd = -1;
 
-    if (version && strcmp(mount, tree->mount_path) != 0 &&
-        (fd = fd_keep(open(mount, DIRECTORY))) < 0)
+    if (version < 0)
+      status = version;
+    else if (version && strcmp(mount, tree->mount_path) != 0 &&
+             (fd = fd_keep(open(mount, DIRECTORY))) < 0)
       status = fd;
-    hierarchies->of[f].version = version;
+    hierarchies->of[f].version = version < 0 ? 0 : version;
     hierarchies->of[f].mount = fd;
   }
   return status;

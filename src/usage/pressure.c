@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "metrics/group.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -61,6 +62,9 @@ int pressure_read(const struct hierarchies *hierarchies,
       status = read_stalls(dir, files[i], 2 * i, ret);
   if (dir >= 0)
     close(dir);
+  /* The kernel leaves this undefined for the whole host, and writes 0. */
+  if (cgroup_is_root(cgroup))
+    ret->known &= ~(1U << PRESSURE_CPU_FULL);
   if (status < 0 && !usage_is_absent(status))
     return status;
   if (!(wanted >> NR_STALLS))

@@ -54,7 +54,7 @@ static void runtimes(char *input, size_t size) {
   char name[RUNTIME_TEXT_SIZE];
   runtime_podman(&fake, ID, &metadata);
   runtime_containerd(&fake, NULL, ID, &metadata);
-  runtime_libvirt(&fake, "7", name);
+  runtime_libvirt(&fake, "7", name, &metadata.unsure);
 }
 
 static struct tree *fake_tree(void) {

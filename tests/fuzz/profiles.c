@@ -5,6 +5,7 @@
 #include "profile/folded.h"
 #include "profile/pprof.h"
 #include "profile/save.h"
+#include "report/run.h"
 #include "sampler/golang.h"
 #include "sampler/names.h"
 #include "sampler/records.h"
@@ -162,6 +163,16 @@ static void folded(char *input, size_t size) {
     write_every_way(profile);
 }
 
+static void manifest(char *input, size_t size) {
+  struct run run = {0};
+
+  (void)size;
+  if (run_parse(&run, input, &error) == 0)
+    for (size_t i = 0; i < run.nr_sources; i++)
+      HOLDS(*run.sources[i].label != '.' && !strchr(run.sources[i].label, '/'));
+  run_done(&run);
+}
+
 const struct fuzzer profile_fuzzers[] = {
     {"records", records, .write_seed = write_record},
     {"perf_map", perf_map,
@@ -170,5 +181,12 @@ const struct fuzzer profile_fuzzers[] = {
     {"go_table", go_table, .write_seed = write_go_table},
     {"pprof", pprof, .write_seed = write_pprof},
     {"folded", folded, .seed = FOLDED},
+    {"manifest", manifest,
+     .seed = "{\"format\": 1, \"cgperf\": \"0.1.0\", \"started\": "
+             "\"2026-12-25T08:23:49Z\", \"interval\": 1, \"seconds\": 2.5, "
+             "\"finished\": true, \"sources\": [{\"label\": \"web\", "
+             "\"origin\": \"/a\", \"state\": \"up\", \"failures\": 0, "
+             "\"lost_samples\": 0, \"problem\": \"\", \"counters\": [{\"at\": "
+             "1, \"seconds\": 1, \"os-cpus\": 0.9}]}]}"},
     {0},
 };

@@ -80,5 +80,12 @@ def has_pmu() -> bool:
     return (devices / "cpu").exists() or any(devices.glob("*/cpus"))
 
 
+def has_psi() -> bool:
+    try:
+        return bool(Path("/proc/pressure/cpu").read_text())
+    except OSError:
+        return False
+
+
 def has_resctrl() -> bool:
     return Path("/sys/fs/resctrl/info/L3_MON").exists()

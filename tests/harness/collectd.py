@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from harness import PLUGIN_DIR, sanitizer, stop, wait_for
+from harness import BUILD, PLUGIN_DIR, sanitizer, stop, wait_for
 
 COLLECTD = "/usr/sbin/collectd"
 PUTVAL = re.compile(
@@ -51,15 +51,20 @@ def write_config(
     interval: float = 0.5,
     more: str = CSV,
     hostname: str = "test",
+    counted: bool = False,
 ) -> Path:
-    """`plugin` is the inside of <Plugin cgperf>; None leaves the plugin out."""
+    """`plugin` is the inside of <Plugin cgperf>; None leaves the plugin out.
+
+    A `counted` plugin is the one with tests/faults.c.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     text = (
         f'Hostname "{hostname}"\nFQDNLookup false\nInterval {interval}\n'
         f'BaseDir "{folder}"\nPIDFile "{folder}/pid"\n'
     )
     if plugin is not None:
-        text += f'PluginDir "{PLUGIN_DIR}"\nLoadPlugin cgperf\n'
+        folder_of_plugin = BUILD / "tests/.libs" if counted else PLUGIN_DIR
+        text += f'PluginDir "{folder_of_plugin}"\nLoadPlugin cgperf\n'
     if plugin:
         text += f"<Plugin cgperf>\n{plugin}\n</Plugin>\n"
     path = folder / "collectd.conf"

@@ -8,6 +8,7 @@ there a skip is a failure, unless it is for hardware that the host lacks.
 import contextlib
 import itertools
 import os
+import signal
 
 import pytest
 from harness.cgroups import Cgroups, find_hierarchy
@@ -15,6 +16,13 @@ from harness.collectd import CSV, Collectd, write_config
 
 MACHINE = os.environ.get("CGPERF_MACHINE", "host")
 EVERYTHING = bool(os.environ.get("CGPERF_TEST_ALL"))
+
+
+def pytest_sessionstart():
+    """A run in the background ignores these, and so would what it starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in signal.SIGQUIT, signal.SIGHUP:
+        signal.signal(number, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(config, items):

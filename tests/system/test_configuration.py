@@ -5,7 +5,7 @@ import re
 
 import pytest
 from harness import SOURCE
-from harness.collectd import preflight
+from harness.collectd import Collectd, preflight, write_config
 
 GROUP = '<Group "g">\nEvent "cycles"\n{}\n</Group>'
 CGROUPS = '<Cgroups>\nMatch "/a"\n</Cgroups>\n<Cgroups>\n{}\n</Cgroups>'
@@ -30,6 +30,19 @@ CGROUPS = '<Cgroups>\nMatch "/a"\n</Cgroups>\n<Cgroups>\n{}\n</Cgroups>'
         ('IgnoreCPUs "3-1"', 'IgnoreCPUs "3-1": takes a list of CPUs below 8192'),
         ('IgnoreCPUs "0-8191"', "IgnoreCPUs leaves no CPU to count on"),
         ('PauseFile "pause"', 'PauseFile "pause": takes an absolute path'),
+        ('PauseFile "/run/pause "', "the path ends with a space"),
+        (CGROUPS.format('Ignore "/a\t"'), "the pattern ends with a space"),
+        (CGROUPS.format('Ignore "/host/sys/fs/cgroup/a"'), "leave out the mount point"),
+        pytest.param(
+            CGROUPS.format('Match "/a"\n' * 1025),
+            "at most 1024 patterns",
+            id="patterns",
+        ),
+        pytest.param(
+            (CGROUPS.format('Match "/a"') + "\n") * 513,
+            "more than 1024 <Cgroups>",
+            id="blocks",
+        ),
         ('Collect "cadvisor"', 'Collect "cadvisor": needs a CadvisorFile'),
         ('HostRoot "host"', 'HostRoot "host": takes an absolute path'),
         ('HostRoot "/nowhere"', 'cannot open the host\'s root "/nowhere"'),
@@ -82,6 +95,28 @@ def test_a_broken_group_file_gets_its_line(tmp_path):
     result = preflight(tmp_path, f'GroupFile "{file}"')
     assert result.returncode == 1
     assert f"{file}: line 3: parse error" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", " \t\n"),
+        lambda text: "\ufeffLoadPlugin csv\n" + text,
+        lambda text: text.replace("Match", "MATCH").replace("Cgroups", "cgroups"),
+        lambda text: text.replace('/*"', '/*/"').replace('/pause"', '/pause/"'),
+    ],
+    ids=["CRLF", "spaces", "byte order mark", "case", "slashes"],
+)
+def test_collectd_conf_as_people_save_it(cgroups, tmp_path, save):
+    """collectd itself refuses a last line without an end."""
+    cgroups.make("a")
+    (tmp_path / "pause").touch()
+    config = write_config(tmp_path, f'PauseFile "{tmp_path}/pause"\n' + cgroups.block())
+    config.write_text(save(config.read_text()))
+    with Collectd(config) as daemon:
+        own = daemon.started().reads[0].of("_self")
+    assert (own["plugin-targets"], own["plugin-paused"]) == (1, 1)
 
 
 def test_the_sample_works_with_everything_turned_on(root, tmp_path):

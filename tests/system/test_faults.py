@@ -6,14 +6,14 @@ By default the first call from each place fails. With CGPERF_SOAK, every call do
 
 import concurrent.futures
 import contextlib
+import math
 import os
 import queue
 import re
-import urllib.error
 import urllib.request
 
 import pytest
-from harness import BUILD, PLUGIN_DIR, SOURCE, has_resctrl, resctrl, wait_for
+from harness import SOURCE, has_psi, has_resctrl, resctrl, wait_for
 from harness.cgroups import Cgroups
 from harness.collectd import Collectd, write_config
 from harness.servers import free_ports
@@ -22,7 +22,7 @@ PAGES = 2000
 REFUSED = "plugin init callbacks failed"
 BESIDE = 4  # most of a run is waiting
 EVERY_CALL = bool(os.environ.get("CGPERF_SOAK"))
-EXPECTED = {"a": PAGES, "b": PAGES, "both": 2 * PAGES, "docker-0123456789ab": 0}
+EXPECTED = {"a": PAGES, "b": PAGES, "both": 2 * PAGES}
 CONTAINER = f"docker-{'0123456789ab':0<64}.scope"
 
 OWN = '<Group "own">\nEvent "faults"\nGauge "count" "faults"\n</Group>\nCollect "own"\n'
@@ -57,11 +57,7 @@ class Bench:
                 AllowAnonymous true
                 Command "{folder}/record"
                 </Profile>"""
-        self.config = write_config(folder, text, 0.05)
-        faulty = self.config.read_text().replace(
-            str(PLUGIN_DIR), f"{BUILD}/tests/.libs"
-        )
-        self.config.write_text(faulty)
+        self.config = write_config(folder, text, 0.05, counted=True)
 
     def fetch(self):
         url = f"http://127.0.0.1:{self.port}/debug/pprof/heap?target=a"
@@ -76,13 +72,16 @@ class Bench:
         for worker in self.workers:
             worker.step()
         reads, whole = daemon.since(mark), set()
-        # A read that is dropped whole is told of, and takes its counts along.
-        dropped = daemon.logged("a read was dropped") or daemon.logged("reallocarray")
+
+        def dropped():
+            """Such a read takes its counts along. The log may tell a little later."""
+            return daemon.fresh() and daemon.logged("a read was dropped")
+
         for target, expected in EXPECTED.items():
             counts = [read.get((target, "own-count")) for read in reads]
             counted = sum(filter(None, counts))
             assert counted <= 1.01 * expected, (target, counts)
-            assert counted >= expected or None in counts or dropped, (target, counts)
+            assert counted >= expected or None in counts or dropped(), (target, counts)
             whole |= {target} if counted >= expected else set()
         for read in reads:
             a, b, both = (read.get((t, "own-count")) for t in ("a", "b", "both"))
@@ -90,19 +89,22 @@ class Bench:
         return whole
 
     def live(self, daemon):
+        """What the log declares missing at start-up stays so until a restart."""
         daemon.fresh()
         self.cgroups.make(CONTAINER)
         self.step(daemon)
         if self.port:
-            assert self.fetch() in (None, b"profile\n")
+            fetched = self.fetch() or self.fetch()
+            assert fetched == b"profile\n" or daemon.logged("cannot serve profiles")
         self.cgroups.remove(CONTAINER)
         daemon.fresh(2)
-        # What the log has declared missing at start-up stays so until a restart.
         if not daemon.logged("own is not collected"):
             back = {"a", "b"} if daemon.logged("cannot watch") else {"a", "b", "both"}
             wait_for(lambda: self.step(daemon) >= back, "recovery", 30)
+        if self.port and not daemon.logged("gives no stall times") and has_psi():
+            daemon.until(lambda read: ("both", "pressure-cpu_some") in read)
 
-    def run(self, fault=""):
+    def run(self, fault="0 1"):
         with Collectd(self.config, ["env", f"CGPERF_FAULT={fault}"]) as daemon:
             try:
                 wait_for(
@@ -126,7 +128,7 @@ class Bench:
         if not daemon.logged("Parsing the config file failed"):
             assert daemon.logged("left 0 blocks and 0 desc"), (fault, daemon.log)
         for read in daemon.reads:
-            assert all(value >= 0 for value in read.values()), (fault, read)
+            assert all(0 <= value < math.inf for value in read.values()), (fault, read)
         return daemon
 
 

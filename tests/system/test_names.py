@@ -268,3 +268,4 @@ def test_only_so_many_containers_wait_for_a_name(live_host, cgroups, collectd):
     cgroups.make(*(f"docker/{i:012x}{'c' * 52}" for i in range(1030)))
     daemon = collectd(f'{live_host.option}Collect "os"')
     assert len(daemon.fresh()[0].targets()) == 6
+    assert len(daemon.logged("1024 cgroups wait for their names")) == 1

@@ -71,7 +71,9 @@ def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine):
     cpu = Path("/sys/devices/system/cpu/cpu3/online")
 
     for ending in "kill", "stop":
-        daemon = collectd(text, interval=0.5 if IN_GUEST else 0.2)
+        daemon = collectd(
+            text, interval=0.5 if IN_GUEST else 0.2, counted=ending == "stop"
+        )
         memory, held = [], None
         for _ in range(ROUNDS if not IN_GUEST or CGROUPS > 200 else 2):
             with subprocess.Popen(churn) as jobs:
@@ -87,11 +89,16 @@ def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine):
         print(engine, held, memory)
         assert sanitizer() or memory[-1] - memory[len(memory) // 2 - 1] < 2048, memory
         check_possible(daemon)
+        assert (
+            sum(("steady", "os-cpus") in read for read in daemon.reads)
+            > len(daemon.reads) / 2
+        )
         if ending == "kill":
             daemon.process.kill()
             daemon.process.wait()
         daemon.stop()
     assert not has_resctrl() or not resctrl.ours()
+    assert daemon.logged("left 0 blocks and 0 descriptors")
 
 
 def within(now, limits):

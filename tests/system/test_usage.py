@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from harness import has_psi
 from harness.collectd import total
 from harness.hardware import paused, run_for
 from harness.host_root import HostRoot
@@ -37,9 +38,7 @@ def controlled(cgroups):
 
 @pytest.mark.on("host", "guest")
 def test_stall_shares_give_the_kernels_total_back(cgroups, collectd):
-    try:
-        Path("/proc/pressure/cpu").read_text()
-    except OSError:
+    if not has_psi():
         pytest.skip("hardware: the kernel was booted without PSI")
 
     def waited():
