@@ -87,7 +87,7 @@ static void track_warmth(struct mon_group *group, double occupancy,
 
 static void read_sample(struct rdt *rdt, const struct mon_group *group,
                         const struct domain *domain, struct sample *ret) {
-  for (int e = 0; e < NR_RESCTRL_EVENTS; e++) {
+  for (enum resctrl_event e = 0; e < NR_RESCTRL_EVENTS; e++) {
     int status =
         resctrl_read(&rdt->fs, group->path, domain->id, e, &ret->bytes[e]);
 

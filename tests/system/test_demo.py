@@ -34,9 +34,8 @@ def test_it_shows_the_contrast():
 
 
 def test_ctrl_c_cleans_up():
-    # A suite that runs in the background inherits an ignored SIGINT.
     with subprocess.Popen(
-        ["env", "--default-signal=INT", DEMO],
+        [DEMO],
         stdout=subprocess.PIPE,
         start_new_session=True,
     ) as demo:
