@@ -52,6 +52,8 @@ dist-hook:
 # Tests.
 
 noinst_PROGRAMS = tests/workload
+# A sanitizer would add page faults of its own.
+tests_workload_CFLAGS = -std=c11 -pthread $(WARNINGS)
 TESTS = tests/system/run
 AM_TESTS_ENVIRONMENT = export CGPERF_BUILD=$(abs_builddir);
 
@@ -69,7 +71,8 @@ noinst_LTLIBRARIES += tests/cgperf.la
 tests_cgperf_la_SOURCES = tests/faults.c $(cgperf_la_SOURCES)
 tests_cgperf_la_CPPFLAGS = $(cgperf_la_CPPFLAGS)
 tests_cgperf_la_LIBADD = $(cgperf_la_LIBADD)
-tests_cgperf_la_LDFLAGS = $(cgperf_la_LDFLAGS) -rpath $(plugindir) -Wl,--wrap=free \
+tests_cgperf_la_LDFLAGS = $(cgperf_la_LDFLAGS) -rpath $(plugindir) \
+	-Wl,--wrap=free,--wrap=MHD_start_daemon \
 	`sed -n 's/^WRAP(\([^,]*\),.*/-Wl,--wrap=\1/p' $(srcdir)/tests/faults.c`
 
 # It needs clang: see scripts/fuzz.

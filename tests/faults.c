@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <locale.h>
+#include <microhttpd.h>
 #include <pthread.h>
 #include <regex.h>
 #include <stdbool.h>
@@ -115,7 +116,6 @@ WRAP(bpf_object__open_mem, 0, ENOMEM, NOTHING)
 WRAP(ring_buffer__new, 0, ENOMEM, NOTHING)
 WRAP(MHD_create_response_from_buffer, 0, ENOMEM, NOTHING)
 WRAP(MHD_create_response_from_fd64, 0, ENOMEM, NOTHING)
-WRAP(MHD_start_daemon, 0, ENOMEM, NOTHING)
 WRAP(plugin_thread_create, EAGAIN, EAGAIN, NOTHING)
 WRAP(pthread_create, EAGAIN, EAGAIN, NOTHING)
 
@@ -168,6 +168,24 @@ WRAP(timerfd_create, -1, EIO, NOTHING)
 WRAP(timerfd_settime, -1, EIO, NOTHING)
 WRAP(unlinkat, -1, EIO, NOTHING)
 WRAP(write, -1, EIO, NOTHING)
+
+/* It has more arguments than fit in registers. */
+__typeof__(MHD_start_daemon) __wrap_MHD_start_daemon;
+struct MHD_Daemon *__wrap_MHD_start_daemon(unsigned flags, uint16_t port,
+                                           MHD_AcceptPolicyCallback policy,
+                                           void *policy_data,
+                                           MHD_AccessHandlerCallback handler,
+                                           void *data, ...) {
+  va_list options;
+
+  if (fails("MHD_start_daemon", ENOMEM))
+    return NULL;
+  va_start(options, data);
+  struct MHD_Daemon *daemon = MHD_start_daemon_va(
+      flags, port, policy, policy_data, handler, data, options);
+  va_end(options);
+  return daemon;
+}
 
 void __real_free(void *block);
 void __wrap_free(void *block);

@@ -72,6 +72,16 @@ def write_config(
     return path
 
 
+def stand_in_recorder(folder: Path) -> Path:
+    """For <Profile>'s Command: writes the first two bytes of a pprof file."""
+    script = folder / "record"
+    script.write_text(
+        '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\nprintf \'\\037\\213\' >"$2"\n'
+    )
+    script.chmod(0o755)
+    return script
+
+
 def preflight(
     folder: Path, plugin: str, more: str = "", wrapper: Sequence[str] = ()
 ) -> subprocess.CompletedProcess:

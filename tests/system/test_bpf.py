@@ -47,11 +47,15 @@ def test_jobs_that_live_between_two_reads(cgroups, collectd):
 @pytest.mark.on("host")
 def test_more_busy_cgroups_than_a_table_has_rows(cgroups, collectd):
     cgroups.make("queue")
-    daemon = collectd(BPF + cgroups.block(), interval=10)
+    # The count itself: a rate times csv's milliseconds is off by more than a job.
+    exact = (
+        '<Group "g">\nEvent "faults"\nGauge "count" "faults"\n</Group>\nCollect "g"\n'
+    )
+    daemon = collectd(BPF + exact + cgroups.block(), interval=10)
     mark = daemon.mark()
     jobs(cgroups, 9000, 100)
     reads = daemon.since(mark)
-    assert 9000 * 100 <= total(reads, "queue", "os-page_faults") < 9000 * 120
+    assert 9000 * 100 <= sum(read["queue", "g-count"] for read in reads) < 9000 * 120
     assert not any(read["_self", "plugin-errors"] for read in reads)
 
 

@@ -15,7 +15,7 @@ import urllib.request
 import pytest
 from harness import SOURCE, has_psi, has_resctrl, resctrl, wait_for
 from harness.cgroups import Cgroups
-from harness.collectd import Collectd, write_config
+from harness.collectd import Collectd, stand_in_recorder, write_config
 from harness.servers import free_ports
 
 PAGES = 2000
@@ -26,9 +26,6 @@ EXPECTED = {"a": PAGES, "b": PAGES, "both": 2 * PAGES}
 CONTAINER = f"docker-{'0123456789ab':0<64}.scope"
 
 OWN = '<Group "own">\nEvent "faults"\nGauge "count" "faults"\n</Group>\nCollect "own"\n'
-
-# Stands in for the command, whose own faults end only itself.
-RECORDER = '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done; echo profile >"$2"\n'
 
 
 class Bench:
@@ -45,8 +42,6 @@ class Bench:
         text += "".join(cgroups.block(x, x) + cgroups.block(x, "both") for x in "ab")
         self.port = free_ports(1)[0] if whole else None
         if whole:
-            (folder / "record").write_text(RECORDER)
-            (folder / "record").chmod(0o755)
             text += f"""Collect "core" "dram" "rdt" "pressure" "memory"
                 MaxRMIDs 4
                 CadvisorFile "{SOURCE}/plugin-conf/cadvisor-perf.json"
@@ -55,7 +50,7 @@ class Bench:
                 <Profile>
                 Listen "127.0.0.1" "{self.port}"
                 AllowAnonymous true
-                Command "{folder}/record"
+                Command "{stand_in_recorder(folder)}"
                 </Profile>"""
         self.config = write_config(folder, text, 0.05, counted=True)
 
@@ -95,7 +90,7 @@ class Bench:
         self.step(daemon)
         if self.port:
             fetched = self.fetch() or self.fetch()
-            assert fetched == b"profile\n" or daemon.logged("cannot serve profiles")
+            assert fetched == b"\x1f\x8b" or daemon.logged("cannot serve profiles")
         self.cgroups.remove(CONTAINER)
         daemon.fresh(2)
         if not daemon.logged("own is not collected"):

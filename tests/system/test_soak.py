@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pytest
 from harness import COMMAND, WORKLOAD, has_resctrl, resctrl, sanitizer, wait_for
-from harness.collectd import total
+from harness.cgroups import find_hierarchy
+from harness.collectd import stand_in_recorder, total
 from harness.hardware import CYCLES_PER_SECOND, collecting
 from harness.host_root import HostRoot
 from harness.servers import free_ports
@@ -34,7 +35,7 @@ def holdings(daemon):
     infos = "".join(file.read_text() for file in kept)
     return {
         "descriptors": len(kept),
-        "watches": infos.count("inotify wd"),
+        "watches of no cgroup": infos.count("inotify wd") - count_cgroups(),
         "BPF memory": sum(map(int, re.findall(r"memlock:\s*(\d+)", infos))),
         "targets": read["_self", "plugin-targets"],
         "threads": len(list((process / "task").iterdir())),
@@ -58,16 +59,20 @@ def check_possible(daemon):
 
 @pytest.mark.slow
 @pytest.mark.on("host", "guest")
-def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine):
+def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine, tmp_path):
+    # A sanitized command does not fit under the child's limit on address space.
+    command = stand_in_recorder(tmp_path) if sanitizer() else COMMAND
     port = free_ports(1)[0]
     cgroups.start("steady", "duty", 10)
     churn = [WORKLOAD, "jobs", cgroups.make("queue"), str(CGROUPS // ROUNDS // 2), "10"]
     blocks = cgroups.block(), cgroups.block("queue/*", "jobs")
     text = collecting(engine, GROUPS, *blocks) + (
         f'Contention true\n<Profile>\nListen "127.0.0.1" "{port}"\n'
-        f'AllowAnonymous true\nCommand "{COMMAND}"\n</Profile>'
+        f'AllowAnonymous true\nCommand "{command}"\n</Profile>'
     )
-    url = f"http://127.0.0.1:{port}/debug/pprof/heap?target=steady"
+    url, start = f"http://127.0.0.1:{port}/debug/pprof/heap?target=steady", b"\x1f\x8b"
+    if "tsan" in str(sanitizer()):  # it takes the child's clone() for a fork
+        url, start = url.split("heap")[0], b"<!"
     cpu = Path("/sys/devices/system/cpu/cpu3/online")
 
     for ending in "kill", "stop":
@@ -77,13 +82,13 @@ def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine):
         memory, held = [], None
         for _ in range(ROUNDS if not IN_GUEST or CGROUPS > 200 else 2):
             with subprocess.Popen(churn) as jobs:
-                assert urllib.request.urlopen(url).read(2) == b"\x1f\x8b"
+                assert urllib.request.urlopen(url).read(2) == start
                 for state in "01" if IN_GUEST else "":
                     cpu.write_text(state)
             assert jobs.returncode == 0
             held = held or holdings(daemon)
             same = held | {"targets": 2, "RMIDs": int(has_resctrl())}
-            same |= {"watches": min(held["watches"], count_cgroups(cgroups))}
+            same["watches of no cgroup"] = 0
             wait_for(lambda d=daemon, s=same: within(holdings(d), s), f"only {same}")
             memory.append(anonymous_kib(daemon))
         print(engine, held, memory)
@@ -105,8 +110,8 @@ def within(now, limits):
     return all(now[key] <= limit for key, limit in limits.items())
 
 
-def count_cgroups(cgroups):
-    return sum(1 for _ in os.walk(cgroups.mount))
+def count_cgroups():
+    return sum(1 for _ in os.walk(find_hierarchy()[0]))
 
 
 @pytest.mark.on("guest")
