@@ -40,6 +40,7 @@ struct cfs_rq {
   struct rq *rq;
 };
 struct sched_entity {
+  __u64 sum_exec_runtime, prev_sum_exec_runtime;
   struct cfs_rq *cfs_rq;
 };
 struct signal_struct {
@@ -61,6 +62,8 @@ struct tracepoint_arguments {
 };
 
 const volatile struct slices_config config = {0};
+
+__u64 moves; /* of tasks between cgroups, on any CPU */
 
 /* User space sizes these three. */
 struct {
@@ -160,11 +163,32 @@ charge(struct slices_cpu *cpu, struct slices_row *row, __u32 word, __u64 now) {
   cpu->last[word] = now;
 }
 
+/*
+ * The kernel skips our hook after some tasks, such as one that is preempted in
+ * a BPF system call. A change of cgroup that no move explains shows that. The
+ * slice cannot be split, so it goes to the one that had most of it.
+ */
+static __always_inline bool current_ran_longest(const struct slices_cpu *cpu) {
+  const struct task_struct *task = bpf_get_current_task_btf();
+  __u64 turn = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+  __u32 first = bpf_get_smp_processor_id() * config.nr_events;
+  struct bpf_perf_event_value now;
+
+  return bpf_perf_event_read_value(&events, first, &now, sizeof(now)) == 0 &&
+         2 * turn > now.enabled - cpu->last[0];
+}
+
 /* Ends the open slice, and opens one for the cgroup `next`. */
 __noinline int end_slice(__u64 next) {
   struct slices_cpu *cpu = this_cpu();
   if (!cpu)
     return 0;
+
+  __u64 current = bpf_get_current_cgroup_id();
+  if (cpu->owner && cpu->owner != current && cpu->moves == moves &&
+      current_ran_longest(cpu))
+    cpu->owner = current;
+  cpu->moves = moves;
 
   int index = cpu->owner ? find_row() : -1;
   __u32 active = cpu->active & 1, word = 0;
@@ -245,6 +269,7 @@ int on_move(const struct tracepoint_arguments *arguments) {
 
   if (!is_v2(arguments->cgroup))
     return 0;
+  __sync_fetch_and_add(&moves, 1);
   end_slice(bpf_get_current_cgroup_id());
   if ((__u64)task != bpf_get_current_task() ||
       (whole_process && BPF_CORE_READ(task, signal, nr_threads) > 1))

@@ -48,12 +48,13 @@ struct slices_table {
 
 struct slices_cpu {
   __u64 owner;  /* the cgroup of the open slice; 0 before the first flush */
+  __u64 moves;  /* how many tasks had been moved when it began */
   __u32 active; /* which table is being written */
   __u32 news_lost;
   struct slices_table tables[2];
   __u64 last[SLICES_MAX_WORDS]; /* the counters when the slice began */
   __u16 hints[SLICES_HINTS];    /* a hash of cgroups to rows, never cleared */
-  __u32 padding[8];             /* to a whole number of cache lines */
+  __u32 padding[6];             /* to a whole number of cache lines */
 };
 
 enum slices_news_type {
