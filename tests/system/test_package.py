@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -226,11 +227,11 @@ def in_guest(system, *command):
         'Interval 2\nLoadPlugin csv\n<Plugin csv>\nDataDir "csv"\n</Plugin>\n',
     )
     guest = SOURCE / "tests/guest/x86/run"
+    subprocess.run([guest.with_name("build-kernel")], check=True)  # it may take long
     output = run(guest, "--cpus", 2, "--timeout", 900, *command)
     assert "\nall as expected\n" in output, output
 
 
-@pytest.mark.boots
 def test_under_systemd(system):
     text = (system / "etc/collectd/cgperf.conf").read_text()
     assert re.findall(r"^[^#\n].*", text, re.M) == ["LoadPlugin cgperf"]
@@ -239,7 +240,6 @@ def test_under_systemd(system):
     in_guest(system, SCRIPTS / "boot", system.path, SCRIPTS / "service")
 
 
-@pytest.mark.boots
 def test_removal_leaves_no_resctrl_group(system):
     shutil.copy(SCRIPTS / "resctrl", system / "script")
     in_guest(system, *system.enter, "/script")

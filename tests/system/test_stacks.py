@@ -101,7 +101,8 @@ def test_programs_that_live_20_ms_in_a_container(cgroups, burn, late):
         stacks = recording.finish()
     assert stacks.under("calls").total() > 0.7 * stacks.total()
     assert stacks.under(f"burn;{MAIN};calls") == stacks.under("calls")
-    assert not stacks.under(r"burn\+0x\w+")
+    # The C runtime's stubs around main() have no size, and so no name.
+    assert not stacks.under("main").under(r"burn\+0x\w+")
 
 
 def test_a_deleted_binary_with_another_in_its_place(cgroups, profile, burn, tmp_path):
