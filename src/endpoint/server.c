@@ -120,10 +120,11 @@ int server_new(const struct recorder *recorder, struct server **ret,
                struct error *error) {
   const struct address *address = &recorder->settings->address;
   struct server *server = calloc(1, sizeof(*server));
-  if (server)
-    server->routes.recorder = recorder;
+  if (!server)
+    return fail(error, ENOMEM, "cannot serve profiles: %s", strerror(ENOMEM));
+  server->routes.recorder = recorder;
 
-  int status = server ? start(server, error) : fail_errno(error, -ENOMEM);
+  int status = start(server, error);
   if (status < 0) {
     server_free(server);
     return fail_in(error, status, "cannot serve profiles on %s", address->text);
