@@ -79,11 +79,33 @@ static int keep_if_inode(int fd, uint64_t inode) {
   return fd;
 }
 
+/* On btrfs and overlayfs, a mapping names another device than stat() does. */
+static bool maps_as_device(int fd, dev_t device) {
+  void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0);
+  if (page == MAP_FAILED)
+    return false;
+
+  FILE *maps = fopen("/proc/self/maps", "re");
+  struct area area = {0};
+  char *line = NULL;
+  size_t size = 0;
+  bool found = false;
+
+  while (maps && !found && getline(&line, &size, maps) > 0)
+    found = area_parse(line, &area) && area.start == (uintptr_t)page;
+  free(line);
+  if (maps)
+    fclose(maps);
+  munmap(page, 1);
+  return found && area.device == device;
+}
+
 /* Each filesystem numbers its own inodes. */
 static int keep_if_device(int fd, dev_t device) {
   struct stat about;
 
-  if (fd >= 0 && (fstat(fd, &about) < 0 || about.st_dev != device))
+  if (fd >= 0 && (fstat(fd, &about) < 0 ||
+                  (about.st_dev != device && !maps_as_device(fd, device))))
     fd_drop(&fd);
   return fd;
 }

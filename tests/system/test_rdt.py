@@ -346,7 +346,6 @@ def test_no_space_and_limbo_are_retried(cgroups, collectd):
 @pytest.mark.on("wide")
 def test_a_parent_stays_whole_while_limbo_keeps_its_children_waiting(cgroups, collectd):
     hoard = [resctrl.make(f"mon_groups/{i}") for i in range(6)]
-    (resctrl.KNOBS / "rdt_drain").write_text("0")
     dirty = cgroups.start("outside", "spin", cpu=3)
     resctrl.put(hoard[0], {dirty.pid})
     for cpu, name in enumerate(["pod/c", "pod/d"], 1):
@@ -355,6 +354,8 @@ def test_a_parent_stays_whole_while_limbo_keeps_its_children_waiting(cgroups, co
         rdt("MaxRMIDs 4", cgroups.block("pod", "pod"), cgroups.block("pod/*"))
     )
     daemon.until(covered("pod"))
+    # Only now: the last free RMID may have been in limbo since an earlier test.
+    (resctrl.KNOBS / "rdt_drain").write_text("0")
     hoard[0].rmdir()
     daemon.fresh(2)
     hoard[1].rmdir()
