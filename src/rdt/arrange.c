@@ -146,18 +146,30 @@ static int give_group(struct rdt *rdt, struct census *census,
   return status;
 }
 
-/* What can be had right now, and what those who were funded still wait for. */
-static size_t budget_in_shortage(const struct census *census) {
-  size_t budget = 0;
+/*
+ * What can be had right now, and what those who were funded still wait for. A
+ * parent's group, which the plan would replace by its children's, stays unless
+ * enough of those could be made.
+ */
+static size_t budget_in_shortage(const struct rdt *rdt,
+                                 const struct census *census) {
+  size_t kept = 0, fresh = 0, replaced = 0;
+  const struct mon_group *group;
 
   ARRAY_FOREACH (cell, &census->cells) {
     bool promised = true;
 
     for (size_t i = 0; i < cell->subjects.count; i++)
       promised &= cell->subjects.subjects[i]->was_funded;
-    budget += cell->group || promised;
+    if (promised || (cell->group && cell->group->owners.count))
+      kept++;
+    else
+      fresh += cell->group != NULL;
   }
-  return budget;
+  TAILQ_FOREACH (group, &rdt->groups, link)
+    replaced += is_spare(group) && group->threads && group->owners.count &&
+                signature_within(&group->owners, &group->holders);
+  return kept + MAX(fresh, replaced);
 }
 
 /* In a shortage a cell may be left without a group, until the next read. */
@@ -177,7 +189,7 @@ static int plan_and_give(struct rdt *rdt, struct census *census) {
 
   rdt->short_of_rmids = unfunded > 0 || is_shortage(status);
   if (is_shortage(status)) {
-    status = plan_cells(rdt, census, budget_in_shortage(census), false);
+    status = plan_cells(rdt, census, budget_in_shortage(rdt, census), false);
     match_groups(rdt, census);
   }
   return status < 0 ? status : remove_where(rdt, census, is_spare);

@@ -357,7 +357,7 @@ def test_a_parent_stays_whole_while_limbo_keeps_its_children_waiting(cgroups, co
     # Only now: the last free RMID may have been in limbo since an earlier test.
     (resctrl.KNOBS / "rdt_drain").write_text("0")
     hoard[0].rmdir()
-    daemon.fresh(2)
+    assert all(map(covered("pod"), daemon.fresh(3)))
     hoard[1].rmdir()
     assert all(map(covered("pod"), daemon.fresh(8)))
     (resctrl.KNOBS / "rdt_drain").write_text("1")
