@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -87,6 +88,24 @@ static void fault(long pages) {
   munmap(memory, size);
 }
 
+/*
+ * A kernel may skip the bpf engine's hook at a switch, and the engine then
+ * gives the turns on both sides to the longer: see docs/performance.md. For an
+ * exact answer, work begins after a nap, so that the turn before it is short,
+ * and a burst of faults is not preempted, so that it is one turn.
+ */
+static void nap(int signal_number) {
+  (void)signal_number;
+  pselect(0, NULL, NULL, NULL, &(struct timespec){.tv_nsec = 50000}, NULL);
+}
+
+static void allow_preemption(bool allowed) {
+  struct sched_param priority = {.sched_priority = !allowed};
+
+  /* Refused in a cgroup that has no real-time budget. */
+  sched_setscheduler(0, allowed ? SCHED_OTHER : SCHED_FIFO, &priority);
+}
+
 static void loop(long turns) {
 #if defined(__aarch64__)
   __asm__ volatile("1: subs %0, %0, #1; b.ne 1b" : "+r"(turns) : : "cc");
@@ -140,10 +159,12 @@ static void jobs(const char *parent, long count, long pages) {
     snprintf(cgroup, sizeof(cgroup), "%s/job-%ld", parent, i);
     if (mkdir(cgroup, 0755) < 0)
       err(1, "%s", cgroup);
+    allow_preemption(false);
     if (fork_into(cgroup) == 0) {
       fault(pages);
       _exit(0);
     }
+    allow_preemption(true);
     if (wait(NULL) < 0 || rmdir(cgroup) < 0)
       err(1, "%s", cgroup);
   }
@@ -188,7 +209,7 @@ static void tour(const char *parent, long count) {
 
 static bool run_endless(const char *mode, char **arguments) {
   if (strcmp(mode, "spin") == 0)
-    for (;;)
+    for (signal(SIGCONT, nap);;)
       loop(1000000);
   if (strcmp(mode, "duty") == 0)
     for (long busy = number(arguments[0]);;
@@ -212,8 +233,12 @@ static bool run(const char *mode, char **arguments) {
         start_thread(doze);
     while (told_to());
   } else if (strcmp(mode, "faults") == 0) {
-    while (told_to())
+    while (told_to()) {
+      allow_preemption(false);
+      nap(0);
       fault(number(arguments[0]));
+      allow_preemption(true);
+    }
   } else if (strcmp(mode, "loop") == 0) {
     while (told_to())
       loop(number(arguments[0]));

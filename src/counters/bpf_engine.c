@@ -120,6 +120,7 @@ static void read_table(struct engine *engine, const struct cpu *cpu,
     for (; cgroup; cgroup = cgroup->parent)
       charge_meters(engine, cgroup, cpu, words);
   }
+  engine->switches_missed += table->missed;
   if (table->lost) {
     engine->blind = true;
     engine->errors++;

@@ -36,10 +36,11 @@ struct meter {
 };
 
 struct engine {
-  const char *name; /* "fd" or "bpf" */
-  int fd;           /* readable when engine_follow() has work; or -1 */
-  bool blind;       /* no meter has all of this interval */
-  uint64_t errors;  /* failures and losses, for the user to reset */
+  const char *name;         /* "fd" or "bpf" */
+  int fd;                   /* readable when engine_follow() has work; or -1 */
+  bool blind;               /* no meter has all of this interval */
+  uint64_t errors;          /* failures and losses, for the user to reset */
+  uint64_t switches_missed; /* likewise */
   size_t nr_tallies;
 
   /* The meters that are active, partial or failed; the others were idle. */

@@ -184,14 +184,16 @@ __noinline int end_slice(__u64 next) {
   if (!cpu)
     return 0;
 
+  __u32 active = cpu->active & 1, word = 0;
   __u64 current = bpf_get_current_cgroup_id();
-  if (cpu->owner && cpu->owner != current && cpu->moves == moves &&
-      current_ran_longest(cpu))
-    cpu->owner = current;
+  if (cpu->owner && cpu->owner != current && cpu->moves == moves) {
+    cpu->tables[active].missed++;
+    if (current_ran_longest(cpu))
+      cpu->owner = current;
+  }
   cpu->moves = moves;
 
   int index = cpu->owner ? find_row() : -1;
-  __u32 active = cpu->active & 1, word = 0;
   __u32 first = bpf_get_smp_processor_id() * config.nr_events;
   struct slices_row *row = index < 0 ? NULL : row_at(active, (__u32)index);
   __u32 *lost = &cpu->tables[active].lost;

@@ -42,8 +42,9 @@ struct slices_row {
 #define SLICES_ROW_SIZE(nr_words) ((2 + (nr_words)) * sizeof(__u64))
 
 struct slices_table {
-  __u32 used; /* rows */
-  __u32 lost; /* slices that found no row, or whose counters failed */
+  __u32 used;   /* rows */
+  __u32 lost;   /* slices that found no row, or whose counters failed */
+  __u32 missed; /* switches at which the kernel skipped our hook */
 };
 
 struct slices_cpu {
@@ -54,7 +55,7 @@ struct slices_cpu {
   struct slices_table tables[2];
   __u64 last[SLICES_MAX_WORDS]; /* the counters when the slice began */
   __u16 hints[SLICES_HINTS];    /* a hash of cgroups to rows, never cleared */
-  __u32 padding[6];             /* to a whole number of cache lines */
+  __u32 padding[4];             /* to a whole number of cache lines */
 };
 
 enum slices_news_type {

@@ -23,6 +23,7 @@ enum self_series {
   SELF_RMIDS,
   SELF_READ_SECONDS,
   SELF_PAUSED,
+  SELF_SWITCHES_MISSED,
   SELF_ERRORS,
   NR_SELF_SERIES,
 };
@@ -216,6 +217,7 @@ static void report_self(struct monitor *monitor, size_t measured,
       [SELF_RMIDS] = (double)rmids,
       [SELF_READ_SECONDS] = clock_seconds(clock_now() - monitor->last_read),
       [SELF_PAUSED] = monitor->pause.wanted,
+      [SELF_SWITCHES_MISSED] = (double)take(&monitor->engine->switches_missed),
       [SELF_ERRORS] = (double)errors,
   };
 
@@ -346,6 +348,7 @@ static void name_self_series(struct monitor *monitor) {
       [SELF_RMIDS] = "rmids",
       [SELF_READ_SECONDS] = "read_seconds",
       [SELF_PAUSED] = "paused",
+      [SELF_SWITCHES_MISSED] = "switches_missed",
       [SELF_ERRORS] = "errors",
   };
 

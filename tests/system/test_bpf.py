@@ -1,6 +1,7 @@
 """What only the bpf engine does, and what happens where it cannot work."""
 
 import ctypes
+import fcntl
 import os
 import re
 import signal
@@ -55,8 +56,7 @@ def test_more_busy_cgroups_than_a_table_has_rows(cgroups, collectd):
     mark = daemon.mark()
     jobs(cgroups, 9000, 100)
     reads = daemon.since(mark)
-    # A kernel that skips our hook can cost a job or two: see performance.md.
-    assert 8990 * 100 <= sum(read["queue", "g-count"] for read in reads) < 9000 * 120
+    assert 9000 * 100 <= sum(read["queue", "g-count"] for read in reads) < 9000 * 120
     assert not any(read["_self", "plugin-errors"] for read in reads)
 
 
@@ -110,6 +110,31 @@ def test_a_task_that_is_moved_while_it_runs(cgroups, collectd, mover):
     assert total(daemon.since(mark), "new", "os-cpus") == approx(
         cgroups.usage_seconds("new"), abs=0.1
     )
+
+
+@pytest.mark.on("host")
+def test_a_missed_switch_is_counted_and_the_longer_turn_wins(cgroups, collectd):
+    spinner = cgroups.start("a", "spin", cpu=1)
+    spinner.pause()
+    daemon = collectd(BPF + cgroups.block())
+    disable_hooks(daemon.pid)
+    mark = daemon.mark()
+    spinner.resume()
+    daemon.until(lambda read: read["a", "os-cpus"] > 0.5, "the spinner")
+    assert any(read["_self", "plugin-switches_missed"] for read in daemon.reads[mark:])
+
+
+def disable_hooks(pid):
+    """They are the last perf events that it opened, one for each CPU."""
+    pidfd_getfd, perf_event_ioc_disable = 438, 0x2401
+    files = Path(f"/proc/{pid}/fd").glob("1???")
+    events = sorted(int(fd.name) for fd in files if "perf_event" in os.readlink(fd))
+    process = os.pidfd_open(pid)
+    for event in events[-os.cpu_count() :]:
+        hook = ctypes.CDLL(None).syscall(pidfd_getfd, process, event, 0)
+        fcntl.ioctl(hook, perf_event_ioc_disable)
+        os.close(hook)
+    os.close(process)
 
 
 def bpf_objects(pid, kind):

@@ -28,10 +28,6 @@ CONTAINER = f"docker-{'0123456789ab':0<64}.scope"
 OWN = '<Group "own">\nEvent "faults"\nGauge "count" "faults"\n</Group>\nCollect "own"\n'
 
 
-class Miscount(Exception):
-    """The fault's doing if it recurs: a kernel may also skip our hook for once."""
-
-
 class Bench:
     """The cgroups and workloads for one daemon at a time."""
 
@@ -80,8 +76,7 @@ class Bench:
             counts = [read.get((target, "own-count")) for read in reads]
             counted = sum(filter(None, counts))
             short = counted < expected and None not in counts and not dropped()
-            if short or counted > 1.01 * expected:
-                raise Miscount(target, counts, daemon.log)
+            assert not short and counted <= 1.01 * expected, (target, counts)
             whole |= {target} if counted >= expected else set()
         for read in reads:
             a, b, both = (read.get((t, "own-count")) for t in ("a", "b", "both"))
@@ -141,8 +136,6 @@ def test_one_fault_at_a_time(root, tmp_path, engine):
     def attempt(fault):
         bench = benches.get()
         try:
-            with contextlib.suppress(Miscount):
-                return bool(bench.run(fault).logged("faults: failing"))
             return bool(bench.run(fault).logged("faults: failing"))
         finally:
             benches.put(bench)
