@@ -83,8 +83,8 @@ int cpus_init(struct cpus *cpus, const struct host *host) {
   ARRAY_FOREACH (pmu, &cpus->devices)
     if (pmu->kind == PMU_CORE && cpus->nr_pmus < CPUS_MAX_PMUS)
       cpus->pmus[cpus->nr_pmus++] = *pmu;
-  model_detect(host, &cpus->model);
-  return cpus_ignore(cpus, NULL);
+  status = model_detect(host, &cpus->model);
+  return status < 0 ? status : cpus_ignore(cpus, NULL);
 }
 
 void cpus_done(struct cpus *cpus) {

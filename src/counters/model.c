@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,19 +28,30 @@ static unsigned long number_of(const char *text, const char *key) {
   return value ? strtoul(value, NULL, 0) : 0;
 }
 
-void model_detect(const struct host *host, struct model *ret) {
-  char text[2048] = ""; /* the first CPU is enough: the whole file is slow */
-  uint64_t smt = 0;
-
-  file_read_u64(host->root, "sys/devices/system/cpu/smt/active", &smt);
-  *ret = (struct model){.smt = smt};
+/* The first CPU is enough: the whole file is slow. */
+static int read_cpuinfo(const struct host *host, char *text, size_t size) {
   int fd = openat(host->root, "proc/cpuinfo", O_RDONLY | O_CLOEXEC);
   if (fd < 0)
-    return;
-  ssize_t length = read(fd, text, sizeof(text) - 1);
+    return -errno;
+
+  ssize_t length = read(fd, text, size - 1);
+  int status = length < 0 ? -errno : 0;
   close(fd);
-  if (length <= 0)
-    return;
+  text[length < 0 ? 0 : length] = '\0';
+  return status;
+}
+
+int model_detect(const struct host *host, struct model *ret) {
+  char text[2048] = "";
+  uint64_t smt = 0;
+
+  int status =
+      file_read_u64(host->root, "sys/devices/system/cpu/smt/active", &smt);
+  if (status == 0 || status == -ENOENT)
+    status = read_cpuinfo(host, text, sizeof(text));
+  if (status < 0 && status != -ENOENT)
+    return status;
+  *ret = (struct model){.smt = smt};
 
   const char *vendor = value_of(text, "vendor_id");
   if (vendor)
@@ -52,4 +64,5 @@ void model_detect(const struct host *host, struct model *ret) {
                 number_of(text, "CPU implementer"), number_of(text, "CPU part"),
                 number_of(text, "CPU variant"),
                 number_of(text, "CPU revision"));
+  return 0;
 }

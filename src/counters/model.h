@@ -11,6 +11,7 @@ struct model {
   bool smt;
 };
 
-void model_detect(const struct host *host, struct model *ret);
+/* A host without the files has an empty name, and no SMT. */
+int model_detect(const struct host *host, struct model *ret);
 
 #endif

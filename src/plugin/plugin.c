@@ -215,9 +215,13 @@ static int require_signal(struct error *error) {
     int status = host_open(&host, config.settings.host_root, error);
     if (status < 0)
       return status;
-    bool has_pmu = cpus_init(&cpus, &host) == 0 && cpus.nr_pmus > 0;
+    status = cpus_init(&cpus, &host);
+    bool has_pmu = cpus.nr_pmus > 0;
     cpus_done(&cpus);
     host_close(&host);
+    if (status < 0)
+      return fail(error, -status, "cannot list the CPUs: %s",
+                  strerror(-status));
 
     *signal = has_pmu ? SIGNAL_CPI : SIGNAL_PRESSURE;
     if (!has_pmu)
