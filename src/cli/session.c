@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/signals.h"
+#include "monitor/publisher.h"
 #include "rdt/rdt.h"
 
 #include <math.h>

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "monitor/publisher.h"
 
 #include <curses.h>
 #include <string.h>

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "monitor/pause.h"
+#include "monitor/publisher.h"
 #include "monitor/source.h"
 
 #include <string.h>
@@ -95,7 +96,8 @@ static void follow_pause(struct monitor *monitor) {
 }
 
 void monitor_follow(struct monitor *monitor) {
-  follow_pause(monitor);
+  if (pause_has_news(&monitor->pause))
+    follow_pause(monitor);
   engine_follow(monitor->engine);
   retry_names(monitor, RETRY_DUE);
 }

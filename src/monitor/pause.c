@@ -26,13 +26,18 @@ bool pause_is_wanted(const struct settings *settings) {
   return *settings->pause_file && lstat(settings->pause_file, &about) == 0;
 }
 
+bool pause_has_news(const struct pause *pause) {
+  char events[PATH_MAX];
+
+  return pause->fd >= 0 && read(pause->fd, events, sizeof(events)) > 0;
+}
+
 bool pause_check(struct pause *pause) {
   const char *file = pause->settings->pause_file;
   char text[PATH_MAX];
 
   /* The watch is renewed, as the folder may have come or gone. */
   if (pause->fd >= 0) {
-    (void)!read(pause->fd, text, sizeof(text));
     text_format(text, sizeof(text), "%s", file);
     inotify_add_watch(pause->fd, dirname(text), IN_CREATE | IN_MOVED_TO);
   }

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The plugin keeps its roster in /run/cgperf for the command, and holds a lock
+ * on that folder to show that it is current.
+ */
+#ifndef CGPERF_MONITOR_PUBLISHER_H
+#define CGPERF_MONITOR_PUBLISHER_H
+
+#include "base/host.h"
+#include "monitor/roster.h"
+
+bool roster_plugin_runs(const struct host *host);
+
+/* Changes whenever the running plugin's roster does; 0 if none runs. */
+uint64_t roster_version(const struct host *host);
+
+/* The running plugin's, or -ESRCH. Call roster_done() either way. */
+int roster_load(const struct host *host, struct roster *ret);
+
+struct publisher;
+
+/* Gives -EWOULDBLOCK while another instance publishes. Borrows the host. */
+int publisher_new(const struct host *host, struct publisher **ret);
+int publisher_write(struct publisher *publisher, const struct roster *roster);
+
+/* Removes the file and its folder. */
+void publisher_free(struct publisher *publisher);
+
+#endif
