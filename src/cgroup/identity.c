@@ -89,7 +89,7 @@ static const char *ask_runtime(const struct host *host,
   if (shape->form == SHAPE_CRIO)
     return runtime_crio(host, shape->id, m) ? "crio" : NULL;
   /* Under cgroupfs, Docker's and containerd's cgroups look alike. */
-  if (runtime_docker(host, shape->id, m))
+  if (runtime_docker(host, shape->id, shape->in_pod, m))
     return "docker";
   if (shape->form == SHAPE_CONTAINERD &&
       runtime_containerd(host, NULL, shape->id, m))
@@ -122,9 +122,9 @@ static void identify_container(const struct host *host,
                                          [SHAPE_CONTAINERD] = "containerd",
                                          [SHAPE_CRIO] = "crio"};
   struct metadata *m = &identity->metadata;
-  const char *runtime = shape->rootless ? NULL : ask_runtime(host, shape, m);
+  const char *runtime = shape->delegated ? NULL : ask_runtime(host, shape, m);
 
-  identity->provisional = !runtime && !shape->rootless;
+  identity->provisional = !runtime && !shape->delegated;
   if (!runtime)
     runtime = shape->in_pod ? "k8s" : prefixes[shape->form];
   if (!*m->container)
@@ -138,7 +138,7 @@ static void identify_ctr(const struct host *host, const struct cgroup *cgroup,
   const struct cgroup *up = cgroup->parent;
   struct metadata *m = &identity->metadata;
 
-  if (!up || !up->parent || up->parent->parent ||
+  if (cgroup->depth != 2 ||
       !runtime_containerd(host, up->name, cgroup->name, m))
     return;
   if (!*m->container)
@@ -172,11 +172,12 @@ static void identify_pod(const struct host *host, const struct cgroup *cgroup,
   char text[2 * RUNTIME_TEXT_SIZE];
 
   identity->kind = KIND_POD;
-  if (runtime_pod(host, shape->id, m) || ask_containers(host, cgroup, m)) {
+  if (!shape->delegated &&
+      (runtime_pod(host, shape->id, m) || ask_containers(host, cgroup, m))) {
     identity_workload(m->pod, identity->workload);
     text_format(text, sizeof(text), "%s_%s", m->namespace, m->pod);
   } else {
-    identity->provisional = !shape->rootless;
+    identity->provisional = !shape->delegated;
     text_format(text, sizeof(text), SHORT_ID, shape->id);
   }
   set_name(identity, "pod", text);

@@ -13,6 +13,18 @@
 #define CONTAINERD_TASKS "containerd/io.containerd.runtime.v2.task"
 #define LIBVIRT_MAX_BYTES ((size_t)4 << 20)
 
+static const char *const docker_folders[] = {
+    "var/lib/docker/containers",
+    "var/snap/docker/common/var-lib-docker/containers",
+};
+
+static const char *const containerd_folders[] = {
+    "run/" CONTAINERD_TASKS,
+    "run/k3s/" CONTAINERD_TASKS,
+    "run/k0s/" CONTAINERD_TASKS,
+    "var/snap/microk8s/common/run/" CONTAINERD_TASKS,
+};
+
 /* Where Podman and CRI-O keep containers: one folder for each driver. */
 static const char *const storages[] = {
     "var/lib/containers/storage/overlay-containers",
@@ -50,49 +62,66 @@ static bool has(yajl_val labels, const char *key, const char *value) {
   return found && strcmp(found, value) == 0;
 }
 
-/* Docker's labels, or the annotations of an OCI configuration. */
-static void take_labels(yajl_val labels, struct metadata *m) {
-  set(m->container, json_get_string(labels, "nerdctl/name"));
-
+/*
+ * Images and pods bring labels and annotations of their own, so each runtime is
+ * believed only for the keys that it writes itself.
+ */
+static void take_kubelet_labels(yajl_val labels, struct metadata *m) {
   set(m->container, json_get_string(labels, "io.kubernetes.container.name"));
   set(m->namespace, json_get_string(labels, "io.kubernetes.pod.namespace"));
   set(m->pod, json_get_string(labels, "io.kubernetes.pod.name"));
-  set(m->image, json_get_string(labels, "io.kubernetes.cri-o.ImageName"));
-
-  set(m->container,
-      json_get_string(labels, "io.kubernetes.cri.container-name"));
-  set(m->namespace,
-      json_get_string(labels, "io.kubernetes.cri.sandbox-namespace"));
-  set(m->pod, json_get_string(labels, "io.kubernetes.cri.sandbox-name"));
-  set(m->image, json_get_string(labels, "io.kubernetes.cri.image-name"));
-
-  m->sandbox = has(labels, "io.kubernetes.cri.container-type", "sandbox") ||
-               has(labels, "io.kubernetes.cri-o.ContainerType", "sandbox") ||
-               has(labels, "io.kubernetes.docker.type", "podsandbox");
 }
 
-static bool read_bundle(const struct host *host, const char *folder,
-                        const char *id, const char *file,
-                        struct metadata *ret) {
-  yajl_val config = load(host, folder, id, file, ret);
+static void take_crio_annotations(yajl_val all, struct metadata *m) {
+  const char *text = json_get_string(all, "io.kubernetes.cri-o.Labels");
+  struct error ignored;
+  yajl_val labels = NULL;
+
+  if (text)
+    m->unsure |= may_pass(json_parse(text, &labels, &ignored));
+  take_kubelet_labels(text ? labels : all, m);
+  yajl_tree_free(labels);
+  set(m->image, json_get_string(all, "io.kubernetes.cri-o.ImageName"));
+  m->sandbox = has(all, "io.kubernetes.cri-o.ContainerType", "sandbox");
+}
+
+static void take_containerd_annotations(yajl_val all, struct metadata *m) {
+  set(m->container, json_get_string(all, "nerdctl/name"));
+  set(m->container, json_get_string(all, "io.kubernetes.cri.container-name"));
+  set(m->namespace,
+      json_get_string(all, "io.kubernetes.cri.sandbox-namespace"));
+  set(m->pod, json_get_string(all, "io.kubernetes.cri.sandbox-name"));
+  set(m->image, json_get_string(all, "io.kubernetes.cri.image-name"));
+  m->sandbox = has(all, "io.kubernetes.cri.container-type", "sandbox");
+}
+
+static bool take_bundle(yajl_val config,
+                        void (*take)(yajl_val annotations, struct metadata *m),
+                        struct metadata *m) {
   if (!config)
     return false;
-  take_labels(json_get(config, "annotations"), ret);
+  take(json_get(config, "annotations"), m);
   yajl_tree_free(config);
   return true;
 }
 
-bool runtime_docker(const struct host *host, const char *id,
+bool runtime_docker(const struct host *host, const char *id, bool in_pod,
                     struct metadata *ret) {
-  yajl_val state =
-      load(host, "var/lib/docker/containers", id, "config.v2.json", ret);
-  yajl_val config = json_get(state, "Config");
-  const char *name = json_get_string(state, "Name");
+  yajl_val state = NULL;
 
+  for (size_t i = 0; !state && i < COUNT_OF(docker_folders); i++)
+    state = load(host, docker_folders[i], id, "config.v2.json", ret);
+
+  yajl_val config = json_get(state, "Config");
+  yajl_val labels = json_get(config, "Labels");
+  const char *name = json_get_string(state, "Name");
   if (name) {
     set(ret->container, name + (*name == '/'));
     set(ret->image, json_get_string(config, "Image"));
-    take_labels(json_get(config, "Labels"), ret);
+  }
+  if (name && in_pod) {
+    take_kubelet_labels(labels, ret);
+    ret->sandbox = has(labels, "io.kubernetes.docker.type", "podsandbox");
   }
   yajl_tree_free(state);
   return name != NULL;
@@ -142,7 +171,8 @@ bool runtime_podman(const struct host *host, const char *id,
 bool runtime_crio(const struct host *host, const char *id,
                   struct metadata *ret) {
   for (size_t i = 0; i < COUNT_OF(storages); i++)
-    if (read_bundle(host, storages[i], id, "userdata/config.json", ret))
+    if (take_bundle(load(host, storages[i], id, "userdata/config.json", ret),
+                    take_crio_annotations, ret))
       return true;
   return false;
 }
@@ -153,7 +183,8 @@ static bool read_task(const struct host *host, const char *tasks,
   char folder[PATH_MAX];
 
   return text_format(folder, sizeof(folder), "%s/%s", tasks, namespace) &&
-         read_bundle(host, folder, id, "config.json", ret);
+         take_bundle(load(host, folder, id, "config.json", ret),
+                     take_containerd_annotations, ret);
 }
 
 static bool find_task(const struct host *host, const char *tasks,
@@ -173,9 +204,11 @@ static bool find_task(const struct host *host, const char *tasks,
 bool runtime_containerd(const struct host *host, const char *namespace,
                         const char *id, struct metadata *ret) {
   if (namespace)
-    return read_task(host, "run/" CONTAINERD_TASKS, namespace, id, ret);
-  return find_task(host, "run/" CONTAINERD_TASKS, id, ret) ||
-         find_task(host, "run/k3s/" CONTAINERD_TASKS, id, ret);
+    return read_task(host, containerd_folders[0], namespace, id, ret);
+  for (size_t i = 0; i < COUNT_OF(containerd_folders); i++)
+    if (find_task(host, containerd_folders[i], id, ret))
+      return true;
+  return false;
 }
 
 /* The kubelet makes NAMESPACE_POD_UID whatever the runtime is. */

@@ -21,7 +21,8 @@ struct metadata {
   bool unsure;  /* a file could not be read, for a cause that may pass */
 };
 
-bool runtime_docker(const struct host *host, const char *id,
+/* `in_pod`: the kubelet made it. Elsewhere labels are the image's own word. */
+bool runtime_docker(const struct host *host, const char *id, bool in_pod,
                     struct metadata *ret);
 bool runtime_podman(const struct host *host, const char *id,
                     struct metadata *ret);

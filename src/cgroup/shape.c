@@ -149,23 +149,26 @@ static void look_at(const struct cgroup *cgroup, struct shape *shape) {
     shape->form = SHAPE_SERVICE;
 }
 
+static bool hands_over(const struct cgroup *cgroup, enum shape_form form) {
+  return text_after(cgroup->name, "user@") ||
+         (form != SHAPE_NONE && form != SHAPE_SERVICE && form != SHAPE_POD);
+}
+
 void shape_of(const struct cgroup *cgroup, struct shape *ret) {
-  size_t depth = 0;
+  *ret = (struct shape){.delegated = cgroup->depth > MAX_DEPTH};
+  if (ret->delegated || !cgroup->parent)
+    return;
+  look_at(cgroup, ret);
 
-  *ret = (struct shape){0};
-  for (const struct cgroup *up = cgroup; up->parent; up = up->parent)
-    if (++depth > MAX_DEPTH)
-      return;
-  if (depth > 0)
-    look_at(cgroup, ret);
-
-  for (const struct cgroup *up = cgroup->parent;
-       ret->form != SHAPE_NONE && up && up->parent; up = up->parent) {
+  for (const struct cgroup *up = cgroup->parent; up->parent; up = up->parent) {
     struct shape outer;
 
     look_at(up, &outer);
     if (ret->in_pod ? outer.in_pod : outer.form == ret->form)
       ret->form = SHAPE_NONE;
-    ret->rootless |= text_after(up->name, "user@") != NULL;
+    ret->delegated |= hands_over(up, outer.form);
   }
+  /* Their names are the cgroup's own word, so they could be anyone's. */
+  if (ret->delegated && (ret->form == SHAPE_MACHINE || ret->form == SHAPE_JOB))
+    ret->form = SHAPE_NONE;
 }

@@ -19,8 +19,8 @@ enum shape_form {
 
 struct shape {
   enum shape_form form;
-  bool in_pod;   /* a container of Kubernetes */
-  bool rootless; /* under a user's manager, so its state is that user's */
+  bool in_pod;    /* a container of Kubernetes */
+  bool delegated; /* made by a user, or inside a container, machine or job */
   char id[NAME_MAX + 1];
 };
 

@@ -22,6 +22,10 @@
 /* Reads of the inotify queue per call, so that a storm cannot keep us there. */
 #define MAX_BATCHES 256
 
+/* Each open and each charge climbs to the root, and anyone may dig. */
+#define MAX_DEPTH 256
+#define MAX_PATH_LENGTH (4 * PATH_MAX)
+
 struct cgroup *cgroup_next(const struct cgroup *at, const struct cgroup *top) {
   if (!LIST_EMPTY(&at->children))
     return LIST_FIRST(&at->children);
@@ -119,6 +123,27 @@ int tree_cpu_time(const struct tree *tree, const struct cgroup *cgroup,
   return status;
 }
 
+static int compare_to_path(const void *path, const void *item) {
+  return strcmp(path, *(char *const *)item);
+}
+
+bool cgroup_paths_cover(const strings_t *sorted, const char *path) {
+  char above[PATH_MAX];
+
+  text_format(above, sizeof(above), "%s", path);
+  while (sorted->count) {
+    if (bsearch(above, sorted->items, sorted->count, sizeof(char *),
+                compare_to_path))
+      return true;
+
+    char *slash = strrchr(above, '/');
+    if (!slash || strcmp(above, "/") == 0)
+      break;
+    slash[slash == above] = '\0';
+  }
+  return false;
+}
+
 struct cgroup *tree_find(const struct tree *tree, uint64_t id) {
   return map_get(&tree->by_id, id);
 }
@@ -183,11 +208,14 @@ static struct cgroup *add_child(struct tree *tree, struct cgroup *parent,
   struct cgroup *cgroup = malloc(sizeof(*cgroup) + size);
   if (!cgroup)
     goto no_memory;
-  *cgroup = (struct cgroup){.id = id,
-                            .parent = parent,
-                            .watch = -1,
-                            .listed = true,
-                            .name = memcpy(cgroup + 1, name, size)};
+  *cgroup = (struct cgroup){
+      .id = id,
+      .parent = parent,
+      .depth = parent ? parent->depth + 1 : 0,
+      .path_length = parent ? parent->path_length + (uint32_t)size : 0,
+      .watch = -1,
+      .listed = true,
+      .name = memcpy(cgroup + 1, name, size)};
   if (parent && !tsearch(cgroup, &parent->by_name, compare_names))
     goto no_memory;
   if (map_put(&tree->by_id, id, cgroup) < 0) {
@@ -224,13 +252,32 @@ static void add_watch(struct tree *tree, struct cgroup *cgroup, int dir) {
   if (tree->inotify < 0 || cgroup->watch >= 0)
     return;
   text_format(path, sizeof(path), "/proc/self/fd/%d", dir);
-  int watch = inotify_add_watch(tree->inotify, path, WATCHED);
+  bool allowed = tree->by_watch.count < tree->max_watches;
+  int watch = allowed ? inotify_add_watch(tree->inotify, path, WATCHED) : -1;
   if (watch < 0)
-    lose_watch(tree, errno);
+    lose_watch(tree, allowed ? errno : ENOSPC);
   else if (map_put(&tree->by_watch, (uint64_t)watch, cgroup) < 0)
     tree->stale = true;
   else
     cgroup->watch = watch;
+}
+
+static bool is_too_deep(const struct cgroup *cgroup) {
+  return cgroup->depth >= MAX_DEPTH || cgroup->path_length > MAX_PATH_LENGTH;
+}
+
+static void make_opaque(struct tree *tree, struct cgroup *cgroup, int status) {
+  cgroup->opaque = tree->has_opaque = true;
+  if (status == -EACCES)
+    log_once(&tree->said_closed, LOG_WARNING,
+             "cannot list what is under the cgroup \"%.100s\"; without root, "
+             "cgperf needs CAP_DAC_READ_SEARCH",
+             cgroup->name);
+  else if (status == -ENAMETOOLONG)
+    log_once(&tree->said_deep, LOG_WARNING,
+             "the cgroup \"%.100s\" is too deep or its name too long, so what "
+             "is under it is not followed",
+             cgroup->name);
 }
 
 /* The watch comes first, so that no child falls between it and the listing. */
@@ -238,7 +285,7 @@ static int list_children(struct tree *tree, struct cgroup *parent,
                          bool newborn) {
   struct cgroup *child, *next;
 
-  int dir = tree_open(tree, parent);
+  int dir = is_too_deep(parent) ? -ENAMETOOLONG : tree_open(tree, parent);
   if (dir < 0)
     return dir;
   add_watch(tree, parent, dir);
@@ -271,13 +318,9 @@ static void scan_from(struct tree *tree, struct cgroup *top, bool newborn) {
   for (struct cgroup *at = top; at; at = cgroup_next(at, top)) {
     int status = list_children(tree, at, newborn);
 
-    at->opaque = status == -EACCES || status == -ENAMETOOLONG;
-    if (at->opaque)
-      log_once(
-          &tree->has_opaque, LOG_WARNING,
-          "cannot list what is under the cgroup \"%.100s\" (%s); without root, "
-          "cgperf needs CAP_DAC_READ_SEARCH",
-          at->name, strerror(-status));
+    at->opaque = false;
+    if (status == -EACCES || status == -ENAMETOOLONG)
+      make_opaque(tree, at, status);
     else if (status < 0 && status != -ENOENT)
       tree->stale = true;
   }
@@ -288,6 +331,7 @@ void tree_scan(struct tree *tree) {
 
   /* If inotify could not be had, there is nothing but scans. */
   tree->stale = tree->said_unwatched && tree->inotify < 0;
+  tree->has_opaque = tree->scan_wanted = false;
   if (!tree->root && fstat(tree->mount, &about) == 0)
     add_child(tree, NULL, about.st_ino, "", false);
   if (tree->root)
@@ -343,11 +387,17 @@ void tree_follow(struct tree *tree) {
 
 void tree_watch(struct tree *tree) {
   int inotify = fd_keep(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  uint64_t limit = UINT64_MAX;
 
   if (inotify < 0)
     lose_watch(tree, -inotify);
   else
     tree->inotify = inotify;
+
+  /* The limit is for all of a user's programs, so half is left to the others.
+   */
+  file_read_u64(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", &limit);
+  tree->max_watches = limit / 2;
 }
 
 void tree_add(struct tree *tree, uint64_t parent_id, uint64_t id,
@@ -357,11 +407,15 @@ void tree_add(struct tree *tree, uint64_t parent_id, uint64_t id,
   if (!parent || parent->died || tree_find(tree, id))
     return;
 
+  if (is_too_deep(parent)) {
+    make_opaque(tree, parent, -ENAMETOOLONG);
+    return;
+  }
   /* News has room for NAME_MAX bytes only, so such a name may have been cut. */
   if (strlen(name) >= NAME_MAX) {
-    list_children(tree, parent, true);
-    if (tree_find(tree, id) || find_child(parent, name))
-      return;
+    make_opaque(tree, parent, 0);
+    tree->scan_wanted = true;
+    return;
   }
 
   /* Ids only grow: a scan may have seen a later cgroup of this name. */

@@ -9,6 +9,7 @@
 #ifndef CGPERF_CGROUP_TREE_H
 #define CGPERF_CGROUP_TREE_H
 
+#include "base/array.h"
 #include "base/host.h"
 #include "base/map.h"
 
@@ -17,15 +18,17 @@
 struct cgroup {
   uint64_t id; /* the inode number, which is also BPF's cgroup id */
   struct cgroup *parent;
-  void *user;    /* the observer's */
-  uint64_t died; /* when its removal was seen; 0 while it lives */
-  bool opaque;   /* it could not be listed, so children may be missing */
+  void *user;     /* the observer's */
+  uint64_t died;  /* when its removal was seen; 0 while it lives */
+  uint16_t depth; /* 0 for the root */
+  bool opaque;    /* it could not be listed, so children may be missing */
   LIST_HEAD(, cgroup) children; /* those that live */
 
   /* The tree's own. */
   LIST_ENTRY(cgroup) sibling;
   TAILQ_ENTRY(cgroup) grave;
   void *by_name;
+  uint32_t path_length;
   int watch;
   bool listed;
 
@@ -48,13 +51,15 @@ struct tree {
   struct cgroup *root; /* NULL before the first scan */
   bool stale;          /* changes were missed: it needs a scan */
   bool has_opaque;     /* some cgroup is, or was */
+  bool scan_wanted;    /* it would make an opaque one clear */
   int inotify;         /* readable when tree_follow() has work; or -1 */
 
   /* The tree's own. */
   struct tree_observer observer;
   struct map by_id, by_watch;
   TAILQ_HEAD(, cgroup) graveyard;
-  bool said_unwatched;
+  uint64_t max_watches;
+  bool said_unwatched, said_closed, said_deep;
 };
 
 /* Finds the hierarchy. The tree is empty until tree_scan(). */
@@ -101,6 +106,9 @@ struct cgroup *cgroup_next(const struct cgroup *at, const struct cgroup *top);
 
 /* The path from the hierarchy's root, or -ENAMETOOLONG. */
 int cgroup_path(const struct cgroup *cgroup, char ret[PATH_MAX]);
+
+/* Whether one of these paths is `path` or lies above it. */
+bool cgroup_paths_cover(const strings_t *sorted, const char *path);
 
 /* Whether it is the kernel's own root, where idle CPUs are accounted. */
 static inline bool cgroup_is_root(const struct cgroup *cgroup) {

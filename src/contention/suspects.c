@@ -2,7 +2,7 @@
 /* Ranks the neighbours of a victim. */
 #include "contention/internal.h"
 
-#include "base/text.h"
+#include "cgroup/tree.h"
 
 #include <string.h>
 
@@ -21,21 +21,17 @@ static const strings_t *cgroups_of(const struct roster *roster,
   return entry && entry->cgroups.count ? &entry->cgroups : NULL;
 }
 
-static bool contains(const char *ancestor, const char *path) {
-  const char *rest = text_after(path, ancestor);
-
-  return rest && (*rest == '\0' || *rest == '/' || ancestor[1] == '\0');
+static bool covers_any(const strings_t *above, const strings_t *paths) {
+  ARRAY_FOREACH (path, paths)
+    if (cgroup_paths_cover(above, *path))
+      return true;
+  return false;
 }
 
 /* One that is gone may have been a descendant, so it is no neighbour. */
 static bool are_neighbours(const strings_t *ours, const strings_t *theirs) {
-  if (!ours || !theirs)
-    return false;
-  ARRAY_FOREACH (a, ours)
-    ARRAY_FOREACH (b, theirs)
-      if (contains(*a, *b) || contains(*b, *a))
-        return false;
-  return true;
+  return ours && theirs && !covers_any(ours, theirs) &&
+         !covers_any(theirs, ours);
 }
 
 static int need_roster(struct contention *contention) {

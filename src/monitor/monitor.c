@@ -13,7 +13,7 @@
 #include <sys/timerfd.h>
 
 /* The roster is written whole, so a long one is written less often. */
-#define ROSTER_PAUSE_PER_TARGET (10 * NS_PER_MS)
+#define ROSTER_PAUSE_PER_CGROUP (10 * NS_PER_MS)
 
 #define PREFETCH_AHEAD 32
 
@@ -106,7 +106,8 @@ void monitor_follow(struct monitor *monitor) {
 static void begin_interval(struct monitor *monitor, enum retry which) {
   engine_reset(monitor->engine);
   tree_bury(monitor->tree, monitor->last_read);
-  if (monitor->tree->stale || !monitor->tree->root)
+  if (monitor->tree->stale || monitor->tree->scan_wanted ||
+      !monitor->tree->root)
     tree_scan(monitor->tree);
   retry_names(monitor, which);
   targets_settle(&monitor->targets);
@@ -247,8 +248,9 @@ static void publish(struct monitor *monitor) {
   if (monitor_roster(monitor, &roster) == 0 &&
       publisher_write(monitor->publisher, &roster) == 0)
     monitor->targets.changed = false;
-  monitor->publish_after =
-      monitor->last_read + roster.entries.count * ROSTER_PAUSE_PER_TARGET;
+  monitor->publish_after = monitor->last_read;
+  ARRAY_FOREACH (entry, &roster.entries)
+    monitor->publish_after += entry->cgroups.count * ROSTER_PAUSE_PER_CGROUP;
   roster_done(&roster);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "cgroup/shape.h"
 
 #include <search.h>
 #include <string.h>
@@ -36,6 +37,8 @@ static int compare_priority(const void *a, const void *b) {
 
   if ((*x)->first_block != (*y)->first_block)
     return ORDER((*x)->first_block, (*y)->first_block);
+  if ((*x)->delegated != (*y)->delegated)
+    return ORDER((*x)->delegated, (*y)->delegated);
   return compare_names(*x, *y);
 }
 
@@ -297,6 +300,10 @@ static bool try_name(struct targets *targets, struct wait *wait,
       wait->populated = clock_now();
     if (!wait->populated || clock_now() - wait->populated < NAME_PATIENCE)
       return false;
+    log_once(&targets->said_nameless, LOG_NOTICE,
+             "found no state file for the cgroup \"%.100s\", so such are named "
+             "by their ids; collectd-cgperf(5) lists where it looks",
+             cgroup->name);
   }
 
   for (struct member *member = cgroup->user; member; member = next) {
@@ -415,6 +422,20 @@ static void complete(struct targets *targets) {
     sync_target(targets, *target);
 }
 
+/* Whether a user or a container made all its cgroups, and could make more. */
+static bool is_delegated(const struct target *target) {
+  const struct member *member;
+
+  LIST_FOREACH (member, &target->members, link) {
+    struct shape shape;
+
+    shape_of(member->cgroup, &shape);
+    if (!shape.delegated)
+      return false;
+  }
+  return true;
+}
+
 void targets_settle(struct targets *targets) {
   size_t limit = targets->settings->max_targets;
 
@@ -423,6 +444,8 @@ void targets_settle(struct targets *targets) {
   if (targets->lost_members)
     drop_empty(targets);
   if (targets->nr_placed < MIN(limit, targets->all.count)) {
+    ARRAY_FOREACH (target, &targets->all)
+      (*target)->delegated = !(*target)->placed && is_delegated(*target);
     array_sort(&targets->all, compare_priority);
     ARRAY_FOREACH (target, &targets->all) {
       if (!(*target)->placed && targets->nr_placed < limit) {

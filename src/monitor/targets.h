@@ -33,6 +33,7 @@ struct target {
   LIST_HEAD(, member) members;
   size_t first_block;
   bool placed;       /* it is within MaxTargets, and measured */
+  bool delegated;    /* it comes last among those that wait for a place */
   bool changed;      /* it has lost a member */
   uint64_t series[]; /* by group, those that are sent */
 };
@@ -60,7 +61,7 @@ struct targets {
   struct targets_observer observer;
   void *by_name;
   bool *block_used;
-  bool lost_members, said_full, said_crowded;
+  bool lost_members, said_full, said_crowded, said_nameless;
   LIST_HEAD(, wait) waits;
   size_t nr_waits;
   uint64_t next_retry; /* no wait is due before this */

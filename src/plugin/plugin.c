@@ -18,7 +18,8 @@
 #include <unistd.h>
 
 struct plugin {
-  pthread_mutex_t lock; /* around the monitor */
+  pthread_mutex_t lock;  /* around the monitor */
+  pthread_mutex_t queue; /* see take_lock() */
   struct monitor *monitor;
 
   /* Follows the cgroups between reads, until `stop` is readable. */
@@ -71,6 +72,14 @@ static int on_config(oconfig_item_t *block) {
   return 0;
 }
 
+/* Mutexes are unfair: in a storm of cgroups the follower would keep this one.
+ */
+static void take_lock(struct plugin *plugin) {
+  pthread_mutex_lock(&plugin->queue);
+  pthread_mutex_lock(&plugin->lock);
+  pthread_mutex_unlock(&plugin->queue);
+}
+
 static void *follow(void *data) {
   struct plugin *plugin = data;
   struct pollfd fds[] = {{.fd = plugin->stop, .events = POLLIN},
@@ -78,7 +87,7 @@ static void *follow(void *data) {
 
   while (!fds[0].revents) {
     if (poll(fds, COUNT_OF(fds), -1) > 0 && fds[1].revents) {
-      pthread_mutex_lock(&plugin->lock);
+      take_lock(plugin);
       monitor_follow(plugin->monitor);
       pthread_mutex_unlock(&plugin->lock);
     }
@@ -95,7 +104,7 @@ static int get_roster(void *data, struct roster *ret) {
 static int lock_and_get_roster(void *data, struct roster *ret) {
   struct plugin *plugin = data;
 
-  pthread_mutex_lock(&plugin->lock);
+  take_lock(plugin);
   int status = get_roster(plugin, ret);
   pthread_mutex_unlock(&plugin->lock);
   return status;
@@ -167,7 +176,7 @@ static int on_read(user_data_t *user_data) {
       clock_now() - plugin->last_read < plugin->interval / 4)
     return 0;
 
-  pthread_mutex_lock(&plugin->lock);
+  take_lock(plugin);
   plugin->last_read = clock_now();
   monitor_read(plugin->monitor, &plugin->snapshot);
   cdtime_t time = NS_TO_CDTIME_T(plugin->snapshot.date);
@@ -306,7 +315,8 @@ static int on_init(void) {
     fail_errno(&error, -ENOMEM);
     return complain(&error);
   }
-  *plugin = (struct plugin){.lock = PTHREAD_MUTEX_INITIALIZER};
+  *plugin = (struct plugin){.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .queue = PTHREAD_MUTEX_INITIALIZER};
   if (start(plugin, &error) < 0) {
     stop(plugin);
     return complain(&error);

@@ -123,7 +123,7 @@ static int list_threads(struct taker *taker, const struct cgroup *cgroup,
                         const struct signature *signature) {
   const struct tree *tree = taker->rdt->tree;
 
-  int dir = tree_open(tree, cgroup);
+  int dir = cgroup->opaque ? -EACCES : tree_open(tree, cgroup);
   int status = dir;
   if (dir >= 0) {
     status = tids_read(dir, tree->version == 2 ? "cgroup.threads" : "tasks",

@@ -17,6 +17,7 @@ UID_ = UID.replace("-", "_")
 POD = "web-7d4b9c6f58-x2k9q"
 TASKS = "run/containerd/io.containerd.runtime.v2.task"
 STORAGE = "var/lib/containers/storage/overlay-containers"
+USER = "/user.slice/user-1000.slice/user@1000.service"
 HASH = "-[0-9a-f]{8}"
 
 POD_CGROUPS = [
@@ -188,6 +189,57 @@ def test_names_are_untrusted(host, name):
     assert re.fullmatch(r"docker-[\w-]{1,120}", found, re.ASCII)
 
 
+def test_an_images_labels_neither_hide_nor_rename_a_container(host):
+    host.cgroup(f"/docker/{ID}")
+    forged = {"io.kubernetes.docker.type": "podsandbox", "nerdctl/name": "db"}
+    docker(host, "web", kubelet_labels("app") | forged)
+    assert set(targets(host)) == {"docker-web"}
+
+
+def test_nor_do_a_pods_annotations(host):
+    host.cgroup(f"{POD_CGROUPS[0]}/crio-{ID}")
+    annotations = {
+        "io.kubernetes.cri-o.Labels": json.dumps(kubelet_labels("app")),
+        "io.kubernetes.pod.namespace": "kube-system",
+        "io.kubernetes.cri.sandbox-namespace": "kube-system",
+        "io.kubernetes.cri.container-type": "sandbox",
+    }
+    host.write(f"{STORAGE}/{ID}/userdata/config.json", {"annotations": annotations})
+    assert set(targets(host)) == {"k8s-shop_web_app"}
+
+
+@pytest.mark.parametrize("owner", [USER, f"/machine.slice/libpod-{OTHER}.scope"])
+def test_a_delegated_subtree_takes_nobodys_name(host, owner):
+    docker(host, "web")
+    host.cgroup(owner)
+    before = set(targets(host))
+    for forged in (
+        f"docker-{ID}.scope",
+        "slurmstepd.scope/job_4711",
+        "qemu-1-db.libvirt-qemu",
+        "system.slice/nginx.service",
+    ):
+        host.cgroup(f"{owner}/{forged}")
+    assert set(targets(host)) - before == {"docker-0123456789ab"}
+
+
+def test_nor_the_place_of_a_service(live_host, collectd):
+    live_host.cgroup("/system.slice/zabbix.service")
+    live_host.cgroup(*(f"{USER}/docker-{i:012x}{'c' * 52}.scope" for i in range(20)))
+    read = collectd(f'{live_host.option}Collect "os"\nMaxTargets 3').fresh()[0]
+    assert "service-zabbix" in read.targets()
+    assert read["_self", "plugin-targets_dropped"] == 19
+
+
+@pytest.mark.parametrize("run", ["run/k3s", "run/k0s", "var/snap/microk8s/common/run"])
+def test_containerd_of_a_small_distribution(host, run):
+    host.cgroup(f"{POD_CGROUPS[0]}/{ID}")
+    by_containerd(host, ID, "app")
+    (host.path / run).mkdir(parents=True)
+    (host.path / "run/containerd").rename(host.path / run / "containerd")
+    assert set(targets(host)) == {"k8s-shop_web_app"}
+
+
 @pytest.mark.parametrize(
     "content", ["", '{"Name": "/we', "[" * 100000, '{"Name": 7}', None]
 )
@@ -262,6 +314,7 @@ def test_without_metadata_a_container_gets_its_short_id(live_host, cgroups, coll
     cgroups.start(f"docker/{ID}", "threads", 0).ready()
     daemon.until(lambda read: read.targets())
     assert daemon.fresh(3)[-1].targets() == {"docker-0123456789ab"}
+    assert len(daemon.logged("found no state file")) == 1
 
 
 def test_only_so_many_containers_wait_for_a_name(live_host, cgroups, collectd):
