@@ -6,39 +6,36 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define FOLDER "run/cgperf"
-#define FILE_NAME "targets.json"
-#define DRAFT_NAME "targets.new"
+#define ROSTER FOLDER "/targets.json"
+#define LOCK FOLDER "/lock"
+#define DRAFT FOLDER "/draft"
 
 struct publisher {
   const struct host *host;
-  int folder;
+  int lock;
 };
 
-static int open_folder(const struct host *host) {
-  return openat(host->root, FOLDER,
-                O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
+/* Only a write lock counts: any user could take one for reading. */
 bool roster_plugin_runs(const struct host *host) {
-  int folder = open_folder(host);
-  if (folder < 0)
+  struct flock probe = {.l_type = F_RDLCK};
+
+  int fd = openat(host->root, LOCK, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+  if (fd < 0)
     return false;
 
-  bool locked = flock(folder, LOCK_SH | LOCK_NB) < 0;
-  close(folder);
+  bool locked = fcntl(fd, F_OFD_GETLK, &probe) < 0 || probe.l_type != F_UNLCK;
+  close(fd);
   return locked;
 }
 
 uint64_t roster_version(const struct host *host) {
   struct stat about;
 
-  if (!roster_plugin_runs(host) ||
-      fstatat(host->root, FOLDER "/" FILE_NAME, &about, 0) < 0)
+  if (!roster_plugin_runs(host) || fstatat(host->root, ROSTER, &about, 0) < 0)
     return 0;
   return (uint64_t)about.st_mtim.tv_sec * NS_PER_SECOND +
          (uint64_t)about.st_mtim.tv_nsec;
@@ -66,7 +63,7 @@ int roster_load(const struct host *host, struct roster *ret) {
   *ret = (struct roster){0};
   if (!roster_plugin_runs(host))
     return -ESRCH;
-  int status = json_load(host->root, FOLDER "/" FILE_NAME, &file, &ignored);
+  int status = json_load(host->root, ROSTER, &file, &ignored);
   if (status < 0)
     return status == -ENOENT ? -ESRCH : status;
 
@@ -77,29 +74,52 @@ int roster_load(const struct host *host, struct roster *ret) {
   return status;
 }
 
-int publisher_new(const struct host *host, struct publisher **ret) {
+static int open_draft(const struct host *host, mode_t mode) {
+  unlinkat(host->root, DRAFT, 0);
+  return openat(host->root, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                mode);
+}
+
+/* A new file, locked before anyone else may open it. */
+static int take_lock(const struct host *host) {
+  const struct flock whole = {.l_type = F_WRLCK};
+
+  if (roster_plugin_runs(host))
+    return -EWOULDBLOCK;
   if (mkdirat(host->root, FOLDER, 0755) < 0 && errno != EEXIST)
     return -errno;
-  int folder = fd_keep(open_folder(host));
-  if (folder < 0)
-    return folder;
+  unlinkat(host->root, ROSTER, 0); /* of one that was killed */
 
-  int status = flock(folder, LOCK_EX | LOCK_NB) < 0 ? -errno : 0;
-  struct publisher *publisher = status < 0 ? NULL : malloc(sizeof(*publisher));
-  if (!publisher) {
-    fd_drop(&folder);
-    return status < 0 ? status : -ENOMEM;
+  int lock = fd_keep(open_draft(host, 0600));
+  if (lock >= 0 &&
+      (fcntl(lock, F_OFD_SETLK, &whole) < 0 || fchmod(lock, 0644) < 0 ||
+       renameat(host->root, DRAFT, host->root, LOCK) < 0)) {
+    int status = -errno;
+    fd_drop(&lock);
+    return status;
   }
-  *publisher = (struct publisher){.host = host, .folder = folder};
+  return lock;
+}
+
+int publisher_new(const struct host *host, struct publisher **ret) {
+  int lock = take_lock(host);
+  if (lock < 0)
+    return lock;
+
+  struct publisher *publisher = malloc(sizeof(*publisher));
+  if (!publisher) {
+    fd_drop(&lock);
+    return -ENOMEM;
+  }
+  *publisher = (struct publisher){.host = host, .lock = lock};
   *ret = publisher;
   return 0;
 }
 
 int publisher_write(struct publisher *publisher, const struct roster *roster) {
-  int folder = publisher->folder;
+  int root = publisher->host->root;
 
-  int fd = openat(folder, DRAFT_NAME,
-                  O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+  int fd = open_draft(publisher->host, 0644);
   if (fd < 0)
     return -errno;
   FILE *out = fdopen(fd, "w");
@@ -112,7 +132,7 @@ int publisher_write(struct publisher *publisher, const struct roster *roster) {
   if (ferror(out))
     status = -EIO;
   if (fclose(out) != 0 ||
-      (status == 0 && renameat(folder, DRAFT_NAME, folder, FILE_NAME) < 0))
+      (status == 0 && renameat(root, DRAFT, root, ROSTER) < 0))
     status = -errno;
   return status;
 }
@@ -120,9 +140,10 @@ int publisher_write(struct publisher *publisher, const struct roster *roster) {
 void publisher_free(struct publisher *publisher) {
   if (!publisher)
     return;
-  unlinkat(publisher->folder, DRAFT_NAME, 0);
-  unlinkat(publisher->folder, FILE_NAME, 0);
+  unlinkat(publisher->host->root, DRAFT, 0);
+  unlinkat(publisher->host->root, ROSTER, 0);
+  unlinkat(publisher->host->root, LOCK, 0);
   unlinkat(publisher->host->root, FOLDER, AT_REMOVEDIR);
-  fd_drop(&publisher->folder);
+  fd_drop(&publisher->lock);
   free(publisher);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * The plugin keeps its roster in /run/cgperf for the command, and holds a lock
- * on that folder to show that it is current.
+ * on a file there to show that it is current.
  */
 #ifndef CGPERF_MONITOR_PUBLISHER_H
 #define CGPERF_MONITOR_PUBLISHER_H
@@ -23,7 +23,7 @@ struct publisher;
 int publisher_new(const struct host *host, struct publisher **ret);
 int publisher_write(struct publisher *publisher, const struct roster *roster);
 
-/* Removes the file and its folder. */
+/* Removes the files and their folder. */
 void publisher_free(struct publisher *publisher);
 
 #endif

@@ -1,5 +1,6 @@
 """Selection, limits, and being a good guest in collectd."""
 
+import fcntl
 import os
 import re
 import resource
@@ -8,8 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import has_pmu, has_resctrl, servers, wait_for
+from harness import cgperf, has_pmu, has_resctrl, servers, wait_for
 from harness.collectd import total
+from harness.host_root import HostRoot
 from pytest import approx
 
 OS = 'Collect "os"\n'
@@ -200,14 +202,59 @@ def test_changes_missed_in_a_full_queue_are_found(cgroups, collectd):
 def test_without_inotify_watches_the_tree_is_listed(cgroups, collectd):
     limit = Path("/proc/sys/fs/inotify/max_user_watches")
     before = limit.read_text()
-    limit.write_text("1")
+    limit.write_text("4")
     try:
         daemon = collectd(f'{OS}Engine "fd"\n{cgroups.block()}')
         cgroups.make("new")
         daemon.until(lambda read: read.targets() == {"new"})
+        infos = Path(f"/proc/{daemon.pid}/fdinfo").glob("1???")
+        assert sum(info.read_text().count("inotify wd") for info in infos) == 2
     finally:
         limit.write_text(before)
     assert len(daemon.logged("max_user_watches")) == 1
+
+
+@pytest.mark.parametrize("made", ["before", "after"])
+def test_a_bottomless_chain_costs_only_its_own_values(cgroups, collectd, engine, made):
+    """Followed to its end, this one would take a minute."""
+    digger = cgroups.start("pit", "faults", 20000).ready()
+    bystander = cgroups.start("bystander", "faults", 20000).ready()
+    config = f'{OS}Engine "{engine}"\n{cgroups.block()}'
+    daemon = collectd(config) if made == "after" else None
+    folder = os.open(cgroups.dir / "pit", os.O_RDONLY)
+    for _ in range(1500):
+        os.mkdir("\x1b" * 200, dir_fd=folder)
+        above, folder = folder, os.open("\x1b" * 200, os.O_RDONLY, dir_fd=folder)
+        os.close(above)
+    Path(f"/proc/self/fd/{folder}/cgroup.procs").write_text(str(digger.pid))
+    os.close(folder)
+    daemon = daemon or collectd(config)
+    daemon.fresh()
+
+    mark = daemon.mark()
+    digger.step()
+    bystander.step()
+    reads = daemon.since(mark)
+    assert total(reads, "bystander", "os-page_faults") == approx(20000, rel=0.01)
+    if engine == "fd":
+        assert total(reads, "pit", "os-page_faults") == approx(20000, rel=0.01)
+    else:
+        assert any(read["_self", "os-withheld"] == 1 for read in reads)
+    (line,) = daemon.logged("is too deep")
+    assert "\x1b" not in line
+
+
+def test_a_readers_lock_keeps_no_daemon_from_publishing(cgroups, collectd, tmp_path):
+    host = HostRoot(tmp_path / "host", cgroups.dir)
+    cgroups.make("a")
+    killed = collectd(f'{host.option}{OS}<Cgroups>\nMatch "/*"\nName "old"\n</Cgroups>')
+    killed.process.kill()
+    killed.process.wait()
+    with open(host.path / "run/cgperf/lock") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_SH)
+        assert "old" not in cgperf("targets", "--host-root", host.path).stdout
+        collectd(f'{host.option}{OS}<Cgroups>\nMatch "/*"\nName "new"\n</Cgroups>')
+        assert "new" in cgperf("targets", "--host-root", host.path).stdout
 
 
 @pytest.mark.on("v1")
@@ -236,6 +283,7 @@ def test_names_beyond_name_max(cgroups, collectd, engine, length):
         Path(f"/proc/self/fd/{child}/cgroup.procs").write_text(str(worker.pid))
         os.close(child)
     os.close(top)
+    before.fresh()
     marks = {daemon: daemon.mark() for daemon in (collectd(config), before)}
     for worker in workers:
         worker.step()
