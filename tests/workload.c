@@ -99,6 +99,15 @@ static void nap(int signal_number) {
   pselect(0, NULL, NULL, NULL, &(struct timespec){.tv_nsec = 50000}, NULL);
 }
 
+static void pin(long cpu) {
+  cpu_set_t set;
+
+  CPU_ZERO(&set);
+  CPU_SET((size_t)cpu, &set);
+  if (sched_setaffinity(0, sizeof(set), &set) < 0)
+    err(1, "CPU %ld", cpu);
+}
+
 static void allow_preemption(bool allowed) {
   struct sched_param priority = {.sched_priority = !allowed};
 
@@ -234,6 +243,7 @@ static bool run(const char *mode, char **arguments) {
     while (told_to());
   } else if (strcmp(mode, "faults") == 0) {
     while (told_to()) {
+      pin(sched_getcpu());
       allow_preemption(false);
       nap(0);
       fault(number(arguments[0]));
@@ -258,15 +268,6 @@ static bool run(const char *mode, char **arguments) {
     return run_endless(mode, arguments);
   }
   return true;
-}
-
-static void pin(long cpu) {
-  cpu_set_t set;
-
-  CPU_ZERO(&set);
-  CPU_SET((size_t)cpu, &set);
-  if (sched_setaffinity(0, sizeof(set), &set) < 0)
-    err(1, "CPU %ld", cpu);
 }
 
 /* With autogroups, a nice value counts only within a session. */

@@ -63,7 +63,7 @@ struct tracepoint_arguments {
 
 const volatile struct slices_config config = {0};
 
-__u64 moves; /* of tasks between cgroups, on any CPU */
+__u64 moves; /* of tasks that may run on any CPU */
 
 /* User space sizes these three. */
 struct {
@@ -266,15 +266,22 @@ static __always_inline bool is_v2(struct cgroup *cgroup) {
  */
 SEC("raw_tp/cgroup_attach_task")
 int on_move(const struct tracepoint_arguments *arguments) {
+  struct slices_cpu *cpu = this_cpu();
   struct task_struct *task = arguments->task;
   bool whole_process = arguments->whole_process & 1;
 
-  if (!is_v2(arguments->cgroup))
+  if (!cpu || !is_v2(arguments->cgroup))
     return 0;
-  __sync_fetch_and_add(&moves, 1);
+
+  bool elsewhere =
+      (__u64)task != bpf_get_current_task() ||
+      (whole_process && BPF_CORE_READ(task, signal, nr_threads) > 1);
+  if (elsewhere)
+    __sync_fetch_and_add(&moves, 1);
+  else
+    cpu->moves = moves - 1; /* it explains a change on this CPU alone */
   end_slice(bpf_get_current_cgroup_id());
-  if ((__u64)task != bpf_get_current_task() ||
-      (whole_process && BPF_CORE_READ(task, signal, nr_threads) > 1))
+  if (elsewhere)
     ask_for_flush();
   return 0;
 }

@@ -113,10 +113,10 @@ def test_a_task_that_is_moved_while_it_runs(cgroups, collectd, mover):
 
 
 @pytest.mark.on("host")
-def test_a_missed_switch_is_counted_and_the_longer_turn_wins(cgroups, collectd):
+def test_a_missed_switch_is_counted(cgroups, collectd):
     spinner = cgroups.start("a", "spin", cpu=1)
     spinner.pause()
-    daemon = collectd(BPF + cgroups.block())
+    daemon = collectd(BPF + cgroups.block(), wrapper=["taskset", "-c", "0"])
     disable_hooks(daemon.pid)
     mark = daemon.mark()
     spinner.resume()
