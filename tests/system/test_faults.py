@@ -1,7 +1,8 @@
 """
 Each allocation and system call fails once, in a real collectd: see tests/faults.c.
 
-By default the first call from each place fails. With CGPERF_SOAK, every call does.
+By default the first call from each place fails. With CGPERF_SOAK, later calls do too,
+and so do those that only a PMU and resctrl bring.
 """
 
 import concurrent.futures
@@ -13,7 +14,7 @@ import re
 import urllib.request
 
 import pytest
-from harness import SOURCE, has_psi, has_resctrl, resctrl, wait_for
+from harness import SOURCE, has_resctrl, resctrl, wait_for
 from harness.cgroups import Cgroups
 from harness.collectd import Collectd, stand_in_recorder, write_config
 from harness.servers import free_ports
@@ -21,18 +22,36 @@ from harness.servers import free_ports
 PAGES = 2000
 REFUSED = "plugin init callbacks failed"
 BESIDE = 4  # most of a run is waiting
-EVERY_CALL = bool(os.environ.get("CGPERF_SOAK"))
+SOAK = bool(os.environ.get("CGPERF_SOAK"))
 EXPECTED = {"a": PAGES, "b": PAGES, "both": 2 * PAGES}
 CONTAINER = f"docker-{'0123456789ab':0<64}.scope"
 
 OWN = '<Group "own">\nEvent "faults"\nGauge "count" "faults"\n</Group>\nCollect "own"\n'
+FEATURES = f"""Collect "pressure" "memory"
+    CadvisorFile "{SOURCE}/plugin-conf/cadvisor-perf.json"
+    PauseFile "{{folder}}/pause"
+    Contention true
+    <Profile>
+    Listen "127.0.0.1" "{{port}}"
+    AllowAnonymous true
+    Command "{{command}}"
+    </Profile>
+"""
+HARDWARE = 'Collect "core" "topdown" "dram" "rdt"\nMaxRMIDs 4\n'
+
+
+def groups_in(read):
+    return {
+        (target, label.split("-")[0]) for target, label in read if target != "_self"
+    }
 
 
 class Bench:
     """The cgroups and workloads for one daemon at a time."""
 
-    def __init__(self, cgroups, folder, engine, whole):
-        self.cgroups, self.folder = cgroups, folder
+    def __init__(self, cgroups, folder, engine, more="", interval=0.05):
+        folder.mkdir()
+        self.cgroups, self.usual = cgroups, set()
         self.workers = [cgroups.start(x, "faults", PAGES).ready() for x in "ab"]
         for worker in self.workers:
             worker.step()
@@ -40,19 +59,11 @@ class Bench:
             "*", "%{name}", 'Kind "container"'
         )
         text += "".join(cgroups.block(x, x) + cgroups.block(x, "both") for x in "ab")
-        self.port = free_ports(1)[0] if whole else None
-        if whole:
-            text += f"""Collect "core" "dram" "rdt" "pressure" "memory"
-                MaxRMIDs 4
-                CadvisorFile "{SOURCE}/plugin-conf/cadvisor-perf.json"
-                PauseFile "{folder}/pause"
-                Contention true
-                <Profile>
-                Listen "127.0.0.1" "{self.port}"
-                AllowAnonymous true
-                Command "{stand_in_recorder(folder)}"
-                </Profile>"""
-        self.config = write_config(folder, text, 0.05, counted=True)
+        self.port = free_ports(1)[0] if "{port}" in more else None
+        text += more.format(
+            folder=folder, port=self.port, command=stand_in_recorder(folder)
+        )
+        self.config = write_config(folder, text, interval, counted=True)
 
     def fetch(self):
         url = f"http://127.0.0.1:{self.port}/debug/pprof/heap?target=a"
@@ -76,7 +87,7 @@ class Bench:
             counts = [read.get((target, "own-count")) for read in reads]
             counted = sum(filter(None, counts))
             short = counted < expected and None not in counts and not dropped()
-            assert not short and counted <= 1.01 * expected, (target, counts)
+            assert not short and counted <= 1.01 * expected, (target, reads)
             whole |= {target} if counted >= expected else set()
         for read in reads:
             a, b, both = (read.get((t, "own-count")) for t in ("a", "b", "both"))
@@ -96,8 +107,26 @@ class Bench:
         if not daemon.logged("own is not collected"):
             back = {"a", "b"} if daemon.logged("cannot watch") else {"a", "b", "both"}
             wait_for(lambda: self.step(daemon) >= back, "recovery", 30)
-        if self.port and not daemon.logged("gives no stall times") and has_psi():
-            daemon.until(lambda read: ("both", "pressure-cpu_some") in read)
+        wait_for(lambda: not self.lacks(daemon), "every group", 30)
+
+    def lacks(self, daemon):
+        """The groups that a run without a fault sends, less those declared missing."""
+        read = daemon.fresh()[0]
+        return {
+            (target, group)
+            for target, group in self.usual - groups_in(read)
+            if read["_self", f"{group}-available"]
+            and not (target == "both" and daemon.logged("cannot watch"))
+            and not (group == "pressure" and daemon.logged("gives no stall times"))
+        }
+
+    def survey(self):
+        """Runs without a fault. Returns the places, with their numbers of calls."""
+        daemon = self.run()
+        assert any(CONTAINER[:19] in read.targets() for read in daemon.reads)
+        self.usual = groups_in(daemon.reads[-1])
+        places = re.findall(r"place (\w+) (\d+)", "\n".join(daemon.log))
+        return {place: int(calls) for place, calls in places}
 
     def run(self, fault="0 1"):
         with Collectd(self.config, ["env", f"CGPERF_FAULT={fault}"]) as daemon:
@@ -127,36 +156,54 @@ class Bench:
         return daemon
 
 
-@pytest.mark.slow
-@pytest.mark.on("host", *["wide"] * EVERY_CALL)
-def test_one_fault_at_a_time(root, tmp_path, engine):
-    """What does not depend on the engine is tried with one of them."""
-    benches = queue.Queue()
+def inject(benches, faults):
+    """Each in a daemon of its own. Timing decides whether some places are reached."""
+    free = queue.Queue()
+    for bench in benches:
+        bench.usual = benches[0].usual
+        free.put(bench)
 
     def attempt(fault):
-        bench = benches.get()
+        bench = free.get()
         try:
             return bool(bench.run(fault).logged("faults: failing"))
         finally:
-            benches.put(bench)
+            free.put(bench)
 
-    with contextlib.ExitStack() as stack:
-        for i in range(1 if has_resctrl() else BESIDE):
-            (tmp_path / str(i)).mkdir()
-            cgroups = stack.enter_context(Cgroups())
-            benches.put(Bench(cgroups, tmp_path / str(i), engine, engine == "fd"))
-        places = re.findall(r"place (\w+) (\d+)", "\n".join(benches.queue[0].run().log))
-        faults = [
-            f"{place} {call + 1}"
-            for place, calls in places
-            for call in range(int(calls) if EVERY_CALL else 1)
-        ]
-        with concurrent.futures.ThreadPoolExecutor(BESIDE) as pool:
-            attempts = [pool.submit(attempt, fault) for fault in faults]
-
+    with concurrent.futures.ThreadPoolExecutor(len(benches)) as pool:
+        attempts = [pool.submit(attempt, fault) for fault in faults]
     failures = [each.exception() for each in attempts if each.exception()]
     assert not failures, "\n\n".join(map(str, failures))
     injected = sum(each.result() for each in attempts)
-    print(f"{injected} of {len(faults)} faults were injected, at {len(places)} places")
+    print(f"{injected} of {len(faults)} faults were injected")
     assert injected > max(100, 0.7 * len(faults))
-    assert not has_resctrl() or len(resctrl.ours()) <= 4
+
+
+@pytest.mark.slow
+def test_one_fault_at_a_time(root, tmp_path, engine):
+    """What does not depend on the engine is tried with one of them."""
+    more = FEATURES + HARDWARE * (not has_resctrl()) if engine == "fd" else ""
+    with contextlib.ExitStack() as stack:
+        benches = [
+            Bench(stack.enter_context(Cgroups()), tmp_path / str(i), engine, more)
+            for i in range(BESIDE)
+        ]
+        faults = [
+            f"{place} {call + 1}"
+            for place, calls in benches[0].survey().items()
+            for call in range(calls if SOAK else 1)
+        ]
+        inject(benches, faults)
+
+
+@pytest.mark.on(*["wide"] * SOAK)
+def test_one_fault_at_a_time_with_a_pmu_and_resctrl(root, tmp_path):
+    with Cgroups() as cgroups:
+        without = Bench(cgroups, tmp_path / "without", "fd", "", 0.2).survey()
+    with Cgroups() as cgroups:
+        bench = Bench(cgroups, tmp_path / "with", "fd", HARDWARE, 0.2)
+        places = bench.survey().keys() - without
+        assert {("a", "core"), ("a", "rdt"), ("_host", "dram")} <= bench.usual
+        inject([bench], [f"{place} 1" for place in sorted(places)])
+        bench.run()  # it removes what a failed removal has left
+    assert not resctrl.ours()

@@ -13,7 +13,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from harness import COMMAND, WORKLOAD, has_resctrl, resctrl, sanitizer, wait_for
+from harness import BUILD, COMMAND, WORKLOAD, has_resctrl, resctrl, sanitizer, wait_for
 from harness.cgroups import find_hierarchy
 from harness.collectd import stand_in_recorder, total
 from harness.hardware import CYCLES_PER_SECOND, collecting
@@ -24,6 +24,7 @@ from pytest import approx
 IN_GUEST = "CGPERF_MACHINE" in os.environ
 CGROUPS = int(os.environ.get("CGPERF_SOAK") or 4000) // (20 if IN_GUEST else 1)
 ROUNDS = 4  # in each of two lives
+LAZY_ALLOCATIONS = 10  # arrays that a later round may be the first to need
 GROUPS = "os core cache rdt dram pressure memory"
 
 
@@ -38,9 +39,25 @@ def holdings(daemon):
         "watches of no cgroup": infos.count("inotify wd") - count_cgroups(),
         "BPF memory": sum(map(int, re.findall(r"memlock:\s*(\d+)", infos))),
         "targets": read["_self", "plugin-targets"],
+        "errors, as from full BPF tables": read["_self", "plugin-errors"],
+        "allocations": live_allocations(process),
         "threads": len(list((process / "task").iterdir())),
         "RMIDs": len(resctrl.ours()) if has_resctrl() else 0,
     }
+
+
+def live_allocations(process):
+    """tests/faults.c counts them; the plain plugin has none to show."""
+    plugin = BUILD / "tests/.libs/cgperf.so"
+    base = re.search(rf"^(\w+)-.* {plugin}$", (process / "maps").read_text(), re.M)
+    if not base:
+        return 0
+    symbols = subprocess.check_output(["nm", plugin], text=True)
+    with open(process / "mem", "rb", buffering=0) as memory:
+        memory.seek(
+            int(base[1], 16) + int(re.search(r"(\w+) b nr_blocks", symbols)[1], 16)
+        )
+        return int.from_bytes(memory.read(8), "little")
 
 
 def anonymous_kib(daemon):
@@ -88,10 +105,12 @@ def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine, tmp_
             assert jobs.returncode == 0
             held = held or holdings(daemon)
             same = held | {"targets": 2, "RMIDs": int(has_resctrl())}
-            same["watches of no cgroup"] = 0
+            same["watches of no cgroup"] = same["errors, as from full BPF tables"] = 0
+            same["allocations"] += LAZY_ALLOCATIONS
             wait_for(lambda d=daemon, s=same: within(holdings(d), s), f"only {same}")
             memory.append(anonymous_kib(daemon))
         print(engine, held, memory)
+        assert held["allocations"] or ending == "kill"
         assert sanitizer() or memory[-1] - memory[len(memory) // 2 - 1] < 2048, memory
         check_possible(daemon)
         assert (
