@@ -11,15 +11,22 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+#define DEFAULT_CLASS 0 /* it is visited first */
+
+typedef ARRAY(size_t) cpu_list_t;
 
 struct taker {
   struct rdt *rdt;
   struct census *census;
   tids_t tids;
-  struct map by_tid;     /* to 1 + the index of the thread */
-  struct map by_cgroup;  /* to the signature */
-  ARRAY(size_t) watched; /* the CPUs of others' monitoring groups */
+  struct map by_tid;    /* to 1 + the index of the thread */
+  struct map by_cgroup; /* to the signature */
+  cpu_list_t watched;   /* the CPUs of others' monitoring groups */
+  cpu_list_t allocated; /* of classes that a group of ours would override */
+  bool lists_no_tasks;
 };
 
 static void *index_to_value(size_t index) {
@@ -32,34 +39,46 @@ static struct thread *find_thread(const struct taker *taker, pid_t tid) {
   return value ? &taker->census->threads.items[value - 1] : NULL;
 }
 
+static int add_thread(struct taker *taker, const struct thread *thread) {
+  struct census *census = taker->census;
+
+  int status = array_reserve(&census->threads, 1);
+  if (status == 0)
+    status = map_put(&taker->by_tid, (uint64_t)thread->tid,
+                     index_to_value(census->threads.count));
+  return status < 0 ? status : array_push(&census->threads, *thread);
+}
+
 /* A thread's own group overrides its CPU's, which would lose its traffic. */
-static int note_watched_cpus(struct taker *taker, const char *path) {
+static int note_cpus(struct taker *taker, const char *path, bool is_class) {
+  cpu_list_t *cpus = is_class ? &taker->allocated : &taker->watched;
   char file[PATH_MAX];
   bool listed[CPUS_MAX];
 
   text_format(file, sizeof(file), "%s/cpus_list", path);
-  if (file_read_cpus(taker->rdt->fs.root, file, listed) < 0)
+  int status = file_read_cpus(taker->rdt->fs.root, file, listed);
+  if (status < 0)
+    return status == -ENOENT || status == -ENODEV ? 0 : status;
+  if (!memchr(listed, true, sizeof(listed)) ||
+      (is_class && !resctrl_allocates_by_rmid(taker->rdt->host)))
     return 0;
-  for (size_t cpu = 0; cpu < CPUS_MAX; cpu++) {
-    if (!listed[cpu])
-      continue;
-    if (array_push(&taker->watched, cpu) < 0)
+
+  for (size_t cpu = 0; cpu < CPUS_MAX; cpu++)
+    if (listed[cpu] && array_push(cpus, cpu) < 0)
       return -ENOMEM;
-    log_once(&taker->rdt->said_cpus, LOG_NOTICE,
-             "the resctrl group %s monitors CPUs, so threads that may run on "
-             "them are left to it and lower rdt-coverage",
-             path);
-  }
+  log_once(&taker->rdt->said_cpus, LOG_NOTICE,
+           "the resctrl group %s monitors CPUs, so threads that may run on "
+           "them are left to it and lower rdt-coverage",
+           path);
   return 0;
 }
 
-static bool may_run_on_watched(const struct taker *taker, pid_t tid) {
+static bool may_run_on(const cpu_list_t *cpus, pid_t tid) {
   cpu_set_t allowed[CPUS_MAX / CPU_SETSIZE];
 
-  if (!taker->watched.count ||
-      sched_getaffinity(tid, sizeof(allowed), allowed) < 0)
+  if (!cpus->count || sched_getaffinity(tid, sizeof(allowed), allowed) < 0)
     return false;
-  ARRAY_FOREACH (cpu, &taker->watched)
+  ARRAY_FOREACH (cpu, cpus)
     if (CPU_ISSET_S(*cpu, sizeof(allowed), allowed))
       return true;
   return false;
@@ -85,23 +104,25 @@ static int visit_group(void *data, const char *path, const char *name,
   thread.class = census->classes.count - 1;
   if (name) {
     thread.group = group_meet(taker->rdt, path, name, inode);
-    if (!thread.group ||
-        (!thread.group->ours && note_watched_cpus(taker, path) < 0))
+    if (!thread.group)
       return -ENOMEM;
     thread.group->class = thread.class;
+  } else if (thread.class == DEFAULT_CLASS) {
+    taker->lists_no_tasks = taker->tids.count == 0;
   }
+  if (name ? !thread.group->ours : thread.class != DEFAULT_CLASS)
+    status = note_cpus(taker, path, !name);
+
   ARRAY_FOREACH (tid, &taker->tids) {
     struct thread *known = find_thread(taker, *tid);
 
     thread.tid = *tid;
     if (known)
       *known = thread;
-    else if (map_put(&taker->by_tid, (uint64_t)*tid,
-                     index_to_value(census->threads.count)) < 0 ||
-             array_push(&census->threads, thread) < 0)
-      return -ENOMEM;
+    else if (status == 0)
+      status = add_thread(taker, &thread);
   }
-  return 0;
+  return status;
 }
 
 static int mark_cgroup(struct taker *taker, const struct cgroup *cgroup,
@@ -139,10 +160,17 @@ static int list_threads(struct taker *taker, const struct cgroup *cgroup,
   }
 
   ARRAY_FOREACH (tid, &taker->tids) {
+    /* Many kernels list none where resctrl can monitor, but not allocate. */
+    if (taker->lists_no_tasks && !find_thread(taker, *tid) &&
+        add_thread(taker, &(struct thread){.tid = *tid, .atom = SIZE_MAX}) < 0)
+      return -ENOMEM;
+
     struct thread *thread = find_thread(taker, *tid);
     if (thread) {
       thread->within = signature;
-      thread->claimed = may_run_on_watched(taker, *tid);
+      thread->claimed = may_run_on(&taker->watched, *tid) ||
+                        (thread->class == DEFAULT_CLASS &&
+                         may_run_on(&taker->allocated, *tid));
     }
   }
   return 0;
@@ -252,6 +280,7 @@ int census_take(struct rdt *rdt, struct census *ret) {
   }
   free(taker.tids.items);
   free(taker.watched.items);
+  free(taker.allocated.items);
   map_done(&taker.by_tid);
   map_done(&taker.by_cgroup);
   return status;

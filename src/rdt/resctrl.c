@@ -17,6 +17,10 @@
 #define TIDS_MAX_BYTES ((size_t)64 << 20)
 #define INITIAL_PID_NAMESPACE 0xeffffffcU /* its inode, on every kernel */
 
+/* The kinds of traffic that AMD's two bandwidth events count by default. */
+#define USUAL_TOTAL 0x7f
+#define USUAL_LOCAL 0x15
+
 static const char *const event_files[] = {
     [RESCTRL_OCCUPANCY] = "llc_occupancy",
     [RESCTRL_TOTAL] = "mbm_total_bytes",
@@ -58,6 +62,28 @@ static bool is_redefined(const struct resctrl *fs, const char *path,
   return least != most;
 }
 
+/* The same with assignable counters, where a file names the bits. */
+static bool is_refiltered(const struct resctrl *fs, enum resctrl_event event,
+                          uint64_t usual) {
+  static const char *const bits[] = {"local_reads",
+                                     "remote_reads",
+                                     "local_non_temporal_writes",
+                                     "remote_non_temporal_writes",
+                                     "local_reads_slow_memory",
+                                     "remote_reads_slow_memory",
+                                     "dirty_victim_writes_all"};
+  char path[128], text[512];
+  uint64_t filter = 0;
+
+  text_format(path, sizeof(path), INFO "event_configs/%s/event_filter",
+              event_files[event]);
+  if (file_read_short(fs->root, path, text, sizeof(text)) < 0)
+    return false;
+  for (size_t i = 0; i < COUNT_OF(bits); i++)
+    filter |= (uint64_t)text_has_word(text, ", ", bits[i]) << i;
+  return filter != usual;
+}
+
 static int read_info(struct resctrl *fs, struct error *error) {
   char text[1024];
   uint64_t most = 0, telemetry;
@@ -69,15 +95,22 @@ static int read_info(struct resctrl *fs, struct error *error) {
   for (int e = 0; e < NR_RESCTRL_EVENTS; e++)
     any |= fs->has[e] = text_has_word(text, "\n", event_files[e]);
   if (!any)
-    return fail(error, ENODEV, "resctrl here can allocate, but not monitor");
+    return fail(error, ENODEV,
+                "resctrl here can allocate, but not monitor; on Skylake, boot "
+                "with rdt=cmt,mbmtotal,mbmlocal");
 
   if (file_read_u64(fs->root, "info/PERF_PKG_MON/num_rmids", &telemetry) == 0)
     fs->rmids = MIN(fs->rmids, telemetry);
-  fs->redefined = is_redefined(fs, INFO "mbm_total_bytes_config", 0x7f) ||
-                  is_redefined(fs, INFO "mbm_local_bytes_config", 0x15);
   fs->assignable = file_read_short(fs->root, INFO "mbm_assign_mode", text,
                                    sizeof(text)) == 0 &&
                    strstr(text, "[mbm_event]");
+  if (fs->assignable)
+    fs->redefined = is_refiltered(fs, RESCTRL_TOTAL, USUAL_TOTAL) ||
+                    is_refiltered(fs, RESCTRL_LOCAL, USUAL_LOCAL);
+  else
+    fs->redefined =
+        is_redefined(fs, INFO "mbm_total_bytes_config", USUAL_TOTAL) ||
+        is_redefined(fs, INFO "mbm_local_bytes_config", USUAL_LOCAL);
   fs->countable = UINT32_MAX;
   if (fs->assignable)
     read_range(fs, INFO "available_mbm_cntrs", &fs->countable, &most);
@@ -128,6 +161,17 @@ void resctrl_close(struct resctrl *fs) {
     close(fs->root);
   fs->root = -1;
   fs->locked = false;
+}
+
+bool resctrl_allocates_by_rmid(const struct host *host) {
+#ifdef __aarch64__
+  (void)host;
+  return true;
+#else
+  char path[PATH_MAX];
+
+  return mount_find(host, "resctrl", "mba_MBps", "info", path) != -ENOENT;
+#endif
 }
 
 int resctrl_lock(struct resctrl *fs) {

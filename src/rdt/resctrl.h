@@ -35,6 +35,13 @@ int resctrl_open(struct resctrl *fs, const struct host *host,
                  struct error *error);
 void resctrl_close(struct resctrl *fs);
 
+/*
+ * Whether a thread of the default class escapes the class of its CPU once it
+ * has a monitoring group: so under MPAM, and where the kernel throttles a class
+ * by what its counters say.
+ */
+bool resctrl_allocates_by_rmid(const struct host *host);
+
 /* Takes the advisory lock for changes, until the close. Never waits. */
 int resctrl_lock(struct resctrl *fs);
 

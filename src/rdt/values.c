@@ -20,6 +20,9 @@
 /* Total and local are read a moment apart, so local may come out larger. */
 #define MAX_SKEW 0.01
 
+/* More than the memory behind any one cache can move. */
+#define MAX_BYTES_PER_SECOND 4e12
+
 static struct domain *domain_for(struct rdt *rdt, unsigned id) {
   for (size_t i = 0; i < rdt->nr_domains; i++)
     if (rdt->domains[i].id == id)
@@ -66,13 +69,18 @@ void values_clear(struct rdt_values *values, int domain) {
     values->of[i] = NAN;
 }
 
-/* A counter that fell was reset, and what it had counted is unknown. */
+/*
+ * A counter that fell was reset, and what it had counted is unknown. On AMD,
+ * Linux before 6.18 takes a reset for an overflow, and adds a petabyte.
+ */
 static double rate(const struct sample *before, const struct sample *now,
                    enum resctrl_event event, double seconds) {
   if (!before->valid[event] || !now->valid[event] ||
       now->bytes[event] < before->bytes[event])
     return NAN;
-  return (double)(now->bytes[event] - before->bytes[event]) / seconds;
+
+  double speed = (double)(now->bytes[event] - before->bytes[event]) / seconds;
+  return speed <= MAX_BYTES_PER_SECOND ? speed : NAN;
 }
 
 static void track_warmth(struct mon_group *group, double occupancy,

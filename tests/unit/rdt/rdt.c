@@ -187,7 +187,59 @@ TEST(assignable_counters_are_a_budget_and_get_assigned) {
   end();
 }
 
-SUITE(WITH_FIXTURE(a_counter_that_falls_or_is_a_word_gives_no_rate),
+TEST(a_reset_that_was_taken_for_an_overflow_gives_no_rate) {
+  begin(ALL_EVENTS, 0);
+  after("1000", "0");
+  assert_true(isnan(after("1125899906842624", "0")[RDT_BANDWIDTH]));
+  assert_true(after("1125899906842688", "0")[RDT_BANDWIDTH] > 0);
+  end();
+}
+
+TEST(nor_do_refiltered_events_give_remote_bandwidth) {
+  static const char filter[] =
+      INFO "event_configs/mbm_local_bytes/event_filter";
+
+  begin(ALL_EVENTS, 0);
+  fixture_file(INFO "mbm_assign_mode", "[mbm_event]\ndefault\n");
+  fixture_file(
+      filter,
+      "local_reads,local_non_temporal_writes,local_reads_slow_memory\n");
+  after("0", "0");
+  assert_true(after("400", "300")[RDT_BANDWIDTH_REMOTE] > 0);
+  fixture_file(filter, "local_reads\n");
+  assert_true(isnan(after("800", "600")[RDT_BANDWIDTH_REMOTE]));
+  end();
+}
+
+TEST(threads_are_found_where_the_default_class_lists_none) {
+  begin(ALL_EVENTS, RDT_DEFAULT_BUDGET);
+  fixture_remove(GROUP);
+  fixture_file(ROOT "tasks", "%s", "");
+  assert_int_equal(update(), 1);
+  end();
+}
+
+TEST(a_thread_keeps_the_throttle_of_its_cpus_class) {
+  begin(ALL_EVENTS, RDT_DEFAULT_BUDGET);
+  fixture_remove(GROUP);
+  fixture_file("cg/cgroup.threads", "%d\n", getpid());
+  fixture_file(ROOT "tasks", "%d\n", getpid());
+  fixture_folder(ROOT "slow/mon_groups");
+  fixture_file(ROOT "slow/tasks", "%s", "");
+  fixture_file(ROOT "slow/cpus_list", "0-8191\n");
+  fixture_file("proc/self/mountinfo",
+               "2 0 0:2 / /sys/fs/resctrl rw - resctrl x rw,mba_MBps\n");
+  assert_int_equal(update(), 0);
+  fixture_file(ROOT "slow/cpus_list", "\n");
+  assert_int_equal(update(), 1);
+  end();
+}
+
+SUITE(WITH_FIXTURE(a_reset_that_was_taken_for_an_overflow_gives_no_rate),
+      WITH_FIXTURE(nor_do_refiltered_events_give_remote_bandwidth),
+      WITH_FIXTURE(threads_are_found_where_the_default_class_lists_none),
+      WITH_FIXTURE(a_thread_keeps_the_throttle_of_its_cpus_class),
+      WITH_FIXTURE(a_counter_that_falls_or_is_a_word_gives_no_rate),
       WITH_FIXTURE(occupancy_that_still_grows_is_withheld),
       WITH_FIXTURE(mpam_has_no_local_bandwidth),
       WITH_FIXTURE(only_l3_domains_are_added_up_whatever_their_ids),
