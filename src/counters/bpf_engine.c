@@ -290,7 +290,8 @@ static void bpf_collect(struct engine *engine) {
 
 /*
  * Some kernels give child cgroups no perf_event state until a controller is
- * enabled. The hook would then never fire, so ask once, as the fd engine would.
+ * enabled (ENOENT), and those without CONFIG_CGROUP_PERF never do (EINVAL). The
+ * hook would then not fire, so ask once, as the fd engine would.
  */
 static int bpf_attach(struct engine *engine, struct meter *meter,
                       bool newborn) {
@@ -306,7 +307,7 @@ static int bpf_attach(struct engine *engine, struct meter *meter,
     return 0;
   int fd = perf_open(&attr, engine->cpus->online.items[0].id, dir, -1);
   close(dir);
-  if (fd == -ENOENT)
+  if (fd == -ENOENT || fd == -EINVAL)
     return fd;
   shared->controller_works = fd >= 0;
   fd_drop(&fd);

@@ -121,7 +121,8 @@ static __always_inline void ask_for_flush(void) {
  * at it. When probing fails a cgroup gets a second row, which does no harm:
  * rows are added up. User space zeroes the rows that it has read.
  *
- * This and the next are global, so that the verifier checks them only once.
+ * This and charge_slice() are global, so that the verifier checks them only
+ * once.
  */
 __noinline int find_row(void) {
   struct slices_cpu *cpu = this_cpu();
@@ -178,8 +179,7 @@ static __always_inline bool current_ran_longest(const struct slices_cpu *cpu) {
          2 * turn > now.enabled - cpu->last[0];
 }
 
-/* Ends the open slice, and opens one for the cgroup `next`. */
-__noinline int end_slice(__u64 next) {
+__noinline int charge_slice(__u64 next) {
   struct slices_cpu *cpu = this_cpu();
   if (!cpu)
     return 0;
@@ -226,6 +226,22 @@ __noinline int end_slice(__u64 next) {
 }
 
 /*
+ * Ends the open slice, and opens one for the cgroup `next`. Under PREEMPT_RT a
+ * move leaves interrupts on, so a flush or a switch can come in between.
+ */
+static __always_inline void end_slice(__u64 next) {
+  struct slices_cpu *cpu = this_cpu();
+
+  if (cpu && cpu->busy) {
+    cpu->tables[cpu->active & 1].lost++;
+  } else if (cpu) {
+    cpu->busy = 1;
+    charge_slice(next);
+    cpu->busy = 0;
+  }
+}
+
+/*
  * Runs in the outgoing task, when the next is in another cgroup. A slice
  * belongs to the cgroup that it began in, as a task may be moved while it runs.
  * The run queue already names the next task.
@@ -261,8 +277,7 @@ static __always_inline bool is_v2(struct cgroup *cgroup) {
 
 /*
  * Moving a task is no switch. If it moved itself, its slice ends here. If it
- * may run elsewhere, only user space can reach that CPU. The kernel fires this
- * with interrupts off, so a flush cannot come in between.
+ * may run elsewhere, only user space can reach that CPU.
  */
 SEC("raw_tp/cgroup_attach_task")
 int on_move(const struct tracepoint_arguments *arguments) {

@@ -55,7 +55,8 @@ struct slices_cpu {
   struct slices_table tables[2];
   __u64 last[SLICES_MAX_WORDS]; /* the counters when the slice began */
   __u16 hints[SLICES_HINTS];    /* a hash of cgroups to rows, never cleared */
-  __u32 padding[4];             /* to a whole number of cache lines */
+  __u32 busy;                   /* a slice is being ended */
+  __u32 padding[3];             /* to a whole number of cache lines */
 };
 
 enum slices_news_type {
