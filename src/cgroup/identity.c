@@ -82,17 +82,17 @@ static void set_name(struct identity *identity, const char *prefix,
 }
 
 /* Returns the prefix of the runtime that knows the container, or NULL. */
-static const char *ask_runtime(const struct host *host,
+static const char *ask_runtime(struct runtimes *runtimes,
                                const struct shape *shape, struct metadata *m) {
   if (shape->form == SHAPE_PODMAN)
-    return runtime_podman(host, shape->id, m) ? "podman" : NULL;
+    return runtime_podman(runtimes, shape->id, m) ? "podman" : NULL;
   if (shape->form == SHAPE_CRIO)
-    return runtime_crio(host, shape->id, m) ? "crio" : NULL;
+    return runtime_crio(runtimes, shape->id, m) ? "crio" : NULL;
   /* Under cgroupfs, Docker's and containerd's cgroups look alike. */
-  if (runtime_docker(host, shape->id, shape->in_pod, m))
+  if (runtime_docker(runtimes, shape->id, shape->in_pod, m))
     return "docker";
   if (shape->form == SHAPE_CONTAINERD &&
-      runtime_containerd(host, NULL, shape->id, m))
+      runtime_containerd(runtimes, NULL, shape->id, m))
     return "containerd";
   return NULL;
 }
@@ -114,7 +114,7 @@ static void name_container(struct identity *identity, const char *runtime) {
   }
 }
 
-static void identify_container(const struct host *host,
+static void identify_container(struct runtimes *runtimes,
                                const struct shape *shape,
                                struct identity *identity) {
   static const char *const prefixes[] = {[SHAPE_DOCKER] = "docker",
@@ -122,7 +122,8 @@ static void identify_container(const struct host *host,
                                          [SHAPE_CONTAINERD] = "containerd",
                                          [SHAPE_CRIO] = "crio"};
   struct metadata *m = &identity->metadata;
-  const char *runtime = shape->delegated ? NULL : ask_runtime(host, shape, m);
+  const char *runtime =
+      shape->delegated ? NULL : ask_runtime(runtimes, shape, m);
 
   identity->provisional = !runtime && !shape->delegated;
   if (!runtime)
@@ -133,13 +134,13 @@ static void identify_container(const struct host *host,
 }
 
 /* ctr puts a container into /NAMESPACE/NAME, which only its bundle confirms. */
-static void identify_ctr(const struct host *host, const struct cgroup *cgroup,
+static void identify_ctr(struct runtimes *runtimes, const struct cgroup *cgroup,
                          struct identity *identity) {
   const struct cgroup *up = cgroup->parent;
   struct metadata *m = &identity->metadata;
 
   if (cgroup->depth != 2 ||
-      !runtime_containerd(host, up->name, cgroup->name, m))
+      !runtime_containerd(runtimes, up->name, cgroup->name, m))
     return;
   if (!*m->container)
     text_format(m->container, sizeof(m->container), "%s", cgroup->name);
@@ -147,7 +148,7 @@ static void identify_ctr(const struct host *host, const struct cgroup *cgroup,
 }
 
 /* For a kubelet whose logs are elsewhere: its containers know their pod. */
-static bool ask_containers(const struct host *host, const struct cgroup *pod,
+static bool ask_containers(struct runtimes *runtimes, const struct cgroup *pod,
                            struct metadata *ret) {
   const struct cgroup *child;
 
@@ -157,7 +158,7 @@ static bool ask_containers(const struct host *host, const struct cgroup *pod,
 
     shape_of(child, &shape);
     if (shape.form != SHAPE_NONE && shape.in_pod &&
-        ask_runtime(host, &shape, &m) && *m.pod) {
+        ask_runtime(runtimes, &shape, &m) && *m.pod) {
       memcpy(ret->namespace, m.namespace, sizeof(m.namespace));
       memcpy(ret->pod, m.pod, sizeof(m.pod));
       return true;
@@ -166,14 +167,14 @@ static bool ask_containers(const struct host *host, const struct cgroup *pod,
   return false;
 }
 
-static void identify_pod(const struct host *host, const struct cgroup *cgroup,
+static void identify_pod(struct runtimes *runtimes, const struct cgroup *cgroup,
                          const struct shape *shape, struct identity *identity) {
   struct metadata *m = &identity->metadata;
   char text[2 * RUNTIME_TEXT_SIZE];
 
   identity->kind = KIND_POD;
-  if (!shape->delegated &&
-      (runtime_pod(host, shape->id, m) || ask_containers(host, cgroup, m))) {
+  if (!shape->delegated && (runtime_pod(runtimes, shape->id, m) ||
+                            ask_containers(runtimes, cgroup, m))) {
     identity_workload(m->pod, identity->workload);
     text_format(text, sizeof(text), "%s_%s", m->namespace, m->pod);
   } else {
@@ -187,9 +188,9 @@ static void identify_pod(const struct host *host, const struct cgroup *cgroup,
  * libvirt's machines are "qemu-NUMBER-NAME". The number changes at each start,
  * and the name has lost some characters, which its state file still has.
  */
-static void identify_machine(const struct host *host, char *machine,
+static void identify_machine(struct runtimes *runtimes, char *machine,
                              struct identity *identity) {
-  char domain[RUNTIME_TEXT_SIZE];
+  struct metadata domain = {0};
   const char *name = machine;
 
   shape_unescape(machine);
@@ -199,17 +200,17 @@ static void identify_machine(const struct host *host, char *machine,
     char *end = number + strspn(number, TEXT_DIGITS);
     if (end > number && end[0] == '-' && end[1]) {
       *end = '\0';
-      name = qemu && runtime_libvirt(host, number, domain,
-                                     &identity->metadata.unsure)
-                 ? domain
+      name = qemu && runtime_libvirt(runtimes, number, &domain)
+                 ? domain.container
                  : end + 1;
     }
   }
   identity->kind = KIND_VM;
+  identity->metadata.unsure = domain.unsure;
   set_name(identity, "vm", name);
 }
 
-void identity_of(const struct host *host, const struct cgroup *cgroup,
+void identity_of(struct runtimes *runtimes, const struct cgroup *cgroup,
                  const char *path, struct identity *ret) {
   struct shape shape;
 
@@ -221,24 +222,24 @@ void identity_of(const struct host *host, const struct cgroup *cgroup,
   shape_of(cgroup, &shape);
   switch (shape.form) {
   case SHAPE_NONE:
-    identify_ctr(host, cgroup, ret);
+    identify_ctr(runtimes, cgroup, ret);
     break;
   case SHAPE_SERVICE:
     ret->kind = KIND_SERVICE;
     set_name(ret, "service", shape.id);
     break;
   case SHAPE_POD:
-    identify_pod(host, cgroup, &shape, ret);
+    identify_pod(runtimes, cgroup, &shape, ret);
     break;
   case SHAPE_MACHINE:
-    identify_machine(host, shape.id, ret);
+    identify_machine(runtimes, shape.id, ret);
     break;
   case SHAPE_JOB:
     ret->kind = KIND_JOB;
     set_name(ret, "slurm", shape.id);
     break;
   default:
-    identify_container(host, &shape, ret);
+    identify_container(runtimes, &shape, ret);
   }
   ret->provisional |= ret->metadata.unsure;
 }

@@ -29,7 +29,7 @@ struct identity {
 };
 
 /* Reads the runtime's state files, if it is a container, a pod or a VM. */
-void identity_of(const struct host *host, const struct cgroup *cgroup,
+void identity_of(struct runtimes *runtimes, const struct cgroup *cgroup,
                  const char *path, struct identity *ret);
 
 /* A pod's name less the suffixes that its controllers generated. */

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,6 +63,50 @@ static bool has(yajl_val labels, const char *key, const char *value) {
   return found && strcmp(found, value) == 0;
 }
 
+struct listed {
+  char key[NAME_MAX + 1]; /* first, so that it compares as a string */
+  struct metadata metadata;
+};
+
+static int compare_keys(const void *a, const void *b) {
+  return strcmp(a, b);
+}
+
+/* Returns what to fill in. NULL if the key is known, or memory is short. */
+static struct metadata *remember(void **listed, const char *key,
+                                 struct metadata *asker) {
+  if (!key || strlen(key) > NAME_MAX || tfind(key, listed, compare_keys))
+    return NULL;
+
+  struct listed *entry = calloc(1, sizeof(*entry));
+  if (entry && text_format(entry->key, sizeof(entry->key), "%s", key) &&
+      tsearch(entry, listed, compare_keys))
+    return &entry->metadata;
+  free(entry);
+  asker->unsure = true;
+  return NULL;
+}
+
+static bool look_up(const struct host *host, void **listed,
+                    void (*list)(const struct host *host, void **listed,
+                                 struct metadata *asker),
+                    const char *key, struct metadata *ret) {
+  if (!tfind(key, listed, compare_keys))
+    list(host, listed, ret);
+
+  struct listed **found = tfind(key, listed, compare_keys);
+  if (found)
+    *ret = (*found)->metadata;
+  return found != NULL;
+}
+
+void runtimes_forget(struct runtimes *runtimes) {
+  for (int i = 0; i < NR_LISTINGS; i++) {
+    tdestroy(runtimes->listed[i], free);
+    runtimes->listed[i] = NULL;
+  }
+}
+
 /*
  * Images and pods bring labels and annotations of their own, so each runtime is
  * believed only for the keys that it writes itself.
@@ -105,12 +150,12 @@ static bool take_bundle(yajl_val config,
   return true;
 }
 
-bool runtime_docker(const struct host *host, const char *id, bool in_pod,
-                    struct metadata *ret) {
+bool runtime_docker(const struct runtimes *runtimes, const char *id,
+                    bool in_pod, struct metadata *ret) {
   yajl_val state = NULL;
 
   for (size_t i = 0; !state && i < COUNT_OF(docker_folders); i++)
-    state = load(host, docker_folders[i], id, "config.v2.json", ret);
+    state = load(runtimes->host, docker_folders[i], id, "config.v2.json", ret);
 
   yajl_val config = json_get(state, "Config");
   yajl_val labels = json_get(config, "Labels");
@@ -143,36 +188,39 @@ static void take_podman_entry(yajl_val entry, struct metadata *m) {
   m->sandbox = digits == 12 && strcmp(m->container + digits, "-infra") == 0;
 }
 
-static bool read_podman_list(const struct host *host, const char *storage,
-                             const char *file, const char *id,
-                             struct metadata *ret) {
-  yajl_val list = load(host, storage, ".", file, ret);
-  bool found = false;
+static void list_podman(const struct host *host, void **listed,
+                        struct metadata *asker) {
+  static const char *const files[] = {"containers.json",
+                                      "volatile-containers.json"};
 
-  for (size_t i = 0; i < json_length(list) && !found; i++) {
-    found = has(list->u.array.values[i], "id", id);
-    if (found)
-      take_podman_entry(list->u.array.values[i], ret);
+  for (size_t s = 0; s < COUNT_OF(storages); s++) {
+    for (size_t f = 0; f < COUNT_OF(files); f++) {
+      yajl_val list = load(host, storages[s], ".", files[f], asker);
+
+      for (size_t i = 0; i < json_length(list); i++) {
+        yajl_val entry = list->u.array.values[i];
+        struct metadata *m =
+            remember(listed, json_get_string(entry, "id"), asker);
+        if (m)
+          take_podman_entry(entry, m);
+      }
+      yajl_tree_free(list);
+    }
   }
-  yajl_tree_free(list);
-  return found;
 }
 
-bool runtime_podman(const struct host *host, const char *id,
+bool runtime_podman(struct runtimes *runtimes, const char *id,
                     struct metadata *ret) {
-  for (size_t i = 0; i < COUNT_OF(storages); i++)
-    if (read_podman_list(host, storages[i], "containers.json", id, ret) ||
-        read_podman_list(host, storages[i], "volatile-containers.json", id,
-                         ret))
-      return true;
-  return false;
+  return look_up(runtimes->host, &runtimes->listed[LISTING_PODMAN], list_podman,
+                 id, ret);
 }
 
-bool runtime_crio(const struct host *host, const char *id,
+bool runtime_crio(const struct runtimes *runtimes, const char *id,
                   struct metadata *ret) {
   for (size_t i = 0; i < COUNT_OF(storages); i++)
-    if (take_bundle(load(host, storages[i], id, "userdata/config.json", ret),
-                    take_crio_annotations, ret))
+    if (take_bundle(
+            load(runtimes->host, storages[i], id, "userdata/config.json", ret),
+            take_crio_annotations, ret))
       return true;
   return false;
 }
@@ -201,71 +249,79 @@ static bool find_task(const struct host *host, const char *tasks,
   return found;
 }
 
-bool runtime_containerd(const struct host *host, const char *namespace,
+bool runtime_containerd(const struct runtimes *runtimes, const char *namespace,
                         const char *id, struct metadata *ret) {
   if (namespace)
-    return read_task(host, containerd_folders[0], namespace, id, ret);
+    return read_task(runtimes->host, containerd_folders[0], namespace, id, ret);
   for (size_t i = 0; i < COUNT_OF(containerd_folders); i++)
-    if (find_task(host, containerd_folders[i], id, ret))
+    if (find_task(runtimes->host, containerd_folders[i], id, ret))
       return true;
   return false;
 }
 
 /* The kubelet makes NAMESPACE_POD_UID whatever the runtime is. */
-bool runtime_pod(const struct host *host, const char *uid,
-                 struct metadata *ret) {
-  bool found = false;
-
+static void list_pods(const struct host *host, void **listed,
+                      struct metadata *asker) {
   DIR *logs = dir_open(host->root, "var/log/pods");
   if (!logs)
-    return false;
-  for (struct dirent *entry; !found && (entry = dir_next(logs));) {
-    char *rest = entry->d_name;
-    const char *namespace = strsep(&rest, "_"), *pod = strsep(&rest, "_");
+    return;
+  for (struct dirent *entry; (entry = dir_next(logs));) {
+    char *uid = entry->d_name;
+    const char *namespace = strsep(&uid, "_"), *pod = strsep(&uid, "_");
+    struct metadata *m = remember(listed, uid, asker);
 
-    found = rest && strcmp(rest, uid) == 0;
-    if (found) {
-      set(ret->namespace, namespace);
-      set(ret->pod, pod);
+    if (m) {
+      set(m->namespace, namespace);
+      set(m->pod, pod);
     }
   }
   closedir(logs);
-  return found;
 }
 
-/* libvirt writes <domain type='kvm' id='7'> on one line, in NAME.xml. */
-static bool is_domain(int dir, const char *file, const char *number,
-                      bool *unsure) {
-  char attribute[RUNTIME_TEXT_SIZE], *text;
+bool runtime_pod(struct runtimes *runtimes, const char *uid,
+                 struct metadata *ret) {
+  return look_up(runtimes->host, &runtimes->listed[LISTING_PODS], list_pods,
+                 uid, ret);
+}
 
-  if (!text_ends_with(file, ".xml"))
-    return false;
-  int status = file_read(dir, file, LIBVIRT_MAX_BYTES, &text);
-  *unsure |= may_pass(status);
-  if (status < 0)
-    return false;
-  text_format(attribute, sizeof(attribute), " id='%s'", number);
-
+/* libvirt writes <domain type='kvm' id='7'> on one line. Cuts the text. */
+static const char *number_of_domain(char *text) {
   char *element = strstr(text, "<domain type=");
-  bool found = element && strstr(strsep(&element, ">"), attribute);
-  free(text);
-  return found;
+  char *number = element ? strstr(strsep(&element, ">"), " id='") : NULL;
+
+  if (number)
+    number += strlen(" id='");
+  return strsep(&number, "'");
 }
 
-bool runtime_libvirt(const struct host *host, const char *number,
-                     char ret[RUNTIME_TEXT_SIZE], bool *unsure) {
-  bool found = false;
-
+static void list_domains(const struct host *host, void **listed,
+                         struct metadata *asker) {
   DIR *domains = dir_open(host->root, "run/libvirt/qemu");
-  *unsure |= !domains && may_pass(-errno);
+  asker->unsure |= !domains && may_pass(-errno);
   if (!domains)
-    return false;
-  for (const struct dirent *entry; !found && (entry = readdir(domains));) {
-    found = is_domain(dirfd(domains), entry->d_name, number, unsure);
-    if (found)
-      text_format(ret, RUNTIME_TEXT_SIZE, "%.*s",
-                  (int)(strlen(entry->d_name) - strlen(".xml")), entry->d_name);
+    return;
+  for (const struct dirent *entry; (entry = readdir(domains));) {
+    const char *file = entry->d_name;
+    char *text;
+
+    if (!text_ends_with(file, ".xml"))
+      continue;
+    int status = file_read(dirfd(domains), file, LIBVIRT_MAX_BYTES, &text);
+    asker->unsure |= may_pass(status);
+    if (status < 0)
+      continue;
+
+    struct metadata *m = remember(listed, number_of_domain(text), asker);
+    if (m)
+      text_format(m->container, sizeof(m->container), "%.*s",
+                  (int)(strlen(file) - strlen(".xml")), file);
+    free(text);
   }
   closedir(domains);
-  return found;
+}
+
+bool runtime_libvirt(struct runtimes *runtimes, const char *number,
+                     struct metadata *ret) {
+  return look_up(runtimes->host, &runtimes->listed[LISTING_LIBVIRT],
+                 list_domains, number, ret);
 }

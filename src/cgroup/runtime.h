@@ -21,23 +21,37 @@ struct metadata {
   bool unsure;  /* a file could not be read, for a cause that may pass */
 };
 
+enum listing { LISTING_PODMAN, LISTING_PODS, LISTING_LIBVIRT, NR_LISTINGS };
+
+/*
+ * Where the name of one takes a look at all, the others are remembered, so that
+ * a scan looks once. Set `host` and zero the rest.
+ */
+struct runtimes {
+  const struct host *host;
+  void *listed[NR_LISTINGS];
+};
+
+/* Call it after each batch of cgroups: the files change. */
+void runtimes_forget(struct runtimes *runtimes);
+
 /* `in_pod`: the kubelet made it. Elsewhere labels are the image's own word. */
-bool runtime_docker(const struct host *host, const char *id, bool in_pod,
+bool runtime_docker(const struct runtimes *runtimes, const char *id,
+                    bool in_pod, struct metadata *ret);
+bool runtime_podman(struct runtimes *runtimes, const char *id,
                     struct metadata *ret);
-bool runtime_podman(const struct host *host, const char *id,
-                    struct metadata *ret);
-bool runtime_crio(const struct host *host, const char *id,
+bool runtime_crio(const struct runtimes *runtimes, const char *id,
                   struct metadata *ret);
 
 /* `namespace` is containerd's own; NULL tries each. */
-bool runtime_containerd(const struct host *host, const char *namespace,
+bool runtime_containerd(const struct runtimes *runtimes, const char *namespace,
                         const char *id, struct metadata *ret);
 
-bool runtime_pod(const struct host *host, const char *uid,
+bool runtime_pod(struct runtimes *runtimes, const char *uid,
                  struct metadata *ret);
 
-/* The true name of the QEMU domain with this number. */
-bool runtime_libvirt(const struct host *host, const char *number,
-                     char ret[RUNTIME_TEXT_SIZE], bool *unsure);
+/* The true name of the QEMU domain with this number, as `container`. */
+bool runtime_libvirt(struct runtimes *runtimes, const char *number,
+                     struct metadata *ret);
 
 #endif

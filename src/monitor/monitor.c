@@ -83,6 +83,9 @@ static void retry_names(struct monitor *monitor, enum retry which) {
   uint64_t due = targets_retry_names(&monitor->targets, which);
   struct itimerspec setting = {.it_value = clock_timespec(due)};
 
+  /* Every batch of news ends here. */
+  runtimes_forget(&monitor->targets.runtimes);
+
   /* Setting the timer also takes back its last expiry. */
   if (due != monitor->timer_due &&
       timerfd_settime(monitor->timer, TFD_TIMER_ABSTIME, &setting, NULL) == 0)

@@ -254,7 +254,7 @@ static void on_birth(void *data, struct cgroup *cgroup, bool newborn) {
     if (is_member(cgroup, b) || !block_matches(block, path, &captures))
       continue;
     if (needed && !identified)
-      identity_of(targets->host, cgroup, path, &identity);
+      identity_of(&targets->runtimes, cgroup, path, &identity);
     identified |= needed;
     if (needed && block->kinds && !(block->kinds & identity.kind) &&
         !identity.metadata.unsure)
@@ -294,7 +294,7 @@ static bool try_name(struct targets *targets, struct wait *wait,
   struct member *next;
 
   cgroup_path(cgroup, path);
-  identity_of(targets->host, cgroup, path, &identity);
+  identity_of(&targets->runtimes, cgroup, path, &identity);
   if (identity.provisional && !last_try) {
     if (!wait->populated && has_tasks(targets->tree, cgroup))
       wait->populated = clock_now();
@@ -478,7 +478,7 @@ void targets_mention_unused(const struct targets *targets) {
 int targets_init(struct targets *targets, const struct settings *settings,
                  const struct host *host, struct targets_observer observer) {
   *targets = (struct targets){
-      .settings = settings, .host = host, .observer = observer};
+      .settings = settings, .runtimes.host = host, .observer = observer};
   targets->block_used = calloc(settings->blocks.count, sizeof(bool));
   return targets->block_used ? 0 : -ENOMEM;
 }
@@ -494,5 +494,6 @@ void targets_done(struct targets *targets) {
     free_target(targets, *target);
   free(targets->all.items);
   free(targets->block_used);
+  runtimes_forget(&targets->runtimes);
   *targets = (struct targets){0};
 }

@@ -54,10 +54,10 @@ struct targets {
   bool incomplete; /* memory ran out, so any target may lack a part */
   struct tree *tree;
   size_t nr_meters; /* of each member */
+  struct runtimes runtimes;
 
   /* The module's own. */
   const struct settings *settings;
-  const struct host *host;
   struct targets_observer observer;
   void *by_name;
   bool *block_used;

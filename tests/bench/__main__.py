@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import contention, engines, profile, rdt
+from bench import contention, engines, growth, profile, rdt
 from harness import has_pmu
 
 MEASURES = {
@@ -20,6 +20,7 @@ MEASURES = {
     "read": engines.one_read,
     "switch": engines.added_to_a_switch,
     "scale": engines.scale,
+    "growth": growth.tenfold,
     "nginx": engines.nginx,
     "rdt": rdt.system_calls,
     "contention": contention.added_to_a_read,
