@@ -13,7 +13,7 @@
 #define READ_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
 #define CHUNK 4096
 
-static int read_all(int fd, size_t limit, char **ret) {
+static int read_all(int fd, size_t limit, char **ret, size_t *ret_size) {
   ARRAY(char) text = {0};
   int status;
 
@@ -32,18 +32,19 @@ static int read_all(int fd, size_t limit, char **ret) {
       break;
     }
   }
-  if (status == 0 && memchr(text.items, '\0', text.count))
-    status = -EILSEQ;
+
   if (status < 0) {
     free(text.items);
     return status;
   }
   text.items[text.count] = '\0';
   *ret = text.items;
+  *ret_size = text.count;
   return 0;
 }
 
-int file_read(int dir, const char *path, size_t limit, char **ret) {
+static int read_regular(int dir, const char *path, size_t limit, char **ret,
+                        size_t *ret_size) {
   struct stat about;
   int status;
 
@@ -54,23 +55,50 @@ int file_read(int dir, const char *path, size_t limit, char **ret) {
     status = -errno;
   else if (!S_ISREG(about.st_mode))
     status = S_ISDIR(about.st_mode) ? -EISDIR : -EINVAL;
+  else if ((uint64_t)about.st_size > limit)
+    status = -EFBIG;
   else
-    status = read_all(fd, limit, ret);
+    status = read_all(fd, limit, ret, ret_size);
   close(fd);
   return status;
 }
 
-int file_read_text(int dir, const char *path, size_t limit, char **ret,
-                   struct error *error) {
-  int status = file_read(dir, path, limit, ret);
+int file_read(int dir, const char *path, size_t limit, char **ret) {
+  char *text = NULL;
+  size_t size = 0;
+
+  int status = read_regular(dir, path, limit, &text, &size);
+  if (status < 0)
+    return status;
+  if (size > 0 && memchr(text, '\0', size)) {
+    free(text);
+    return -EILSEQ;
+  }
+  *ret = text;
+  return 0;
+}
+
+static int explain(int status, size_t limit, struct error *error) {
+  bool in_mib = limit % (1 << 20) == 0;
 
   if (status == -EILSEQ)
     return fail(error, EILSEQ, "has NUL bytes; save it as UTF-8, not UTF-16");
   if (status == -EINVAL)
     return fail(error, EINVAL, "not a regular file");
   if (status == -EFBIG)
-    return fail(error, EFBIG, "too large: over %zu KiB", limit >> 10);
+    return fail(error, EFBIG, "too large: over %zu %s",
+                limit >> (in_mib ? 20 : 10), in_mib ? "MiB" : "KiB");
   return status < 0 ? fail_errno(error, status) : 0;
+}
+
+int file_read_text(int dir, const char *path, size_t limit, char **ret,
+                   struct error *error) {
+  return explain(file_read(dir, path, limit, ret), limit, error);
+}
+
+int file_read_bytes(int dir, const char *path, size_t limit, char **ret,
+                    size_t *ret_size, struct error *error) {
+  return explain(read_regular(dir, path, limit, ret, ret_size), limit, error);
 }
 
 int file_read_short(int dir, const char *path, char *buffer, size_t size) {

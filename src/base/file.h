@@ -21,6 +21,10 @@ int file_read(int dir, const char *path, size_t limit, char **ret);
 int file_read_text(int dir, const char *path, size_t limit, char **ret,
                    struct error *error);
 
+/* The same for any bytes. A NUL follows them. */
+int file_read_bytes(int dir, const char *path, size_t limit, char **ret,
+                    size_t *ret_size, struct error *error);
+
 /* Reads a short kernel file with one call, and drops its last newline. */
 int file_read_short(int dir, const char *path, char *buffer, size_t size);
 

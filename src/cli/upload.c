@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "cli/runs.h"
 
+#include "base/file.h"
 #include "base/text.h"
-#include "profile/whole.h"
 #include "report/s3.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <string.h>
 
 #define MAX_PAGE_BYTES ((size_t)512 << 20)
@@ -32,7 +33,8 @@ static int send_page(const struct s3 *s3, const struct run *run,
     status = refuse_link(path.text, error);
   if (status < 0)
     return status;
-  status = whole_read(path.text, MAX_PAGE_BYTES, &text, &size, error);
+  status =
+      file_read_bytes(AT_FDCWD, path.text, MAX_PAGE_BYTES, &text, &size, error);
   if (status < 0)
     return fail_in(error, status, "%s", path.text);
   status = s3_put(s3, ret,

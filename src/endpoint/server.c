@@ -38,12 +38,11 @@ static void count_connection(void *data, struct MHD_Connection *connection,
 }
 
 static int read_pem(const char *path, char **ret, struct error *error) {
-  int status = file_read(AT_FDCWD, path, MAX_PEM_SIZE, ret);
+  int status = file_read_text(AT_FDCWD, path, MAX_PEM_SIZE, ret, error);
 
-  return status < 0
-             ? fail(error, -status, "cannot read %s: %s", path,
-                    status == -EILSEQ ? "not in PEM format" : strerror(-status))
-             : 0;
+  if (status == -EILSEQ) /* more likely DER than UTF-16 */
+    fail(error, EILSEQ, "not in PEM format");
+  return status < 0 ? fail_in(error, status, "cannot read %s", path) : 0;
 }
 
 /* Our own, for the reason if it fails. Returns the socket. */

@@ -34,11 +34,10 @@ static int read_token_file(struct context *context, const char *text) {
   int status = get_path(context, text, path);
   if (status < 0)
     return status;
-  status = file_read(AT_FDCWD, path, MAX_TOKEN_FILE_SIZE, &contents);
-  if (status == -EILSEQ)
-    return fail(context->error, EINVAL, "is not ASCII text");
+  status = file_read_text(AT_FDCWD, path, MAX_TOKEN_FILE_SIZE, &contents,
+                          context->error);
   if (status < 0)
-    return fail_errno(context->error, status);
+    return status;
   status = token_parse(contents, &context->profile->token, context->error);
   free(contents);
   if (status == 0 && stat(path, &file) == 0 && (file.st_mode & S_IROTH))

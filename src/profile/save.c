@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "profile/save.h"
 
+#include "base/file.h"
 #include "base/text.h"
+#include "profile/draft.h"
 #include "profile/flame.h"
 #include "profile/folded.h"
 #include "profile/pprof.h"
-#include "profile/whole.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -98,7 +100,8 @@ int profile_load(const char *path, struct profile **ret, struct error *error) {
   size_t size;
   char *data;
 
-  int status = whole_read(path, PPROF_MAX_BYTES, &data, &size, error);
+  int status =
+      file_read_bytes(AT_FDCWD, path, PPROF_MAX_BYTES, &data, &size, error);
   if (status == 0) {
     status = size > 0 && ending && strcasecmp(ending, ".folded") == 0
                  ? folded_parse(data, size, ret, error)

@@ -2,7 +2,7 @@
 #include "report/page.h"
 
 #include "base/text.h"
-#include "profile/whole.h"
+#include "profile/draft.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -102,7 +102,7 @@ int page_save(const struct page *page, const char *prefix,
     char path[PATH_MAX + 1]; /* so that one that is cut is refused */
 
     text_format(path, sizeof(path), "%s.%s", prefix, page_endings[form]);
-    status = whole_write(path, page->text[form], page->size[form], error);
+    status = draft_save(path, page->text[form], page->size[form], error);
   }
   return status;
 }

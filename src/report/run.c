@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "profile/whole.h"
+#include "profile/draft.h"
 #include "report/members.h"
 
 #include <fcntl.h>

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "profile/draft.h"
 #include "profile/pprof.h"
-#include "profile/whole.h"
 #include "report/http.h"
 
 #include <inttypes.h>
@@ -61,8 +61,8 @@ static int download(struct scraper *scraper, uint64_t seconds, int cancel,
   if (status == 0)
     status = check_answer(&request, error);
   if (status == 0)
-    status = whole_write(account_path(&scraper->account, kind).text,
-                         request.body.items, request.body.count, error);
+    status = draft_save(account_path(&scraper->account, kind).text,
+                        request.body.items, request.body.count, error);
   request_done(&request);
   if (status < 0)
     return fail_in(error, status, "%s profile", kind_names[kind]);

@@ -20,6 +20,31 @@ TEST(refuses_what_is_not_a_small_text_file) {
   free(text);
 }
 
+TEST(reads_any_bytes_and_says_why_not) {
+  struct error error;
+  size_t size;
+  char *data;
+
+  fixture_file("nul", "a%cb", 0);
+  assert_int_equal(
+      file_read_bytes(fixture.root, "nul", 3, &data, &size, &error), 0);
+  assert_int_equal(size, 3);
+  assert_memory_equal(data, "a\0b", 4);
+  free(data);
+  assert_int_equal(file_read_text(fixture.root, "nul", 3, &data, &error),
+                   -EILSEQ);
+  assert_contains(error.text, "not UTF-16");
+
+  fixture_file("large", "%*s", (1 << 20) + 1, "");
+  assert_int_equal(
+      file_read_bytes(fixture.root, "large", 1 << 20, &data, &size, &error),
+      -EFBIG);
+  assert_string_equal(error.text, "too large: over 1 MiB");
+  assert_int_equal(file_read_text(fixture.root, "large", 4096, &data, &error),
+                   -EFBIG);
+  assert_string_equal(error.text, "too large: over 4 KiB");
+}
+
 TEST(reads_numbers_and_nothing_else) {
   uint64_t number = 0;
 
@@ -36,4 +61,5 @@ TEST(reads_numbers_and_nothing_else) {
 }
 
 SUITE(WITH_FIXTURE(refuses_what_is_not_a_small_text_file),
+      WITH_FIXTURE(reads_any_bytes_and_says_why_not),
       WITH_FIXTURE(reads_numbers_and_nothing_else));

@@ -1,16 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* Files that are read whole, and that appear whole or not at all. */
-#ifndef CGPERF_PROFILE_WHOLE_H
-#define CGPERF_PROFILE_WHOLE_H
+/* Files that appear whole or not at all. */
+#ifndef CGPERF_PROFILE_DRAFT_H
+#define CGPERF_PROFILE_DRAFT_H
 
 #include "base/log.h"
 
 #include <limits.h>
 #include <stdio.h>
-
-/* A regular file of any bytes, to be freed. Errors do not name the path. */
-int whole_read(const char *path, size_t limit, char **ret, size_t *ret_size,
-               struct error *error);
 
 /*
  * A file in the making. It has no name until it is done, so that even SIGKILL
@@ -30,7 +26,8 @@ int draft_open(struct draft *draft, const char *path, struct error *error);
  */
 int draft_close(struct draft *draft, int status, struct error *error);
 
-int whole_write(const char *path, const void *data, size_t size,
-                struct error *error);
+/* Both steps, for bytes that are at hand. */
+int draft_save(const char *path, const void *data, size_t size,
+               struct error *error);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "profile/whole.h"
+#include "profile/draft.h"
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -13,47 +13,6 @@
 #include <unistd.h>
 
 #define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
-
-static int read_open(int fd, size_t limit, char **ret, size_t *ret_size,
-                     struct error *error) {
-  struct stat about;
-  size_t size = 0;
-  ssize_t n;
-
-  if (fstat(fd, &about) < 0)
-    return fail_errno(error, -errno);
-  if (!S_ISREG(about.st_mode))
-    return fail(error, EINVAL, "not a regular file");
-  if ((uint64_t)about.st_size > limit)
-    return fail(error, EFBIG, "too large: over %zu MiB", limit >> 20);
-
-  char *data = malloc((size_t)about.st_size + 1);
-  if (!data)
-    return fail_errno(error, -ENOMEM);
-  while ((n = TEMP_FAILURE_RETRY(
-              read(fd, data + size, (size_t)about.st_size - size))) > 0)
-    size += (size_t)n;
-  if (n < 0) {
-    int status = fail_errno(error, -errno);
-    free(data);
-    return status;
-  }
-  data[size] = '\0';
-  *ret = data;
-  *ret_size = size;
-  return 0;
-}
-
-int whole_read(const char *path, size_t limit, char **ret, size_t *ret_size,
-               struct error *error) {
-  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-  if (fd < 0)
-    return fail_errno(error, -errno);
-
-  int status = read_open(fd, limit, ret, ret_size, error);
-  close(fd);
-  return status;
-}
 
 struct fd_path {
   char text[32];
@@ -159,8 +118,8 @@ int draft_close(struct draft *draft, int status, struct error *error) {
   return cannot_write(draft->path, status, error);
 }
 
-int whole_write(const char *path, const void *data, size_t size,
-                struct error *error) {
+int draft_save(const char *path, const void *data, size_t size,
+               struct error *error) {
   struct draft draft;
 
   int status = draft_open(&draft, path, error);
