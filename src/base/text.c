@@ -52,6 +52,17 @@ size_t text_mark_length(const char *text) {
   return text_after(text, "\xef\xbb\xbf") ? 3 : 0;
 }
 
+size_t text_only_word(const char *text, const char **ret) {
+  size_t length = 0;
+
+  text += text_mark_length(text);
+  text += strspn(text, TEXT_SPACE);
+  while (text[length] > ' ' && text[length] <= '~')
+    length++;
+  *ret = text;
+  return text[length + strspn(text + length, TEXT_SPACE)] ? 0 : length;
+}
+
 bool text_is_made_of(const char *text, const char *characters) {
   return *text && !text[strspn(text, characters)];
 }

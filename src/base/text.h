@@ -12,6 +12,7 @@
 #define TEXT_HEX TEXT_DIGITS "abcdef"
 #define TEXT_LOWER "abcdefghijklmnopqrstuvwxyz"
 #define TEXT_UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define TEXT_SPACE " \t\r\n"
 
 /* Both return false if the result had to be cut. It is always terminated. */
 bool text_format(char *buffer, size_t size, const char *format, ...)
@@ -28,6 +29,12 @@ bool text_ends_with(const char *text, const char *suffix);
 
 /* The bytes of a byte order mark at the start: 3 or 0. */
 size_t text_mark_length(const char *text);
+
+/*
+ * The one word of printable ASCII in a file's text, without a byte order mark
+ * and the space around it. Gives its length, or 0 if there is anything else.
+ */
+size_t text_only_word(const char *text, const char **ret);
 
 /* Whether the text is not empty and has only the given characters. */
 bool text_is_made_of(const char *text, const char *characters);

@@ -24,7 +24,6 @@
 #define LOOK_INTERVAL NS_PER_SECOND /* for cgroups that come and go */
 #define MAX_RUN_DAYS 7              /* for one that was forgotten */
 #define MAX_TOKEN_BYTES 16384
-#define BLANKS " \t\r\n"
 
 const struct option collector_options[] = {
     {"ca-file", required_argument, NULL, RUN_CA_FILE},
@@ -44,7 +43,7 @@ struct collector {
   struct watch watch;
   size_t nr_scrapers;
   struct scraper scrapers[RUN_MAX_SOURCES];
-  char *token_text;
+  char *token;
 
   sigset_t caught;
   int signals, control, events, stop_scrapers;
@@ -123,22 +122,18 @@ int collector_add(struct collector *collector, const char *argument,
 }
 
 static int read_token(struct collector *collector, struct error *error) {
-  const char *path = run_options.token_file;
+  const char *path = run_options.token_file, *token;
+  char *text;
 
-  if (file_read_text(AT_FDCWD, path, MAX_TOKEN_BYTES, &collector->token_text,
-                     error) < 0)
+  if (file_read_text(AT_FDCWD, path, MAX_TOKEN_BYTES, &text, error) < 0)
     return fail_in(error, -EIO, "cannot read %s", path);
 
-  char *token = collector->token_text;
-  token += text_mark_length(token);
-  token += strspn(token, BLANKS);
-
-  char *end = token + strcspn(token, BLANKS);
-  if (end == token || end[strspn(end, BLANKS)])
-    return fail(error, EIO, "%s must hold one word, the token", path);
-  *end = '\0';
-  collector->ledger.plan.token = token;
-  return 0;
+  size_t length = text_only_word(text, &token);
+  collector->ledger.plan.token = collector->token = strndup(token, length);
+  free(text);
+  if (length == 0)
+    return fail(error, EIO, "%s must hold one word of ASCII, the token", path);
+  return collector->token ? 0 : fail_errno(error, -ENOMEM);
 }
 
 int collector_new(struct options *options, struct collector **ret,
@@ -199,7 +194,7 @@ void collector_free(struct collector *collector) {
     run_discard(&collector->ledger.run);
   run_done(&collector->ledger.run);
   pthread_mutex_destroy(&collector->ledger.lock);
-  free(collector->token_text);
+  free(collector->token);
   free(collector);
 }
 

@@ -7,8 +7,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define SPACE " \t\r\n"
-
 static bool parse_host(const char *host, uint16_t port, struct address *ret) {
   struct in_addr v4;
   struct in6_addr v6;
@@ -67,14 +65,10 @@ bool host_header_is_loopback(const char *header) {
 }
 
 int token_parse(const char *text, struct token *ret, struct error *error) {
-  const char *start = text + text_mark_length(text);
-  size_t length = 0;
+  const char *start;
+  size_t length = text_only_word(text, &start);
 
-  start += strspn(start, SPACE);
-  while (start[length] > ' ' && start[length] <= '~')
-    length++;
-  if (start[length + strspn(start + length, SPACE)] != '\0' ||
-      length < TOKEN_MIN_LENGTH || length > TOKEN_MAX_LENGTH)
+  if (length < TOKEN_MIN_LENGTH || length > TOKEN_MAX_LENGTH)
     return fail(error, EINVAL,
                 "must hold one word of %d to %d ASCII characters, such as "
                 "\"openssl rand -hex 16\" prints",

@@ -1,20 +1,34 @@
 // SPDX-License-Identifier: MIT
 #include "endpoint/access.h"
 
+#include "base/file.h"
+#include "base/text.h"
 #include "unit.h"
 
 #define SECRET "0123456789abcdef"
 
+/* The plugin takes it with token_parse(), the command with text_only_word(). */
 TEST(a_token_file_may_come_from_any_editor) {
-  static const char *const texts[] = {SECRET, SECRET "\n", SECRET " \r\n\r\n",
-                                      "\xef\xbb\xbf" SECRET "\r\n",
-                                      "\n\t" SECRET};
+  static const char *const starts[] = {"", "\xef\xbb\xbf", "\n\t"};
+  static const char *const ends[] = {"\n", "",      "\r\n",
+                                     "  ", " \t\n", " \r\n\r\n"};
   struct token token;
   struct error error;
 
-  for (size_t i = 0; i < COUNT_OF(texts); i++) {
-    assert_int_equal(token_parse(texts[i], &token, &error), 0);
-    assert_true(token_matches(&token, SECRET));
+  for (size_t s = 0; s < COUNT_OF(starts); s++) {
+    for (size_t e = 0; e < COUNT_OF(ends); e++) {
+      const char *word;
+      char *text;
+
+      fixture_file("token", "%s" SECRET "%s", starts[s], ends[e]);
+      assert_int_equal(file_read_text(fixture.root, "token", 99, &text, &error),
+                       0);
+      assert_int_equal(token_parse(text, &token, &error), 0);
+      assert_string_equal(token.text, SECRET);
+      assert_int_equal(text_only_word(text, &word), strlen(SECRET));
+      assert_memory_equal(word, SECRET, strlen(SECRET));
+      free(text);
+    }
   }
 }
 
@@ -68,6 +82,6 @@ TEST(a_host_header_must_be_loopback_itself) {
     assert_false(host_header_is_loopback(bad[i]));
 }
 
-SUITE(PLAIN(a_token_file_may_come_from_any_editor),
+SUITE(WITH_FIXTURE(a_token_file_may_come_from_any_editor),
       PLAIN(a_token_is_one_long_word), PLAIN(only_the_whole_token_matches),
       PLAIN(a_host_header_must_be_loopback_itself));
