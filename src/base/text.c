@@ -6,12 +6,12 @@
 #include <locale.h>
 #include <math.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define GUESS_MAX_LENGTH 127
+#define UTF8_REPLACEMENT "\xef\xbf\xbd"
 
 bool text_format(char *buffer, size_t size, const char *format, ...) {
   va_list args;
@@ -160,6 +160,74 @@ void text_make_printable(char *text) {
   for (; *text; text++)
     if ((unsigned char)*text < ' ' || *text == 0x7f)
       *text = '?';
+}
+
+/* The bytes of the first character and its code, or 0 if it is not UTF-8. */
+static size_t utf8_decode(const char *text, uint32_t *ret) {
+  static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+  const unsigned char *bytes = (const unsigned char *)text;
+  uint32_t code = *bytes;
+  size_t length = code < 0x80 ? 1 : code < 0xe0 ? 2 : code < 0xf0 ? 3 : 4;
+
+  if (length > 1) {
+    if (code < 0xc0 || code >= 0xf8)
+      return 0;
+    code &= 0x7fU >> length;
+  }
+  for (size_t i = 1; i < length; i++) {
+    if ((bytes[i] & 0xc0) != 0x80)
+      return 0;
+    code = code << 6 | (bytes[i] & 0x3f);
+  }
+  if (code < least[length] || code > 0x10ffff ||
+      (code >= 0xd800 && code <= 0xdfff))
+    return 0;
+  *ret = code;
+  return length;
+}
+
+size_t utf8_repair(const char *text, char *buffer, size_t size) {
+  size_t used = 0;
+
+  while (*text) {
+    uint32_t code;
+    size_t length = utf8_decode(text, &code);
+    size_t needed = length ? length : strlen(UTF8_REPLACEMENT);
+
+    if (used + needed >= size)
+      break;
+    memcpy(buffer + used, length ? text : UTF8_REPLACEMENT, needed);
+    used += needed;
+    text += length ? length : 1;
+  }
+  buffer[used] = '\0';
+  return used;
+}
+
+uint32_t utf8_next(const char **text) {
+  uint32_t code = 0;
+  size_t length = utf8_decode(*text, &code);
+
+  *text += length ? length : 1;
+  return code;
+}
+
+void markup_put_part(FILE *out, const char *text, const char *end) {
+  for (const char *next = text; text < end; text = next) {
+    uint32_t code = utf8_next(&next);
+
+    /* XML has no way to write these. */
+    if (code < ' ' || code == 0xfffe || code == 0xffff)
+      fputs(UTF8_REPLACEMENT, out);
+    else if (code < 0x80 && strchr("<>&\"'", (int)code))
+      fprintf(out, "&#%u;", code);
+    else
+      fwrite(text, 1, (size_t)(next - text), out);
+  }
+}
+
+void markup_put(FILE *out, const char *text) {
+  markup_put_part(out, text, text + strlen(text));
 }
 
 /* Levenshtein's, without regard to case. */

@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define TEXT_DIGITS "0123456789"
 #define TEXT_HEX TEXT_DIGITS "abcdef"
@@ -59,6 +60,19 @@ int text_mark_list(const char *text, bool *marks, size_t count);
 
 /* Replaces control characters by '?'. */
 void text_make_printable(char *text);
+
+/* Steps over one character and gives its code, or over a stray byte and 0. */
+uint32_t utf8_next(const char **text);
+
+/*
+ * Copies as many whole characters as fit, with U+FFFD for each stray byte, and
+ * returns their bytes.
+ */
+size_t utf8_repair(const char *text, char *buffer, size_t size);
+
+/* Both write text for XML or HTML, in an element or a quoted attribute. */
+void markup_put(FILE *out, const char *text);
+void markup_put_part(FILE *out, const char *text, const char *end);
 
 /* Finds the candidate that a mistyped word was probably meant to be. */
 struct guess {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "endpoint/index.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 static const char head[] =
@@ -17,15 +19,6 @@ static const char head[] =
     "<code>&amp;seconds=N</code> for another length. <b>Heap</b> is resident "
     "memory now, by process and mapping.\n"
     "<table>\n<tr><th>Target<th>Flame graph<th>pprof<th>Cgroups\n";
-
-/* A cgroup's name is its owner's choice. */
-static void put_escaped(FILE *out, const char *text) {
-  for (; *text; text++)
-    if (strchr("<>&\"'", *text))
-      fprintf(out, "&#%d;", *text);
-    else
-      fputc(*text, out);
-}
 
 /* A target's name needs no escaping. */
 static void put_links(FILE *out, const char *target) {
@@ -59,7 +52,7 @@ char *index_page(const struct roster *roster) {
       continue;
     put_links(out, entry->name);
     fputs("<td>", out);
-    put_escaped(out, entry->cgroups.items[0]);
+    markup_put(out, entry->cgroups.items[0]);
     if (entry->cgroups.count > 1)
       fprintf(out, " <i>and %zu more</i>", entry->cgroups.count - 1);
     fputc('\n', out);

@@ -2,6 +2,7 @@
 #include "profile/flame.h"
 
 #include "base/embed.h"
+#include "base/text.h"
 #include "profile/stacks.h"
 #include "profile/words.h"
 

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "profile/store.h"
-#include "profile/words.h"
 
 #include <stdarg.h>
 #include <string.h>
