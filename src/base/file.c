@@ -152,6 +152,13 @@ int file_write(int dir, const char *path, const char *text) {
   return status;
 }
 
+struct file_link file_link(int fd) {
+  struct file_link link;
+
+  text_format(link.text, sizeof(link.text), "/proc/self/fd/%d", fd);
+  return link;
+}
+
 DIR *dir_open(int dir, const char *path) {
   int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (fd < 0)

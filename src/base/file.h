@@ -41,6 +41,13 @@ int file_read_cpus(int dir, const char *path, bool ret[CPUS_MAX]);
 /* Writes to a file that exists, with one call. */
 int file_write(int dir, const char *path, const char *text);
 
+/* The link in /proc through which an open file can be named. */
+struct file_link {
+  char text[32];
+};
+
+struct file_link file_link(int fd);
+
 /* Like opendir(). */
 DIR *dir_open(int dir, const char *path);
 

@@ -13,6 +13,7 @@
 #define TEXT_HEX TEXT_DIGITS "abcdef"
 #define TEXT_LOWER "abcdefghijklmnopqrstuvwxyz"
 #define TEXT_UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define TEXT_ALPHANUMERIC TEXT_LOWER TEXT_UPPER TEXT_DIGITS
 #define TEXT_SPACE " \t\r\n"
 
 /* Both return false if the result had to be cut. It is always terminated. */

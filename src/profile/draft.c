@@ -2,6 +2,7 @@
 #include "profile/draft.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -14,17 +15,6 @@
 
 #define WRITE_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
 
-struct fd_path {
-  char text[32];
-};
-
-static struct fd_path path_of(int fd) {
-  struct fd_path path;
-
-  text_format(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-  return path;
-}
-
 /* A link stays a link. The kernel follows it, for it knows which to refuse. */
 static void follow_link(char path[PATH_MAX]) {
   char target[PATH_MAX];
@@ -32,7 +22,7 @@ static void follow_link(char path[PATH_MAX]) {
   int fd = open(path, O_PATH | O_CLOEXEC);
   if (fd < 0)
     return;
-  if (realpath(path_of(fd).text, target))
+  if (realpath(file_link(fd).text, target))
     text_format(path, PATH_MAX, "%s", target);
   close(fd);
 }
@@ -54,7 +44,7 @@ static int create(struct draft *draft) {
               folder, getpid(), clock_now());
 
   int fd = open(folder, WRITE_FLAGS | O_TMPFILE, 0666);
-  if (fd >= 0 && access(path_of(fd).text, F_OK) == 0)
+  if (fd >= 0 && access(file_link(fd).text, F_OK) == 0)
     return fd;
   if (fd >= 0)
     close(fd);
@@ -85,7 +75,8 @@ int draft_open(struct draft *draft, const char *path, struct error *error) {
 }
 
 static int link_as(int fd, const char *path) {
-  return linkat(AT_FDCWD, path_of(fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+  return linkat(AT_FDCWD, file_link(fd).text, AT_FDCWD, path,
+                AT_SYMLINK_FOLLOW);
 }
 
 static int put_in_place(struct draft *draft) {

@@ -28,6 +28,9 @@
 
 #define PROFILE_FULL "[profile full]"
 
+/* The root of a stack that does not reach its beginning. */
+#define PROFILE_TRUNCATED "[truncated]"
+
 /* Flame graphs give the frames of a mapping with this file their own colour. */
 #define PROFILE_KERNEL "[kernel]"
 

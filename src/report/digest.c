@@ -9,9 +9,6 @@
 #include <math.h>
 #include <string.h>
 
-/* The sampler's root of a stack that it cut. */
-#define TRUNCATED "[truncated]"
-
 /* By name: Go's allocs and heap profiles differ only in their default. */
 static size_t choose_type(const struct profile *profile) {
   int in_use = profile_find_type(profile, "inuse_space");
@@ -51,7 +48,7 @@ static double count_truncated(const struct profile *summary) {
     const struct profile_location *root =
         &summary->locations.items[sample->stack[sample->depth - 1] - 1];
     if (strcmp(summary->functions.items[root->lines->function - 1].name,
-               TRUNCATED) == 0)
+               PROFILE_TRUNCATED) == 0)
       total += (double)sample->values[AFTER];
   }
   return total;
@@ -255,7 +252,7 @@ const char *track_title(const struct track *track) {
   for (size_t i = 0; i < COUNT_OF(titles); i++)
     if (strcmp(track->type, titles[i][0]) == 0)
       return titles[i][1];
-  if (text_is_made_of(track->type, TEXT_LOWER TEXT_UPPER TEXT_DIGITS "-_") &&
+  if (text_is_made_of(track->type, TEXT_ALPHANUMERIC "-_") &&
       *track->type != '_')
     return track->type;
   return "Events";

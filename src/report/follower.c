@@ -114,8 +114,7 @@ void follower_finish(struct follower *follower) {
 }
 
 void follower_done(struct follower *follower) {
-  if (follower->sampler)
-    sampler_free(follower->sampler);
+  sampler_free(follower->sampler);
   follower->sampler = NULL;
   follower->identity = 0;
   strings_done(&follower->cgroups);

@@ -14,8 +14,7 @@ void label_from(const char *text, char ret[RUN_NAME_SIZE]) {
   bool gap = false;
 
   for (; *text && length + 2 < RUN_NAME_SIZE; text++) {
-    if (!strchr(TEXT_LOWER TEXT_UPPER TEXT_DIGITS, *text) &&
-        !(length && strchr(".-", *text))) {
+    if (!strchr(TEXT_ALPHANUMERIC, *text) && !(length && strchr(".-", *text))) {
       gap = length > 0;
       continue;
     }

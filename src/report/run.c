@@ -13,14 +13,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ALPHANUMERIC TEXT_LOWER TEXT_UPPER TEXT_DIGITS
-
 const char *const kind_names[NR_KINDS] = {"cpu", "heap"};
 
 static const char *const state_names[] = {"awaited", "up", "given_up"};
 
 int run_check_name(const char *name, const char *what, struct error *error) {
-  if (!text_is_made_of(name, ALPHANUMERIC "._-") || strchr(".-", *name) ||
+  if (!text_is_made_of(name, TEXT_ALPHANUMERIC "._-") || strchr(".-", *name) ||
       strlen(name) >= RUN_NAME_SIZE)
     return fail(error, EINVAL,
                 "%s has 1 to %d letters, digits, \".\", \"_\" and \"-\", and "
@@ -221,8 +219,7 @@ int run_parse(struct run *run, const char *manifest, struct error *error) {
 }
 
 int run_load(struct run *run, const char *path, struct error *error) {
-  char real[PATH_MAX];
-  yajl_val tree;
+  char real[PATH_MAX], *text;
 
   if (!realpath(path, real))
     return fail(error, errno, "%s: %s", path, strerror(errno));
@@ -230,10 +227,11 @@ int run_load(struct run *run, const char *path, struct error *error) {
   text_format(run->path, sizeof(run->path), "%s", path);
 
   struct run_path manifest = run_file(run, RUN_MANIFEST);
-  int status = json_load(AT_FDCWD, manifest.text, &tree, error);
+  int status =
+      file_read_text(AT_FDCWD, manifest.text, JSON_MAX_BYTES, &text, error);
   if (status == 0) {
-    status = parse_tree(run, tree, error);
-    yajl_tree_free(tree);
+    status = run_parse(run, text, error);
+    free(text);
   }
   return status < 0 ? fail_in(error, status, "%s", manifest.text) : 0;
 }

@@ -12,7 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define ALPHANUMERIC TEXT_UPPER TEXT_LOWER TEXT_DIGITS
 #define DEFAULT_REGION "us-east-1"
 #define MAX_ANSWER ((size_t)1 << 20)
 #define TIMEOUT (300 * NS_PER_SECOND)
@@ -25,7 +24,7 @@ int s3_parse(struct s3 *s3, const char *place, struct error *error) {
 
   *s3 = (struct s3){0};
   if (length == 0 || length >= sizeof(s3->bucket) || *rest == '.' ||
-      strspn(rest, ALPHANUMERIC "._-") != length)
+      strspn(rest, TEXT_ALPHANUMERIC "._-") != length)
     return fail(error, EINVAL, "the destination is s3://BUCKET/PREFIX");
   memcpy(s3->bucket, rest, length);
   for (rest += length; *(rest += strspn(rest, "/")); rest += length) {
@@ -89,7 +88,7 @@ int s3_configure(struct s3 *s3, struct error *error) {
   if (strpbrk(s3->key_id, "\r\n") || strpbrk(s3->secret, "\r\n") ||
       (s3->token && strpbrk(s3->token, "\r\n")))
     return fail(error, EINVAL, "one of the AWS credentials has a line break");
-  if (!text_is_made_of(s3->region, ALPHANUMERIC "_-") ||
+  if (!text_is_made_of(s3->region, TEXT_ALPHANUMERIC "_-") ||
       strlen(s3->region) > 63)
     return fail(error, EINVAL, "AWS_REGION is not the name of a region");
   return find_root(s3, error);
@@ -104,7 +103,7 @@ int s3_link(const struct s3 *s3, const char *name, char ret[S3_LINK_SIZE],
   text_format(ret, S3_LINK_SIZE, "%s/", s3->root);
   for (const char *at = key; *at; at++)
     text_append(ret, S3_LINK_SIZE,
-                strchr(ALPHANUMERIC "._~/-", *at) ? "%c" : "%%%02X",
+                strchr(TEXT_ALPHANUMERIC "._~/-", *at) ? "%c" : "%%%02X",
                 (unsigned char)*at);
   return 0;
 }

@@ -2,7 +2,9 @@
 #include "sampler/image.h"
 
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/text.h"
+#include "profile/store.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -113,10 +115,9 @@ static int keep_if_device(int fd, dev_t device) {
 /* On overlayfs, the inode in a mapping need not be the one that stat() gives.
  */
 static bool has_path(int fd, const char *path) {
-  char link[64], target[PATH_MAX];
+  char target[PATH_MAX];
 
-  text_format(link, sizeof(link), "/proc/self/fd/%d", fd);
-  ssize_t length = readlink(link, target, sizeof(target) - 1);
+  ssize_t length = readlink(file_link(fd).text, target, sizeof(target) - 1);
   target[length < 0 ? 0 : length] = '\0';
   return text_ends_with(target, path);
 }
@@ -154,12 +155,10 @@ bool image_is_intact(const struct image *image) {
 }
 
 static uint64_t key_of(const struct area *area) {
-  const uint64_t prime = UINT64_C(0x100000001b3);
-  uint64_t key = (area->device * prime ^ area->inode) * prime;
+  const uint64_t ids[] = {area->device, area->inode};
 
-  for (size_t i = 0, length = area_path_length(area->path); i < length; i++)
-    key = (key ^ (uint8_t)area->path[i]) * prime;
-  return key;
+  return hash_bytes(hash_bytes(0, ids, sizeof(ids)), area->path,
+                    area_path_length(area->path));
 }
 
 /* Takes the descriptor, which may be negative. */

@@ -2,6 +2,7 @@
 #include "sampler/root.h"
 
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -75,15 +76,15 @@ static bool is_kernel_interface(int handle) {
 /* Takes the result of an open with O_PATH, which has no effect on any file. */
 static int reopen(int handle) {
   struct stat about;
-  char path[64];
   int fd = -EINVAL;
 
   if (handle < 0)
     return -errno;
-  text_format(path, sizeof(path), "/proc/self/fd/%d", handle);
+
   if (fstat(handle, &about) == 0 && S_ISREG(about.st_mode) &&
       !is_kernel_interface(handle))
-    fd = fd_keep(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    fd = fd_keep(
+        open(file_link(handle).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   close(handle);
   return fd;
 }

@@ -16,8 +16,6 @@
 #define SITE_BITS 14
 #define ENTRY_BYTES 64 /* of code at an entry point, which may have no rule */
 
-#define TRUNCATED "[truncated]"
-
 enum way { BY_FRAME_POINTER, BY_RULE, BY_SIZE, BY_SIGNAL, OUTERMOST, DEAD_END };
 
 /* What is known about one place in the code. */
@@ -187,12 +185,6 @@ static void choose_way(struct site *site, const struct image *image,
   }
 }
 
-static const char *base_name(const char *path) {
-  const char *slash = strrchr(path, '/');
-
-  return slash ? slash + 1 : path;
-}
-
 /* Moves *address to the start of the function, where that is known. */
 static void name_function(const struct site *site, const struct image *image,
                           const struct binary *binary, uint64_t *address,
@@ -208,12 +200,12 @@ static void name_function(const struct site *site, const struct image *image,
   } else if (site->way == BY_SIGNAL || is_signal) {
     text_format(ret, SYMBOL_SIZE, "[signal]");
   } else if (binary && binary_is_stub(binary, *address)) {
-    text_format(ret, SYMBOL_SIZE, "%s@plt", base_name(image->path));
+    text_format(ret, SYMBOL_SIZE, "%s@plt", basename(image->path));
   } else if (!binary || !image_is_intact(image) ||
              !binary_symbol(binary, *address, address, ret)) {
     if (site->rule)
       *address = binary_function_start(binary, *address);
-    text_format(ret, SYMBOL_SIZE, "%s+0x%" PRIx64, base_name(image->path),
+    text_format(ret, SYMBOL_SIZE, "%s+0x%" PRIx64, basename(image->path),
                 *address);
   } else if (image->is_vdso) {
     text_append(ret, SYMBOL_SIZE, "@vdso");
@@ -280,14 +272,14 @@ static const struct site *user_site(struct tracer *tracer, struct image *image,
   struct binary *binary = image_binary(&tracer->processes->images, image);
   if (!binary || !image_is_intact(image))
     text_format(tracer->unreadable, sizeof(tracer->unreadable), "%s",
-                base_name(image->path));
+                basename(image->path));
   if (binary && !binary_address(binary, offset, &address))
     binary = NULL;
   if (binary && !site->window)
     choose_way(site, image, binary, address);
   if (binary && binary->incomplete)
     text_format(tracer->too_large, sizeof(tracer->too_large), "%s",
-                base_name(image->path));
+                basename(image->path));
   site->location = user_location(tracer, site, image, binary, address);
   site->window = tracer->window;
   return site;
@@ -366,7 +358,7 @@ int tracer_add(struct tracer *tracer, const struct record *record,
   if (!whole && process)
     whole = push_user(tracer, process, record);
   if (!whole || !tracer->depth)
-    push_name(tracer, TRUNCATED);
+    push_name(tracer, PROFILE_TRUNCATED);
 
   struct profile_label label = {.key = PROFILE_PROCESS,
                                 .text = process ? process->comm : "[unknown]"};
