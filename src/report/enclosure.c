@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "sampler/maps.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -131,26 +132,18 @@ _Noreturn static void be_janitor(const struct enclosure *enclosure) {
   _exit(0);
 }
 
-/* Lines are "ID:CONTROLLERS:PATH", and version 2 lists no controllers. */
 static int name_cgroup(int version, char ret[PATH_MAX]) {
   char *list = NULL;
 
   int status = file_read(AT_FDCWD, "/proc/self/cgroup", MAX_LIST_BYTES, &list);
   if (status < 0)
     return status;
-  status = -ENOENT;
-  for (char *rest = list; rest && status == -ENOENT;) {
-    char *path = strsep(&rest, "\n");
-
-    strsep(&path, ":");
-    const char *controllers = strsep(&path, ":");
-    if (path && (version == 2 ? !*controllers
-                              : text_has_word(controllers, ",", "perf_event")))
-      status = text_format(ret, PATH_MAX, "%s/cgperf-run-%d",
-                           strcmp(path, "/") == 0 ? "" : path, getpid())
-                   ? 0
-                   : -ENAMETOOLONG;
-  }
+  const char *own = proc_find_cgroup(list, version);
+  if (!own)
+    status = -ENOENT;
+  else if (!text_format(ret, PATH_MAX, "%s/cgperf-run-%d",
+                        strcmp(own, "/") == 0 ? "" : own, getpid()))
+    status = -ENAMETOOLONG;
   free(list);
   return status;
 }

@@ -90,6 +90,20 @@ int proc_status(const struct host *host, pid_t tid, const char *key,
   return status;
 }
 
+/* Lines are "ID:CONTROLLERS:PATH", and version 2 lists no controllers. */
+const char *proc_find_cgroup(char *text, int version) {
+  while (text) {
+    char *path = strsep(&text, "\n");
+
+    strsep(&path, ":");
+    const char *controllers = strsep(&path, ":");
+    if (path && (version == 2 ? !*controllers
+                              : text_has_word(controllers, ",", "perf_event")))
+      return path;
+  }
+  return NULL;
+}
+
 int proc_living_thread(const struct host *host, pid_t pid, pid_t *ret) {
   char path[64];
 

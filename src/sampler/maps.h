@@ -33,6 +33,12 @@ void proc_comm(const struct host *host, pid_t pid, char ret[COMM_SIZE]);
 int proc_status(const struct host *host, pid_t tid, const char *key,
                 uint64_t *ret);
 
+/*
+ * The path, in the text of /proc/PID/cgroup, for the hierarchy of this version
+ * that has perf_event; or NULL. The result points into the text.
+ */
+const char *proc_find_cgroup(char *text, int version);
+
 /* A thread that has not exited: /proc shows no memory for a leader that has. */
 int proc_living_thread(const struct host *host, pid_t pid, pid_t *ret);
 

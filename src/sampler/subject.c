@@ -233,18 +233,9 @@ bool subject_may_hold(const struct subject *subject, pid_t pid) {
       (host_task(subject->host, pid, &state) < 0 || state.exiting))
     return true;
 
-  /* "NUMBER:CONTROLLERS:PATH", where ".." leads out of our cgroup namespace. */
-  for (char *rest = text; rest;) {
-    char *line = strsep(&rest, "\n");
-
-    strsep(&line, ":");
-    const char *controllers = strsep(&line, ":");
-    if (line && (subject->tree->version == 2
-                     ? !*controllers
-                     : text_has_word(controllers, ",", "perf_event")))
-      return text_after(line, "/..") || has_path(subject, line);
-  }
-  return true;
+  /* ".." leads out of our cgroup namespace. */
+  const char *cgroup = proc_find_cgroup(text, subject->tree->version);
+  return !cgroup || text_after(cgroup, "/..") || has_path(subject, cgroup);
 }
 
 struct members {

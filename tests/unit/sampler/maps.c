@@ -24,4 +24,14 @@ TEST(lines_of_maps_and_smaps) {
   assert_false(area_parse(cut, &area));
 }
 
-SUITE(PLAIN(lines_of_maps_and_smaps));
+TEST(a_processes_cgroup_is_that_of_perf_event) {
+  char one[] = "3:cpu:/c\n2:freezer,perf_event:/a:b\n0::/two\n";
+  char two[] = "3:cpu:/c\n0::/two\n", none[] = "0::/two\n";
+
+  assert_string_equal(proc_find_cgroup(one, 1), "/a:b");
+  assert_string_equal(proc_find_cgroup(two, 2), "/two");
+  assert_null(proc_find_cgroup(none, 1));
+}
+
+SUITE(PLAIN(lines_of_maps_and_smaps),
+      PLAIN(a_processes_cgroup_is_that_of_perf_event));
