@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/choose.h"
 #include "counters/layout.h"
 #include "rdt/resctrl.h"
 #include "usage/hierarchies.h"

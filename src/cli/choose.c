@@ -6,6 +6,43 @@
 #include <string.h>
 #include <sys/stat.h>
 
+int find_default_targets(const struct options *options, struct roster *ret,
+                         struct error *error) {
+  struct monitor *monitor = NULL;
+  struct settings settings;
+
+  int status = settings_init(&settings, error);
+  settings.names_only = true;
+  settings.max_targets = SIZE_MAX;
+  text_format(settings.host_root, PATH_MAX, "%s", options->settings.host_root);
+  if (status == 0)
+    status = settings_finish(&settings, error);
+  if (status == 0)
+    status = monitor_new(&settings, &monitor, error);
+  if (status == 0) {
+    monitor_settle_names(monitor);
+    if (monitor_roster(monitor, ret) < 0)
+      status = fail_errno(error, -ENOMEM);
+  }
+  monitor_free(monitor);
+  settings_done(&settings);
+  return status;
+}
+
+int find_targets(const struct options *options, struct roster *ret,
+                 bool *ret_running, struct error *error) {
+  int status = roster_load(&options->host, ret);
+
+  *ret_running = status != -ESRCH;
+  if (status == -ESRCH)
+    return find_default_targets(options, ret, error);
+  if (status < 0)
+    return fail(error, -status,
+                "cannot read the plugin's targets in %s/run: %s",
+                options->host.prefix, strerror(-status));
+  return 0;
+}
+
 /* What is needed to turn arguments into targets. */
 struct finder {
   const struct options *options;
@@ -87,5 +124,30 @@ int choose_cgroups(const struct options *options, char *const *arguments,
   }
   tree_free(finder.tree);
   roster_done(&finder.known);
+  return status;
+}
+
+int select_exactly(struct settings *settings, const char *name,
+                   const strings_t *cgroups, struct error *error) {
+  struct block *block = settings_add_block(settings);
+
+  if (!block || array_reserve(&block->match, cgroups->count) < 0)
+    return fail_errno(error, -ENOMEM);
+  ARRAY_FOREACH (path, cgroups) {
+    struct pattern *pattern = pattern_literal(*path);
+    if (!pattern)
+      return fail_errno(error, -ENOMEM);
+    block->match.items[block->match.count++] = pattern;
+  }
+  return block_set_name(block, name, error);
+}
+
+int select_roster(struct settings *settings, const struct roster *roster,
+                  struct error *error) {
+  int status = 0;
+
+  ARRAY_FOREACH (entry, &roster->entries)
+    if (status == 0)
+      status = select_exactly(settings, entry->name, &entry->cgroups, error);
   return status;
 }

@@ -23,6 +23,11 @@ static const struct command cgperf = {
             &top_command, &profile_command, &cleanup_command, NULL},
 };
 
+void log_to_stderr(int level, const char *message) {
+  if (level < LOG_INFO)
+    fprintf(stderr, "cgperf: %s\n", message);
+}
+
 enum exit_status complain(enum exit_status status, const char *format, ...) {
   char message[2000];
   va_list args;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "cli/record.h"
+#include "cli/cli.h"
 
 #include "base/clock.h"
 #include "base/text.h"

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/choose.h"
+#include "cli/session.h"
 
 #include <math.h>
 #include <string.h>
@@ -17,11 +18,7 @@ static int choose_targets(struct options *options, struct roster *ret,
   int status = choose_cgroups(options, options->arguments,
                               options->nr_arguments, ret, error);
 
-  ARRAY_FOREACH (target, &ret->entries)
-    if (status == 0)
-      status = select_exactly(&options->settings, target->name,
-                              &target->cgroups, error);
-  return status;
+  return status < 0 ? status : select_roster(&options->settings, ret, error);
 }
 
 static int define_events(struct options *options, struct error *error) {

@@ -2,6 +2,7 @@
 #include "cli/table.h"
 
 #include "base/text.h"
+#include "cli/session.h"
 
 #include <math.h>
 #include <string.h>
@@ -90,13 +91,13 @@ static int add_value(struct table *table, const char *name,
   return 0;
 }
 
-int table_fill(struct table *table, const struct session *session) {
+int table_fill(struct table *table, const struct snapshot *snapshot) {
   int shown = 0;
 
   table->rows.count = 0;
   table->longest_name = MIN_NAME_WIDTH;
-  ARRAY_FOREACH (value, &session->snapshot.values) {
-    const char *name = value_target(&session->snapshot, value);
+  ARRAY_FOREACH (value, &snapshot->values) {
+    const char *name = value_target(snapshot, value);
 
     if (strcmp(name, NAME_SELF) != 0 && value->domain == NO_DOMAIN &&
         add_value(table, name, value) < 0)
@@ -106,7 +107,7 @@ int table_fill(struct table *table, const struct session *session) {
     char label[VALUE_LABEL_SIZE];
 
     text_format(label, sizeof(label), "%s-available", columns[c].group);
-    table->shown[c] = session_value(session, NAME_SELF, label) > 0;
+    table->shown[c] = snapshot_value(snapshot, NAME_SELF, label) > 0;
     shown += table->shown[c];
   }
   table_sort(table);

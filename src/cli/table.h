@@ -28,7 +28,7 @@ int table_sort_by(struct table *table, const char *title, struct error *error);
 void table_step_sort(struct table *table, int step);
 
 /* Returns how many columns this host measures, or -ENOMEM. */
-int table_fill(struct table *table, const struct session *session);
+int table_fill(struct table *table, const struct snapshot *snapshot);
 void table_sort(struct table *table);
 
 /*

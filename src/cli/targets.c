@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 
 #include "base/text.h"
+#include "cli/choose.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -3,6 +3,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cli/choose.h"
+#include "cli/session.h"
 #include "monitor/publisher.h"
 
 #include <curses.h>
@@ -146,10 +148,7 @@ static int begin(struct top *top, struct options *options,
   top->roster_version = roster_version(&options->host);
   settings_drop_blocks(&options->settings);
   if (roster_load(&options->host, &roster) == 0)
-    ARRAY_FOREACH (entry, &roster.entries)
-      if (status == 0)
-        status = select_exactly(&options->settings, entry->name,
-                                &entry->cgroups, error);
+    status = select_roster(&options->settings, &roster, error);
   roster_done(&roster);
   return status < 0 ? status : session_begin(&top->session, options, error);
 }
@@ -167,7 +166,7 @@ static int begin_again(struct top *top, struct options *options,
 static int update(struct top *top, struct options *options,
                   struct error *error) {
   monitor_read(top->session.monitor, &top->session.snapshot);
-  if (table_fill(&top->table, &top->session) < 0)
+  if (table_fill(&top->table, &top->session.snapshot) < 0)
     return fail_errno(error, -ENOMEM);
   top->measured = true;
   if (!top->screen)
@@ -181,7 +180,7 @@ static int show(struct top *top, struct options *options, struct error *error) {
   uint64_t step = (uint64_t)(top->interval * NS_PER_SECOND);
   int status = 0;
 
-  if (table_fill(&top->table, &top->session) <= 0)
+  if (table_fill(&top->table, &top->session.snapshot) <= 0)
     return fail(error, ENODEV, "nothing can be measured; see \"cgperf check\"");
   open_screen(top);
   for (uint64_t done = 0; status == 0 && !ferror(stdout) &&

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/choose.h"
+#include "cli/session.h"
 #include "profile/store.h"
 
 #include <fcntl.h>

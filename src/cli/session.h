@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+/* Running a monitor in the foreground. */
+#ifndef CGPERF_CLI_SESSION_H
+#define CGPERF_CLI_SESSION_H
+
+#include "cli/cli.h"
+
+/* A monitor that leaves resctrl alone if the plugin runs. */
+int start_monitor(struct options *options, struct monitor **ret,
+                  struct error *error);
+
+/* Such a monitor, in the foreground. */
+struct session {
+  struct monitor *monitor;
+  struct snapshot snapshot;
+  int signals;
+};
+
+enum wake { WAKE_DEADLINE, WAKE_INPUT, WAKE_RESIZE, WAKE_STOP };
+
+/* Takes the first read. Call session_end() even if it fails. */
+int session_begin(struct session *session, struct options *options,
+                  struct error *error);
+void session_end(struct session *session);
+
+/* Follows the cgroups until something happens. `input` may be -1. */
+enum wake session_wait(struct session *session, uint64_t deadline, int input);
+
+/* A value of the last read, or NaN. */
+double snapshot_value(const struct snapshot *snapshot, const char *target,
+                      const char *label);
+
+#endif
