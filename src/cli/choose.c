@@ -95,6 +95,8 @@ static int choose_name(struct finder *finder, const char *name,
     finder->have_known = true;
   }
   ARRAY_FOREACH (entry, &finder->known.entries) {
+    if (entry->cgroups.count == 0) /* it only awaits its last read */
+      continue;
     if (strcmp(entry->name, name) == 0)
       return choose(finder, name, entry->cgroups.items, entry->cgroups.count,
                     error);
@@ -129,6 +131,10 @@ int choose_cgroups(const struct options *options, char *const *arguments,
 
 int select_exactly(struct settings *settings, const char *name,
                    const strings_t *cgroups, struct error *error) {
+  /* A block without a Match would select every cgroup. */
+  if (cgroups->count == 0)
+    return 0;
+
   struct block *block = settings_add_block(settings);
 
   if (!block || array_reserve(&block->match, cgroups->count) < 0)

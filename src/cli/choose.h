@@ -21,7 +21,7 @@ int find_targets(const struct options *options, struct roster *ret,
 int choose_cgroups(const struct options *options, char *const *arguments,
                    int count, struct roster *ret, struct error *error);
 
-/* Adds a block for exactly these cgroups, under this name. */
+/* Adds a block for exactly these cgroups, under this name, if there are any. */
 int select_exactly(struct settings *settings, const char *name,
                    const strings_t *cgroups, struct error *error);
 
