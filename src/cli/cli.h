@@ -3,6 +3,7 @@
 #ifndef CGPERF_CLI_CLI_H
 #define CGPERF_CLI_CLI_H
 
+#include "base/clock.h"
 #include "monitor/monitor.h"
 
 #include <getopt.h>
@@ -34,6 +35,7 @@ struct command {
   const struct option *own_options; /* up to a zeroed one */
   int (*own_option)(int val, const char *value, struct error *error);
 
+  double seconds; /* the default of --seconds or --interval */
   int max_arguments;
   bool takes_program;
   enum exit_status (*run)(struct options *options);
@@ -61,6 +63,13 @@ enum exit_status complain(enum exit_status status, const char *format, ...)
 int options_parse(struct options *options, const struct command *command,
                   int argc, char **argv, struct error *error);
 
+/* Whether all that --collect names is defined by now. */
+int options_check_groups(const struct options *options, struct error *error);
+
 int parse_seconds(const char *text, double *ret, struct error *error);
+
+static inline uint64_t ns_of(double seconds) {
+  return (uint64_t)(seconds * NS_PER_SECOND);
+}
 
 #endif

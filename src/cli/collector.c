@@ -20,7 +20,6 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#define DEFAULT_INTERVAL 10.0
 #define LOOK_INTERVAL NS_PER_SECOND /* for cgroups that come and go */
 #define MAX_RUN_DAYS 7              /* for one that was forgotten */
 #define MAX_TOKEN_BYTES 16384
@@ -51,10 +50,6 @@ struct collector {
   int ready;
   bool created, begun, said_unsaved;
 };
-
-static uint64_t ns_of(double seconds) {
-  return (uint64_t)(seconds * NS_PER_SECOND);
-}
 
 static int add_url(struct collector *collector, const char *url,
                    struct account account, struct error *error) {
@@ -138,7 +133,7 @@ static int read_token(struct collector *collector, struct error *error) {
 
 int collector_new(struct options *options, struct collector **ret,
                   struct error *error) {
-  double interval = options->seconds > 0 ? options->seconds : DEFAULT_INTERVAL;
+
   struct collector *collector = calloc(1, sizeof(*collector));
   if (!collector)
     return fail_errno(error, -ENOMEM);
@@ -148,10 +143,10 @@ int collector_new(struct options *options, struct collector **ret,
       collector->stop_scrapers = -1;
   collector->watch.options = options;
   collector->watch.with_counters = !run_options.no_counters;
-  collector->ledger.run.interval = interval;
+  collector->ledger.run.interval = options->seconds;
   collector->ledger.plan = (struct plan){
       .wanted = {run_options.wanted[KIND_CPU], run_options.wanted[KIND_HEAP]},
-      .interval = ns_of(interval),
+      .interval = ns_of(options->seconds),
       .patience = ns_of(run_options.wait),
       .timeout = ns_of(run_options.timeout),
       .ca_file = run_options.ca_file};

@@ -9,6 +9,8 @@
 
 extern const struct option collector_options[];
 
+#define COLLECTOR_INTERVAL 10 /* seconds, by default */
+
 #define HELP_SOURCES                                                           \
   "A SOURCE is a CGROUP, a pattern such as '/system.slice/web-*', or the URL " \
   "of\n"                                                                       \

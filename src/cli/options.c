@@ -151,6 +151,7 @@ int options_parse(struct options *options, const struct command *command,
   char letters[2 * COUNT_OF(taken)] = ":";
   int status = 0;
 
+  options->seconds = command->seconds;
   for (const struct option *option = taken; option->name; option++)
     if (option->val < COLLECT)
       text_append(letters, sizeof(letters), "%c%s", option->val,
@@ -179,4 +180,11 @@ int options_parse(struct options *options, const struct command *command,
     return fail(error, EINVAL, "unexpected argument \"%s\"",
                 options->arguments[command->max_arguments]);
   return status;
+}
+
+int options_check_groups(const struct options *options, struct error *error) {
+  ARRAY_FOREACH (name, &options->settings.collect)
+    if (!catalog_find(&options->settings.catalog, *name, error))
+      return -EINVAL;
+  return 0;
 }

@@ -13,10 +13,8 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
-#define DEFAULT_SECONDS 10.0
 #define DEFAULT_OUTPUT "profile.svg"
 #define MAX_OUTPUTS 8
 #define PROGRESS_INTERVAL (250 * NS_PER_MS)
@@ -165,8 +163,7 @@ static int find_cgroups(const struct options *options, strings_t *ret,
 
 static int record_window(struct sampler *sampler, double seconds, int signals,
                          struct error *error) {
-  uint64_t start = clock_now(),
-           end = start + (uint64_t)(seconds * NS_PER_SECOND);
+  uint64_t start = clock_now(), end = start + ns_of(seconds);
   bool terminal = isatty(STDERR_FILENO);
   int status = 0;
 
@@ -190,7 +187,7 @@ static int record_window(struct sampler *sampler, double seconds, int signals,
 
 static int record(const struct options *options, const struct scope *scope,
                   struct profile **ret, struct error *error) {
-  double seconds = options->seconds > 0 ? options->seconds : DEFAULT_SECONDS;
+
   struct sampler *sampler = NULL;
 
   int signals = signals_catch((const int[]){0}, NULL);
@@ -200,7 +197,7 @@ static int record(const struct options *options, const struct scope *scope,
   int status =
       sampler_new(&options->host, scope, &request.sampling, &sampler, error);
   if (status == 0)
-    status = record_window(sampler, seconds, signals, error);
+    status = record_window(sampler, options->seconds, signals, error);
   if (status == 0)
     status = sampler_take(sampler, ret, NULL, error);
   sampler_free(sampler);
@@ -342,6 +339,7 @@ const struct command record_command = {
             {0},
         },
     .own_option = take_option,
+    .seconds = 10,
     .max_arguments = INT_MAX,
     .run = run,
 };

@@ -72,6 +72,7 @@ const struct command run_command = {
     .options = "interval engine json",
     .own_options = collector_options,
     .own_option = run_option,
+    .seconds = COLLECTOR_INTERVAL,
     .max_arguments = INT_MAX,
     .takes_program = true,
     .run = run,

@@ -92,6 +92,7 @@ const struct command start_command = {
     .options = "interval engine",
     .own_options = collector_options,
     .own_option = run_option,
+    .seconds = COLLECTOR_INTERVAL,
     .max_arguments = INT_MAX,
     .run = run,
 };

@@ -10,7 +10,6 @@
 #include <math.h>
 #include <string.h>
 
-#define DEFAULT_SECONDS 2.0
 #define EVENTS_GROUP "events"
 
 static int choose_targets(struct options *options, struct roster *ret,
@@ -160,7 +159,7 @@ static enum exit_status report(const struct snapshot *snapshot,
 
 static enum exit_status measure(struct options *options,
                                 struct roster *targets) {
-  double seconds = options->seconds > 0 ? options->seconds : DEFAULT_SECONDS;
+
   enum exit_status result;
   struct session session;
   struct error error;
@@ -168,7 +167,7 @@ static enum exit_status measure(struct options *options,
   if (session_begin(&session, options, &error) < 0) {
     result = complain(EXIT_FAILED, "%s", error.text);
   } else {
-    uint64_t deadline = clock_now() + (uint64_t)(seconds * NS_PER_SECOND);
+    uint64_t deadline = clock_now() + ns_of(options->seconds);
     while (session_wait(&session, deadline, -1) == WAKE_RESIZE)
       ;
     monitor_read(session.monitor, &session.snapshot);
@@ -184,11 +183,9 @@ static enum exit_status run(struct options *options) {
 
   if (options->nr_arguments == 0)
     return complain(EXIT_USAGE, "name a CGROUP; see \"cgperf stat --help\"");
-  if (options->events.count && define_events(options, &error) < 0)
+  if ((options->events.count && define_events(options, &error) < 0) ||
+      options_check_groups(options, &error) < 0)
     return complain(EXIT_USAGE, "%s", error.text);
-  ARRAY_FOREACH (name, &options->settings.collect)
-    if (!catalog_find(&options->settings.catalog, *name, &error))
-      return complain(EXIT_USAGE, "%s", error.text);
 
   enum exit_status result = choose_targets(options, &targets, &error) < 0
                                 ? complain(EXIT_FAILED, "%s", error.text)
@@ -215,6 +212,7 @@ const struct command stat_command = {
         "  sudo cgperf stat --seconds 10 --collect core,branch /system.slice\n"
         "  sudo cgperf stat -e cycles:u,page-faults --json /\n",
     .options = "seconds collect events json engine group-file",
+    .seconds = 2,
     .max_arguments = INT_MAX,
     .run = run,
 };

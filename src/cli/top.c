@@ -13,7 +13,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define DEFAULT_INTERVAL 2.0
 #define TOP_GROUPS DEFAULT_GROUPS " pressure memory"
 #define LINES_AROUND_ROWS 3
 
@@ -177,7 +176,7 @@ static int update(struct top *top, struct options *options,
 }
 
 static int show(struct top *top, struct options *options, struct error *error) {
-  uint64_t step = (uint64_t)(top->interval * NS_PER_SECOND);
+  uint64_t step = ns_of(top->interval);
   int status = 0;
 
   if (table_fill(&top->table, &top->session.snapshot) <= 0)
@@ -195,16 +194,12 @@ static int show(struct top *top, struct options *options, struct error *error) {
 }
 
 static enum exit_status run(struct options *options) {
-  struct top top = {.session.signals = -1,
-                    .interval = options->seconds > 0 ? options->seconds
-                                                     : DEFAULT_INTERVAL};
+  struct top top = {.session.signals = -1, .interval = options->seconds};
   struct error error;
 
-  if (options->sort && table_sort_by(&top.table, options->sort, &error) < 0)
+  if ((options->sort && table_sort_by(&top.table, options->sort, &error) < 0) ||
+      options_check_groups(options, &error) < 0)
     return complain(EXIT_USAGE, "%s", error.text);
-  ARRAY_FOREACH (name, &options->settings.collect)
-    if (!catalog_find(&options->settings.catalog, *name, &error))
-      return complain(EXIT_USAGE, "%s", error.text);
 
   int status = settings_default_groups(&options->settings, TOP_GROUPS, &error);
   if (status == 0)
@@ -236,5 +231,6 @@ const struct command top_command = {
             "  sudo cgperf top --sort cpi\n"
             "  sudo cgperf top --count 1 | head\n",
     .options = "interval count sort engine collect",
+    .seconds = 2,
     .run = run,
 };
