@@ -114,16 +114,6 @@ static int apply(struct options *options, int letter, char *value,
   }
 }
 
-static int unknown(const struct option *taken, const char *word,
-                   struct error *error) {
-  struct guess guess = {.word = word + strspn(word, "-")};
-
-  for (; taken->name; taken++)
-    guess_consider(&guess, taken->name);
-  return fail(error, EINVAL, "unknown option \"%s\"%s", word,
-              guess_hint(&guess));
-}
-
 /* Returns how many of them are the command's own; those come first. */
 static size_t list_options(const struct command *command, struct option *ret) {
   size_t own = 0;
@@ -138,10 +128,29 @@ static size_t list_options(const struct command *command, struct option *ret) {
   return own;
 }
 
-static bool is_among(const struct option *options, size_t count, int val) {
-  while (count > 0 && options[count - 1].val != val)
-    count--;
-  return count > 0;
+static const struct option *find(const struct option *options, int val) {
+  while (options->name && options->val != val)
+    options++;
+  return options;
+}
+
+/* `word` is the last that getopt has finished, which "-xy" is not at its x. */
+static int refuse(const struct option *taken, const char *word,
+                  struct error *error) {
+  const char *known = optopt ? find(taken, optopt)->name : NULL;
+  char name[256];
+
+  if (known)
+    return fail(error, EINVAL, "--%s takes no value", known);
+  if (optopt)
+    return fail(error, EINVAL, "unknown option \"-%c\"", optopt);
+
+  text_format(name, sizeof(name), "%.*s", (int)strcspn(word, "="), word);
+  struct guess guess = {.word = name + strspn(name, "-")};
+  for (; taken->name; taken++)
+    guess_consider(&guess, taken->name);
+  return fail(error, EINVAL, "unknown option \"%s\"%s", name,
+              guess_hint(&guess));
 }
 
 int options_parse(struct options *options, const struct command *command,
@@ -166,10 +175,10 @@ int options_parse(struct options *options, const struct command *command,
   for (int letter; status == 0 && (letter = getopt_long(argc, argv, letters,
                                                         taken, NULL)) > 0;) {
     if (letter == '?')
-      status = unknown(taken, argv[optind - 1], error);
+      status = refuse(taken, argv[optind - 1], error);
     else if (letter == ':')
       status = fail(error, EINVAL, "%s needs a value", argv[optind - 1]);
-    else if (is_among(taken, own, letter))
+    else if (find(taken, letter) < taken + own)
       status = command->own_option(letter, optarg, error);
     else
       status = apply(options, letter, optarg, error);
