@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "cli/runs.h"
+#include "cli/publish.h"
 
 #include "base/text.h"
 #include "report/comparison.h"

@@ -2,6 +2,7 @@
 #include "cli/collector.h"
 
 #include "base/text.h"
+#include "cli/publish.h"
 
 static int enclose(struct collector *collector, struct enclosure *command,
                    const struct host *host, struct error *error) {

@@ -5,7 +5,6 @@
 
 #include "cli/cli.h"
 #include "report/digest.h"
-#include "report/page.h"
 
 extern const struct command analyze_command, compare_command, run_command,
     start_command, stop_command, upload_command;
@@ -63,29 +62,5 @@ int refuse_link(const char *path, struct error *error);
 /* Of one run, or of plain files. */
 int digest_arguments(char *const *arguments, size_t count, struct digest **ret,
                      struct error *error);
-
-/* A report in all its forms. */
-struct publication {
-  const struct digest
-      *home; /* it goes into this run's folder, or beside runs */
-  const char *name;
-  const void *subject;
-  void (*put_page)(const void *subject, struct page *page);
-  void (*put_json)(const void *subject, yajl_gen json);
-};
-
-enum printing { PRINT_NOTHING, PRINT_MARKDOWN, PRINT_JSON };
-
-/* Prints it even if its files cannot be written. */
-enum exit_status publish(const struct publication *publication,
-                         enum printing printing);
-
-/* analyze.c */
-enum exit_status analyze(char *const *arguments, size_t count,
-                         enum printing printing);
-
-static inline enum printing printing_for(const struct options *options) {
-  return options->json ? PRINT_JSON : PRINT_MARKDOWN;
-}
 
 #endif
