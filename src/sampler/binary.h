@@ -9,11 +9,10 @@
 #include "base/array.h"
 #include "sampler/demangle.h"
 #include "sampler/golang.h"
+#include "sampler/sections.h"
 
 #include <elfutils/libdw.h>
-#include <gelf.h>
 
-#define BUILD_ID_SIZE 129
 #define BINARY_MAX_SEGMENTS 8
 
 struct symbol {
@@ -88,8 +87,5 @@ bool binary_symbol(const struct binary *binary, uint64_t address,
 void binary_load_symbols(struct binary *binary, int fd,
                          const struct debug_search *search);
 bool binary_charge(struct binary *binary, uint64_t bytes);
-Elf *elf_open(int fd);
-Elf_Scn *elf_section(Elf *elf, const char *name, GElf_Shdr *ret);
-void elf_build_id(Elf *elf, char ret[BUILD_ID_SIZE]);
 
 #endif
