@@ -98,19 +98,23 @@ static bool take_apart(CURLU *url, struct remote *ret) {
   return *ret->base;
 }
 
-/* Part of such a password would be taken for the host, and be put on record. */
-static bool has_late_at_sign(const char *text) {
+static const char *after_scheme(const char *text) {
   const char *slashes = strstr(text, "://");
-  const char *host = slashes ? slashes + strlen("://") : text;
 
-  return strchr(host + strcspn(host, "/?#"), '@') != NULL;
+  return slashes ? slashes + strlen("://") : text;
 }
 
 int remote_parse(const char *text, struct remote *ret, struct error *error) {
+  const char *host = after_scheme(text);
+
   *ret = (struct remote){0};
   if (strlen(text) > REMOTE_SIZE / 2)
     return fail(error, EINVAL, "a URL has at most %d bytes", REMOTE_SIZE / 2);
-  if (has_late_at_sign(text))
+  /* libcurl would take the start of the path for the host. */
+  if (*host == '/')
+    return fail(error, EINVAL, "the URL has no host");
+  /* Part of such a password would be taken for the host, and be recorded. */
+  if (strchr(host + strcspn(host, "/?#"), '@'))
     return fail(error, EINVAL,
                 "write \"/\", \"?\" and \"#\" in a password as %%2F, %%3F and "
                 "%%23, and \"@\" after the host as %%40");

@@ -52,11 +52,12 @@ static int find_root(struct s3 *s3, struct error *error) {
   bool fits;
 
   if (endpoint) {
+    const char *host = text_after(endpoint, "http://");
     size_t length = strlen(endpoint);
 
-    if ((!text_after(endpoint, "http://") &&
-         !text_after(endpoint, "https://")) ||
-        strpbrk(endpoint, "@?# \r\n"))
+    host = host ? host : text_after(endpoint, "https://");
+    /* Without a host, libcurl would take the bucket for one. */
+    if (!host || !*host || *host == '/' || strpbrk(endpoint, "@?# \r\n"))
       return fail(error, EINVAL,
                   "AWS_ENDPOINT_URL is http://HOST or https://HOST, with no "
                   "user and no query");

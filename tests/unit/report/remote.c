@@ -33,5 +33,16 @@ TEST(what_is_shown_has_the_target_and_no_credential) {
   assert_string_equal(remote.label, "1_service-a");
 }
 
-SUITE(PLAIN(every_way_to_write_an_endpoint_gives_its_base),
+TEST(a_path_is_never_taken_for_the_host) {
+  struct remote remote;
+  struct error error;
+
+  assert_int_equal(remote_parse("http:///debug/pprof", &remote, &error),
+                   -EINVAL);
+  assert_string_equal(error.text, "the URL has no host");
+  assert_int_equal(remote_parse("http://", &remote, &error), -EINVAL);
+}
+
+SUITE(PLAIN(a_path_is_never_taken_for_the_host),
+      PLAIN(every_way_to_write_an_endpoint_gives_its_base),
       PLAIN(what_is_shown_has_the_target_and_no_credential));
