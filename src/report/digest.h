@@ -16,7 +16,7 @@ struct window {
 
 /* The profiles of one kind from one source. They all have one type. */
 struct track {
-  char type[64], unit[64];
+  char type[PROFILE_MAX_STRING], unit[PROFILE_MAX_STRING];
   ARRAY(struct window) windows;
 
   /* What one sample stands for, on average; 0 if the values are exact. */
