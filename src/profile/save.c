@@ -95,6 +95,12 @@ int profile_can_save(const char *path, struct error *error) {
   return status;
 }
 
+static bool is_blank(const char *text, size_t size) {
+  size_t mark = text_mark_length(text);
+
+  return mark + strspn(text + mark, TEXT_SPACE) == size;
+}
+
 int profile_load(const char *path, struct profile **ret, struct error *error) {
   const char *ending = strrchr(path, '.');
   size_t size;
@@ -103,9 +109,12 @@ int profile_load(const char *path, struct profile **ret, struct error *error) {
   int status =
       file_read_bytes(AT_FDCWD, path, PPROF_MAX_BYTES, &data, &size, error);
   if (status == 0) {
-    status = size > 0 && ending && strcasecmp(ending, ".folded") == 0
-                 ? folded_parse(data, size, ret, error)
-                 : pprof_parse(data, size, ret, error);
+    if (!ending || strcasecmp(ending, ".folded") != 0)
+      status = pprof_parse(data, size, ret, error);
+    else if (is_blank(data, size))
+      status = fail(error, EINVAL, "empty, and so not a profile");
+    else
+      status = folded_parse(data, size, ret, error);
     free(data);
   }
   return status < 0 ? fail_in(error, status, "%s", path) : 0;

@@ -72,6 +72,39 @@ TEST(a_bad_place_is_known_beforehand) {
   assert_int_equal(format, PROFILE_SVG);
 }
 
-SUITE(WITH_FIXTURE(a_failed_write_leaves_the_old_file_and_nothing_else),
+static int load_folded(const char *start, const char *text,
+                       struct profile **ret, struct error *error) {
+  char path[PATH_MAX];
+
+  fixture_file("x.folded", "%s%s", start, text);
+  text_format(path, sizeof(path), "%s/x.folded", fixture.prefix);
+  return profile_load(path, ret, error);
+}
+
+TEST(folded_text_may_come_from_any_editor) {
+  static const char *const marks[] = {"", "\xef\xbb\xbf"};
+  static const char *const texts[] = {
+      "a;b c 2\na;d 30\n", "a;b c 2\na;d 30", "a;b c 2\r\na;d 30\r\n",
+      "a;b c 2 \na;d 30\t\n", "a;b c 2 \r\na;d 30 "};
+  static const char *const blanks[] = {"", "\n", " \r\n"};
+  struct profile *profile;
+  struct error error;
+
+  for (size_t m = 0; m < COUNT_OF(marks); m++) {
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+      assert_int_equal(load_folded(marks[m], texts[i], &profile, &error), 0);
+      assert_folds_to(profile, texts[0]);
+      profile_free(profile);
+    }
+    for (size_t i = 0; i < COUNT_OF(blanks); i++) {
+      assert_int_equal(load_folded(marks[m], blanks[i], &profile, &error),
+                       -EINVAL);
+      assert_contains(error.text, "x.folded: empty");
+    }
+  }
+}
+
+SUITE(WITH_FIXTURE(folded_text_may_come_from_any_editor),
+      WITH_FIXTURE(a_failed_write_leaves_the_old_file_and_nothing_else),
       WITH_FIXTURE(a_link_stays_a_link),
       WITH_FIXTURE(a_bad_place_is_known_beforehand));
