@@ -4,6 +4,12 @@
 #include "base/text.h"
 #include "unit.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* 62 to the 10th lifetimes, in a part that is not printed. */
+#define ENDLESS "_RNvC1a1bYFGzzzzzzzzzz_EuC1a"
+
 TEST(cxx_and_both_kinds_of_rust) {
   static const char *const cases[][2] = {
       {"_ZN4shop4CartIlE5totalEl", "shop::Cart<long>::total"},
@@ -30,9 +36,28 @@ TEST(names_without_end_are_given_up) {
   text_append(doubling, sizeof(doubling), "Evv");
   assert_false(demangle(doubling, name));
   assert_false(demangle("_RNvB_1a", name));
-  /* 62 to the 10th lifetimes, in a part that is not printed. */
-  assert_false(demangle("_RNvC1a1bYFGzzzzzzzzzz_EuC1a", name));
+  assert_false(demangle(ENDLESS, name));
   assert_true(demangle("_Z1fv", name));
 }
 
-SUITE(PLAIN(cxx_and_both_kinds_of_rust), PLAIN(names_without_end_are_given_up));
+static void *spin(void *stop) {
+  while (!atomic_load((atomic_bool *)stop))
+    ;
+  return NULL;
+}
+
+/* As when a run downloads profiles while it samples. */
+TEST(the_time_limit_is_the_callers_alone) {
+  static atomic_bool stop;
+  char name[SYMBOL_SIZE];
+  pthread_t thread;
+
+  assert_int_equal(pthread_create(&thread, NULL, spin, &stop), 0);
+  for (int i = 0; i < 8; i++)
+    assert_false(demangle(ENDLESS, name));
+  atomic_store(&stop, true);
+  pthread_join(thread, NULL);
+}
+
+SUITE(PLAIN(the_time_limit_is_the_callers_alone),
+      PLAIN(cxx_and_both_kinds_of_rust), PLAIN(names_without_end_are_given_up));
