@@ -94,7 +94,9 @@ static bool evaluate(const struct unwinder *unwinder, const Dwarf_Op *ops,
   uint64_t operands[MAX_OPERANDS];
   size_t depth = 0;
 
-  for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+  for (size_t i = 0; i < count; i++) {
+    const Dwarf_Op *op = &ops[i];
+
     if (depth < MAX_OPERANDS && operand(unwinder, op, cfa, &operands[depth])) {
       depth++;
     } else if (depth && op->atom == DW_OP_plus_uconst) {
