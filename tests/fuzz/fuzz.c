@@ -33,11 +33,14 @@ static FILE *create(const char *folder, const char *path) {
   return file;
 }
 
-void fake_file(const char *path, const char *text) {
+void fake_bytes(const char *path, const void *bytes, size_t size) {
   FILE *file = create(fake.prefix, path);
 
-  fputs(text, file);
-  HOLDS(fclose(file) == 0);
+  HOLDS(fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
+}
+
+void fake_file(const char *path, const char *text) {
+  fake_bytes(path, text, strlen(text));
 }
 
 bool could_be_cgroup_path(const char *path) {
@@ -58,7 +61,7 @@ char *next_part(char **rest) {
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv) {
   const struct fuzzer *const lists[] = {text_fuzzers, file_fuzzers,
-                                        profile_fuzzers};
+                                        profile_fuzzers, elf_fuzzers};
   const char *name = getenv("CGPERF_FUZZ"),
              *folder = getenv("CGPERF_FUZZ_FOLDER");
   struct error error;

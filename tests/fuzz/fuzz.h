@@ -20,11 +20,13 @@ struct fuzzer {
 };
 
 /* Each ends with one that has no name. */
-extern const struct fuzzer text_fuzzers[], file_fuzzers[], profile_fuzzers[];
+extern const struct fuzzer text_fuzzers[], file_fuzzers[], profile_fuzzers[],
+    elf_fuzzers[];
 
 /* A folder that stands for the host's root, and a way to put files there. */
 extern struct host fake;
 void fake_file(const char *path, const char *text);
+void fake_bytes(const char *path, const void *bytes, size_t size);
 
 /* What must hold for any input. */
 #define HOLDS(condition)                                                       \
