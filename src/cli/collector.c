@@ -133,7 +133,6 @@ static int read_token(struct collector *collector, struct error *error) {
 
 int collector_new(struct options *options, struct collector **ret,
                   struct error *error) {
-
   struct collector *collector = calloc(1, sizeof(*collector));
   if (!collector)
     return fail_errno(error, -ENOMEM);

@@ -187,7 +187,6 @@ static int record_window(struct sampler *sampler, double seconds, int signals,
 
 static int record(const struct options *options, const struct scope *scope,
                   struct profile **ret, struct error *error) {
-
   struct sampler *sampler = NULL;
 
   int signals = signals_catch((const int[]){0}, NULL);

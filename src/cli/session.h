@@ -26,7 +26,7 @@ void session_end(struct session *session);
 /* Follows the cgroups until something happens. `input` may be -1. */
 enum wake session_wait(struct session *session, uint64_t deadline, int input);
 
-/* A value of the last read, or NaN. */
+/* A value of a snapshot, or NaN. */
 double snapshot_value(const struct snapshot *snapshot, const char *target,
                       const char *label);
 

@@ -159,7 +159,6 @@ static enum exit_status report(const struct snapshot *snapshot,
 
 static enum exit_status measure(struct options *options,
                                 struct roster *targets) {
-
   enum exit_status result;
   struct session session;
   struct error error;
