@@ -33,7 +33,7 @@ TEST(what_is_shown_has_the_target_and_no_credential) {
   assert_string_equal(remote.label, "1_service-a");
 }
 
-TEST(a_path_is_never_taken_for_the_host) {
+TEST(nothing_else_is_taken_for_the_host) {
   struct remote remote;
   struct error error;
 
@@ -41,8 +41,10 @@ TEST(a_path_is_never_taken_for_the_host) {
                    -EINVAL);
   assert_string_equal(error.text, "the URL has no host");
   assert_int_equal(remote_parse("http://", &remote, &error), -EINVAL);
+  assert_int_equal(remote_parse("http://u:1/p@h", &remote, &error), -EINVAL);
+  assert_contains(error.text, "in a password as %2F");
 }
 
-SUITE(PLAIN(a_path_is_never_taken_for_the_host),
+SUITE(PLAIN(nothing_else_is_taken_for_the_host),
       PLAIN(every_way_to_write_an_endpoint_gives_its_base),
       PLAIN(what_is_shown_has_the_target_and_no_credential));
