@@ -21,7 +21,7 @@ struct metadata {
   bool unsure;  /* a file could not be read, for a cause that may pass */
 };
 
-enum listing { LISTING_PODMAN, LISTING_PODS, LISTING_LIBVIRT, NR_LISTINGS };
+enum { LISTING_PODMAN, LISTING_PODS, LISTING_LIBVIRT, NR_LISTINGS };
 
 /*
  * Where the name of one takes a look at all, the others are remembered, so that

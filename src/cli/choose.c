@@ -2,6 +2,7 @@
 #include "cli/choose.h"
 
 #include "base/text.h"
+#include "monitor/publisher.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -33,7 +33,7 @@ static void mountinfo(char *input, size_t size) {
 static void runtimes(char *input, size_t size) {
   struct cgroup parent = {.name = ""}, cgroup = {.parent = &parent};
   char *path = next_part(&input);
-  struct runtimes runtimes = {.host = &fake};
+  struct runtimes all = {.host = &fake};
   struct identity identity;
 
   (void)size;
@@ -48,14 +48,14 @@ static void runtimes(char *input, size_t size) {
             "/config.json",
             next_part(&input));
   fake_file("run/libvirt/qemu/guest.xml", next_part(&input));
-  identity_of(&runtimes, &cgroup, path, &identity);
+  identity_of(&all, &cgroup, path, &identity);
   check_target_name(identity.name);
 
   struct metadata metadata = {0};
-  runtime_podman(&runtimes, ID, &metadata);
-  runtime_containerd(&runtimes, NULL, ID, &metadata);
-  runtime_libvirt(&runtimes, "7", &metadata);
-  runtimes_forget(&runtimes);
+  runtime_podman(&all, ID, &metadata);
+  runtime_containerd(&all, NULL, ID, &metadata);
+  runtime_libvirt(&all, "7", &metadata);
+  runtimes_forget(&all);
 }
 
 static struct tree *fake_tree(void) {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/choose.h"
 
+#include "monitor/publisher.h"
 #include "unit.h"
 
 /* As the plugin has it between the removal of a cgroup and its last read. */
