@@ -22,8 +22,6 @@
 /* Reads of the inotify queue per call, so that a storm cannot keep us there. */
 #define MAX_BATCHES 256
 
-/* Each open and each charge climbs to the root, and anyone may dig. */
-#define MAX_DEPTH 256
 #define MAX_PATH_LENGTH (4 * PATH_MAX)
 
 struct cgroup *cgroup_next(const struct cgroup *at, const struct cgroup *top) {
@@ -263,7 +261,8 @@ static void add_watch(struct tree *tree, struct cgroup *cgroup, int dir) {
 }
 
 static bool is_too_deep(const struct cgroup *cgroup) {
-  return cgroup->depth >= MAX_DEPTH || cgroup->path_length > MAX_PATH_LENGTH;
+  return cgroup->depth >= CGROUP_MAX_DEPTH ||
+         cgroup->path_length > MAX_PATH_LENGTH;
 }
 
 static void make_opaque(struct tree *tree, struct cgroup *cgroup, int status) {

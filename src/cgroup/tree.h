@@ -15,6 +15,9 @@
 
 #include <sys/queue.h>
 
+/* Each open and each charge climbs to the root, and anyone may dig. */
+#define CGROUP_MAX_DEPTH 256
+
 struct cgroup {
   uint64_t id; /* the inode number, which is also BPF's cgroup id */
   struct cgroup *parent;

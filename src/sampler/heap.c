@@ -29,6 +29,8 @@ static int add_smaps(struct profile *profile, FILE *smaps,
 
   for (size_t size = 0; status == 0 && getline(&line, &size, smaps) > 0;) {
     const char *kilobytes = text_after(line, "Pss:");
+    if (!kilobytes) /* which leaves these out */
+      kilobytes = text_after(line, "Private_Hugetlb:");
     int64_t bytes = kilobytes ? 1024 * strtoll(kilobytes, NULL, 10) : 0;
     struct area area;
 
@@ -80,7 +82,7 @@ static int add_process(void *data, pid_t pid, const char *cgroup) {
   return status;
 }
 
-static int take_census(const struct subject *subject, struct census *census,
+static int take_census(struct subject *subject, struct census *census,
                        struct error *error) {
   struct profile *profile = census->profile;
 
@@ -104,6 +106,8 @@ static int take_census(const struct subject *subject, struct census *census,
     status = profile_comment(
         profile, "%zu more are left out: not allowed to read their smaps",
         census->refused);
+  if (status == 0 && subject->too_deep)
+    status = profile_comment(profile, SUBJECT_TOO_DEEP);
   return status < 0 ? fail_errno(error, status) : 0;
 }
 

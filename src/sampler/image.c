@@ -102,8 +102,10 @@ static bool maps_as_device(int fd, dev_t device) {
   return found && area.device == device;
 }
 
-/* Each filesystem numbers its own inodes. */
-static int keep_if_device(int fd, dev_t device) {
+/* A root may be another's, and each filesystem numbers its own inodes. */
+static int open_by_path(int root, const struct area *area) {
+  int fd = keep_if_inode(open_inside(root, area->path), area->inode);
+  dev_t device = area->device;
   struct stat about;
 
   if (fd >= 0 && (fstat(fd, &about) < 0 ||
@@ -133,11 +135,9 @@ static int open_area(const struct host *host, pid_t tid,
   if (fd >= 0 && !has_path(fd, area->path))
     fd = keep_if_inode(fd, area->inode);
   if (fd < 0 && root)
-    fd = keep_if_inode(open_inside(root->dir, area->path), area->inode);
+    fd = open_by_path(root->dir, area);
   if (fd < 0)
-    fd = keep_if_device(
-        keep_if_inode(open_inside(host->root, area->path), area->inode),
-        area->device);
+    fd = open_by_path(host->root, area);
   return fd;
 }
 

@@ -93,7 +93,10 @@ static void find_root(struct processes *table, struct process *process,
   table->last_root = root_hold(process->root);
 }
 
-/* Anyone may write in /tmp, so only the process's user or root is believed. */
+/*
+ * Anyone may write in /tmp, so only the process's user or root is believed. It
+ * may be a link, so a file of root's must be no secret.
+ */
 static void open_perf_map(const struct process *process, struct jit *jit) {
   struct stat about;
   char path[64];
@@ -101,7 +104,8 @@ static void open_perf_map(const struct process *process, struct jit *jit) {
   text_format(path, sizeof(path), "/tmp/perf-%" PRIu64 ".map", jit->pid);
   jit->fd = process->root ? open_inside(process->root->dir, path) : -1;
   if (jit->fd >= 0 && (fstat(jit->fd, &about) < 0 ||
-                       (about.st_uid != jit->uid && about.st_uid != 0)))
+                       (about.st_uid != jit->uid &&
+                        (about.st_uid != 0 || !(about.st_mode & S_IROTH)))))
     fd_drop(&jit->fd);
 }
 

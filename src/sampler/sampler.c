@@ -399,6 +399,8 @@ static int comment(const struct sampler *sampler) {
                         "the kernel paused the sampling %" PRIu64
                         " times, so the values are too low; sample less often",
                         totals->throttled);
+  if (status == 0 && sampler->subject.too_deep)
+    status = profile_comment(profile, SUBJECT_TOO_DEEP);
   if (status == 0 && totals->lost_news)
     status = profile_comment(profile,
                              "%" PRIu64

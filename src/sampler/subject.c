@@ -44,19 +44,25 @@ static int find_process(struct subject *subject, struct error *error) {
   return 0;
 }
 
-static bool is_within(const char *path, const char *top) {
-  const char *rest = text_after(path, top);
+/* A path sorts before those under it. */
+static int add_outermost(struct subject *subject, const strings_t *paths) {
+  strings_t sorted = {0};
+  int status = 0;
 
-  return rest && (!*rest || *rest == '/' || text_ends_with(top, "/"));
-}
+  ARRAY_FOREACH (path, paths)
+    if (status == 0)
+      status = strings_add(&sorted, *path);
+  strings_sort(&sorted);
+  ARRAY_FOREACH (path, &sorted)
+    if (status == 0 && !cgroup_paths_cover(&subject->paths, *path))
+      status = strings_add(&subject->paths, *path);
+  strings_done(&sorted);
 
-/* Of equal paths, the first counts. */
-static bool is_covered(const strings_t *paths, size_t index) {
-  for (size_t i = 0; i < paths->count; i++)
-    if (i != index && is_within(paths->items[index], paths->items[i]) &&
-        (i < index || strcmp(paths->items[i], paths->items[index]) != 0))
-      return true;
-  return false;
+  ARRAY_FOREACH (path, &subject->paths)
+    if (status == 0)
+      status = array_push(&subject->cgroups,
+                          (struct subject_cgroup){.path = *path, .dir = -1});
+  return status;
 }
 
 static int find_cgroups(struct subject *subject, const strings_t *paths,
@@ -70,16 +76,8 @@ static int find_cgroups(struct subject *subject, const strings_t *paths,
       tree_new(subject->host, (struct tree_observer){0}, &subject->tree, error);
   if (status < 0)
     return status;
-  for (size_t i = 0; i < paths->count; i++) {
-    if (is_covered(paths, i))
-      continue;
-
-    struct subject_cgroup cgroup = {.path = strdup(paths->items[i]), .dir = -1};
-    if (!cgroup.path || array_push(&subject->cgroups, cgroup) < 0) {
-      free(cgroup.path);
-      return fail_errno(error, -ENOMEM);
-    }
-  }
+  if (add_outermost(subject, paths) < 0)
+    return fail_errno(error, -ENOMEM);
   subject->sees_root =
       fstat(subject->tree->mount, &about) == 0 && about.st_ino == 1;
   subject_refresh(subject);
@@ -101,10 +99,9 @@ int subject_init(struct subject *subject, const struct host *host,
 }
 
 void subject_done(struct subject *subject) {
-  ARRAY_FOREACH (cgroup, &subject->cgroups) {
-    free(cgroup->path);
+  ARRAY_FOREACH (cgroup, &subject->cgroups)
     fd_drop(&cgroup->dir);
-  }
+  strings_done(&subject->paths);
   free(subject->cgroups.items);
   map_done(&subject->ids);
   tree_free(subject->tree);
@@ -159,36 +156,44 @@ static int unless_absent(int status) {
 
 typedef int cgroup_visitor(void *data, int dir, const char *path);
 
-/* `path` grows with each level, which bounds the recursion. */
-static int walk_from(int parent, const char *name, char path[PATH_MAX],
-                     cgroup_visitor *visit, void *data) {
-  size_t length = strlen(path);
+struct walk {
+  struct subject *subject;
+  cgroup_visitor *visit;
+  void *data;
+  char path[PATH_MAX]; /* it is only a label, and may be cut */
+};
 
+static int walk_from(struct walk *walk, int parent, const char *name,
+                     int depth) {
+  size_t length = strlen(walk->path);
+
+  if (depth > CGROUP_MAX_DEPTH) {
+    walk->subject->too_deep = true;
+    return 0;
+  }
   DIR *dir = dir_open(parent, name);
   if (!dir)
     return unless_absent(-errno);
 
-  int status = visit(data, dirfd(dir), path);
+  int status = walk->visit(walk->data, dirfd(dir), walk->path);
   for (const struct dirent *entry; status == 0 && (entry = dir_next(dir));) {
-    status = text_append(path, PATH_MAX, "%s%s", length > 1 ? "/" : "",
-                         entry->d_name)
-                 ? walk_from(dirfd(dir), entry->d_name, path, visit, data)
-                 : -ENAMETOOLONG;
-    path[length] = '\0';
+    text_append(walk->path, PATH_MAX, "%s%s", length > 1 ? "/" : "",
+                entry->d_name);
+    status = walk_from(walk, dirfd(dir), entry->d_name, depth + 1);
+    walk->path[length] = '\0';
   }
   closedir(dir);
   return status;
 }
 
-static int walk(const struct subject *subject, cgroup_visitor *visit,
-                void *data) {
-  char path[PATH_MAX];
+static int walk(struct subject *subject, cgroup_visitor *visit, void *data) {
+  struct walk state = {.subject = subject, .visit = visit, .data = data};
   int status = 0;
 
   ARRAY_FOREACH (cgroup, &subject->cgroups) {
-    text_format(path, sizeof(path), "%s", cgroup->path);
+    text_format(state.path, sizeof(state.path), "%s", cgroup->path);
     if (status == 0 && cgroup->dir >= 0)
-      status = walk_from(cgroup->dir, ".", path, visit, data);
+      status = walk_from(&state, cgroup->dir, ".", 0);
   }
   return status;
 }
@@ -210,15 +215,10 @@ int subject_list_ids(struct subject *subject) {
   return status;
 }
 
-static bool has_path(const struct subject *subject, const char *path) {
-  ARRAY_FOREACH (cgroup, &subject->cgroups)
-    if (is_within(path, cgroup->path))
-      return true;
-  return false;
-}
-
 int subject_add_id(struct subject *subject, uint64_t id, const char *path) {
-  return has_path(subject, path) ? map_put(&subject->ids, id, subject) : 0;
+  return cgroup_paths_cover(&subject->paths, path)
+             ? map_put(&subject->ids, id, subject)
+             : 0;
 }
 
 bool subject_may_hold(const struct subject *subject, pid_t pid) {
@@ -235,7 +235,8 @@ bool subject_may_hold(const struct subject *subject, pid_t pid) {
 
   /* ".." leads out of our cgroup namespace. */
   const char *cgroup = proc_find_cgroup(text, subject->tree->version);
-  return !cgroup || text_after(cgroup, "/..") || has_path(subject, cgroup);
+  return !cgroup || text_after(cgroup, "/..") ||
+         cgroup_paths_cover(&subject->paths, cgroup);
 }
 
 struct members {
@@ -259,8 +260,7 @@ static int visit_members(void *data, int dir, const char *path) {
   return status;
 }
 
-int subject_visit(const struct subject *subject, member_visitor *visit,
-                  void *data) {
+int subject_visit(struct subject *subject, member_visitor *visit, void *data) {
   return subject->pid
              ? visit(data, subject->pid, NULL)
              : walk(subject, visit_members, &(struct members){visit, data});

@@ -6,8 +6,10 @@
 #include "cgroup/tree.h"
 #include "sampler/sampler.h"
 
+#define SUBJECT_TOO_DEEP "some cgroups are too deep, and left out"
+
 struct subject_cgroup {
-  char *path;
+  const char *path;
   int dir; /* -1 while there is no such cgroup */
   uint64_t id;
 };
@@ -18,7 +20,9 @@ struct subject {
   uint64_t started; /* tells the process from a later one with its pid */
   bool ended;
   struct tree *tree;
-  ARRAY(struct subject_cgroup) cgroups; /* none is under another */
+  strings_t paths;                      /* sorted; none is under another */
+  ARRAY(struct subject_cgroup) cgroups; /* one for each */
+  bool too_deep;                        /* a walk has left some out */
   bool sees_root;   /* its paths are those that the kernel uses */
   struct map ids;   /* of the cgroups and their descendants, dead ones too */
   size_t nr_listed; /* by the last subject_list_ids() */
@@ -47,7 +51,6 @@ bool subject_may_hold(const struct subject *subject, pid_t pid);
 
 /* Visits each process until the result is not 0, and returns that. */
 typedef int member_visitor(void *data, pid_t pid, const char *cgroup);
-int subject_visit(const struct subject *subject, member_visitor *visit,
-                  void *data);
+int subject_visit(struct subject *subject, member_visitor *visit, void *data);
 
 #endif

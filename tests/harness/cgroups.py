@@ -92,6 +92,16 @@ class Cgroups:
     def move(self, workload: subprocess.Popen, name: str) -> None:
         (self.make(name) / "cgroup.procs").write_text(str(workload.pid))
 
+    def bury(self, workload: subprocess.Popen, name: str, levels: list[str]) -> None:
+        """Moves it into a new chain of cgroups, whose path may be of any length."""
+        folder = os.open(self.make(name), os.O_RDONLY)
+        for level in levels:
+            os.mkdir(level, dir_fd=folder)
+            above, folder = folder, os.open(level, os.O_RDONLY, dir_fd=folder)
+            os.close(above)
+        Path(f"/proc/self/fd/{folder}/cgroup.procs").write_text(str(workload.pid))
+        os.close(folder)
+
     def start(
         self, name: str, *mode: object, cpu: int | None = None, cpi: float = 0
     ) -> Workload:

@@ -216,18 +216,11 @@ def test_without_inotify_watches_the_tree_is_listed(cgroups, collectd):
 
 @pytest.mark.parametrize("made", ["before", "after"])
 def test_a_bottomless_chain_costs_only_its_own_values(cgroups, collectd, engine, made):
-    """Followed to its end, this one would take a minute."""
     digger = cgroups.start("pit", "faults", 20000).ready()
     bystander = cgroups.start("bystander", "faults", 20000).ready()
     config = f'{OS}Engine "{engine}"\n{cgroups.block()}'
     daemon = collectd(config) if made == "after" else None
-    folder = os.open(cgroups.dir / "pit", os.O_RDONLY)
-    for _ in range(1500):
-        os.mkdir("\x1b" * 200, dir_fd=folder)
-        above, folder = folder, os.open("\x1b" * 200, os.O_RDONLY, dir_fd=folder)
-        os.close(above)
-    Path(f"/proc/self/fd/{folder}/cgroup.procs").write_text(str(digger.pid))
-    os.close(folder)
+    cgroups.bury(digger, "pit", ["\x1b" * 200] * 1000)
     daemon = daemon or collectd(config)
     daemon.fresh()
 
@@ -276,13 +269,8 @@ def test_names_beyond_name_max(cgroups, collectd, engine, length):
     cgroups.start("other", "spin")
     config = f'Collect "os" "rdt"\nEngine "{engine}"\n{cgroups.block()}'
     before = collectd(config)
-    top = os.open(cgroups.dir / "top", os.O_RDONLY)
     for worker, last in zip(workers, "ab", strict=True):
-        os.mkdir("x" * (length - 1) + last, dir_fd=top)
-        child = os.open("x" * (length - 1) + last, os.O_RDONLY, dir_fd=top)
-        Path(f"/proc/self/fd/{child}/cgroup.procs").write_text(str(worker.pid))
-        os.close(child)
-    os.close(top)
+        cgroups.bury(worker, "top", ["x" * (length - 1) + last])
     before.fresh()
     marks = {daemon: daemon.mark() for daemon in (collectd(config), before)}
     for worker in workers:

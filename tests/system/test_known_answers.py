@@ -100,13 +100,7 @@ def test_a_path_longer_than_path_max_counts_toward_its_ancestor(
 ):
     worker = cgroups.start("top", "faults", PAGES).ready()
     daemon = collectd(os_only(engine, cgroups.block()))
-    folder = os.open(cgroups.dir / "top", os.O_RDONLY)
-    for _ in range(40):
-        os.mkdir("d" * 200, dir_fd=folder)
-        above, folder = folder, os.open("d" * 200, os.O_RDONLY, dir_fd=folder)
-        os.close(above)
-    Path(f"/proc/self/fd/{folder}/cgroup.procs").write_text(str(worker.pid))
-    os.close(folder)
+    cgroups.bury(worker, "top", ["d" * 200] * 40)
     later = collectd(os_only(engine, cgroups.block()))
     marks = {daemon: daemon.mark(), later: later.mark()}
     worker.step()

@@ -161,6 +161,18 @@ def test_heap_counts_shared_pages_once(cgroups, burn, tmp_path):
     assert one[f"burn;{shared}"] == 500 * mmap.PAGESIZE
 
 
+def test_a_deep_cgroup_spoils_no_recording(cgroups, burn):
+    found, lost = (launch(cgroups, "a", burn, "split", 200).ready() for _ in "ab")
+    cgroups.bury(found, "a", ["long" * 50] * 40)
+    cgroups.bury(lost, "a", ["deep"] * 300)
+    heap = record("--type", "heap", "--format", "folded", cgroups.path)
+    assert "of 1 process" in heap.stderr
+    with Recording(cgroups.path) as recording:
+        found.step()
+        assert recording.finish().share("main;serve;split") > 0.9
+    assert "too deep" in heap.stderr and "too deep" in recording.messages
+
+
 def test_a_process_with_new_threads_and_no_first_one(cgroups, burn):
     program = launch(cgroups, "a", burn, "threads", 400).ready()
     wait_for(lambda: ") Z" in Path(f"/proc/{program.pid}/stat").read_text(), "an exit")

@@ -73,6 +73,7 @@ TEST(a_child_has_its_parents_code_until_it_executes) {
 
 TEST(a_file_of_the_host_does_not_stand_in_for_another) {
   struct processes table;
+  struct root borrowed = {.dir = fixture.root, .users = 1};
   struct stat about;
 
   fixture_file("program", "\177ELF");
@@ -80,7 +81,7 @@ TEST(a_file_of_the_host_does_not_stand_in_for_another) {
   processes_init(&table, &fixture);
   for (dev_t distance = 0; distance < 2; distance++) {
     struct image *image =
-        images_get(&table.images, 7, NULL,
+        images_get(&table.images, 7, &borrowed,
                    &(struct area){.device = about.st_dev + distance,
                                   .inode = about.st_ino,
                                   .path = "/program"});
@@ -115,7 +116,29 @@ TEST(perf_maps_and_binaries_share_their_room) {
   assert_int_equal(table.images.bytes, 0);
 }
 
-SUITE(WITH_FIXTURE(a_mapping_replaces_only_what_it_covers),
+TEST(a_perf_map_reveals_no_secret_of_roots) {
+  static const mode_t modes[] = {0644, 0600};
+  struct processes table;
+
+  if (getuid() != 0)
+    skip();
+  fixture_file("root/secret", "10 10 word\n");
+  fixture_folder("root/tmp");
+  fixture_file("proc/7/status", "NStgid:\t1\nUid:\t1000\n");
+  assert_int_equal(symlinkat("/secret", fixture.root, "root/tmp/perf-1.map"),
+                   0);
+  assert_int_equal(symlinkat("../../root", fixture.root, "proc/7/root"), 0);
+  for (size_t i = 0; i < COUNT_OF(modes); i++) {
+    assert_int_equal(fchmodat(fixture.root, "root/secret", modes[i], 0), 0);
+    processes_init(&table, &fixture);
+    assert_int_equal(!process_jit_name(&table, processes_get(&table, 7, 7), 16),
+                     i);
+    processes_done(&table);
+  }
+}
+
+SUITE(WITH_FIXTURE(a_perf_map_reveals_no_secret_of_roots),
+      WITH_FIXTURE(a_mapping_replaces_only_what_it_covers),
       WITH_FIXTURE(a_child_has_its_parents_code_until_it_executes),
       WITH_FIXTURE(a_file_of_the_host_does_not_stand_in_for_another),
       WITH_FIXTURE(perf_maps_and_binaries_share_their_room));
