@@ -5,13 +5,10 @@
 #include "base/text.h"
 #include "cli/choose.h"
 #include "cli/session.h"
-#include "profile/store.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
 
 #define FOREACH_OPEN(source, watch)                                            \
   for (struct watched *source = (watch)->sources;                              \
@@ -29,7 +26,7 @@ int watch_add(struct watch *watch, const char *argument, struct account account,
     return fail_errno(error, -ENOMEM);
   if (!strchr(argument, '*'))
     return 0;
-  watch->has_patterns = true;
+  watch->locator.has_patterns = true;
   return pattern_parse(argument, &source->pattern, error);
 }
 
@@ -41,7 +38,7 @@ static void close_monitor(struct watch *watch) {
 void watch_done(struct watch *watch) {
   close_monitor(watch);
   snapshot_done(&watch->snapshot);
-  tree_free(watch->tree);
+  locator_close(&watch->locator);
   for (size_t i = 0; i < watch->count; i++) {
     follower_done(&watch->sources[i].follower);
     free(watch->sources[i].argument);
@@ -49,95 +46,23 @@ void watch_done(struct watch *watch) {
   }
 }
 
-struct found {
-  strings_t cgroups;
-  uint64_t identity;
-};
-
-/* The plugin's list of targets may be older than a cgroup's removal. */
-static int add_if_there(const struct tree *tree, const char *path,
-                        struct found *found, struct error *error) {
-  struct stat about;
-
-  if (fstatat(tree->mount, path + 1, &about, AT_EMPTY_PATH) < 0)
-    return 0;
-  found->identity += hash_bytes(0, &about.st_ino, sizeof(about.st_ino));
-  return strings_add(&found->cgroups, path) < 0 ? fail_errno(error, -ENOMEM)
-                                                : 0;
-}
-
-/* What is under a match is sampled with it, so its coming and going is no news.
- */
-static int find_matches(const struct tree *tree, const struct pattern *pattern,
-                        struct found *found, struct error *error) {
-  int status = 0;
-  const struct cgroup *matched = NULL;
-
-  for (const struct cgroup *at = tree->root; at && status == 0;
-       at = cgroup_next(at, tree->root)) {
-    const struct cgroup *above = at;
-    struct captures captures;
-    char path[PATH_MAX];
-
-    while (above && above != matched)
-      above = above->parent;
-    if (above || cgroup_path(at, path) < 0 ||
-        !pattern_match(pattern, path, &captures))
-      continue;
-    matched = at;
-    status = add_if_there(tree, path, found, error);
-  }
-  return status;
-}
-
-/* -ENOENT if the source has no cgroups at the moment. */
 static int find(const struct watch *watch, struct watched *source,
                 struct found *ret) {
-  struct error *error = &source->absence;
-  struct roster chosen = {0};
-
-  int status = source->pattern
-                   ? find_matches(watch->tree, source->pattern, ret, error)
-                   : choose_cgroups(watch->options, &source->argument, 1,
-                                    &chosen, error);
-  ARRAY_FOREACH (entry, &chosen.entries)
-    ARRAY_FOREACH (path, &entry->cgroups)
-      if (status == 0)
-        status = add_if_there(watch->tree, *path, ret, error);
-  roster_done(&chosen);
-  if (status == 0 && ret->cgroups.count == 0)
-    status = fail(error, ENOENT, "no cgroup fits \"%s\"", source->argument);
-  if (status < 0) {
-    strings_done(&ret->cgroups);
-    ret->identity = 0;
-  }
-  return status;
-}
-
-static void refresh_tree(struct watch *watch) {
-  if (!watch->has_patterns)
-    return;
-  if (watch->tree->inotify >= 0)
-    tree_follow(watch->tree);
-  if (watch->tree->inotify < 0 || watch->tree->stale || !watch->tree->root)
-    tree_scan(watch->tree);
-  tree_bury(watch->tree, clock_now());
+  return locate(&watch->locator, source->argument, source->pattern, ret,
+                &source->absence);
 }
 
 int watch_try(struct watch *watch, struct error *error) {
   if (watch->count == 0)
     return 0;
 
-  int status = tree_new(&watch->options->host, (struct tree_observer){0},
-                        &watch->tree, error);
+  watch->locator.options = watch->options;
+  int status = locator_open(&watch->locator, error);
   if (status < 0)
     return status;
-  if (watch->has_patterns)
-    tree_watch(watch->tree);
-  refresh_tree(watch);
   FOREACH_OPEN(source, watch) {
     const char *label = source->follower.account.source->label;
-    struct found found = {0};
+    struct found found;
 
     status = find(watch, source, &found);
     if (status == -ENOENT) {
@@ -233,9 +158,9 @@ void watch_look(struct watch *watch) {
   bool changed = false;
   struct error error;
 
-  refresh_tree(watch);
+  locator_refresh(&watch->locator);
   FOREACH_OPEN(source, watch) {
-    struct found found = {0};
+    struct found found;
 
     /* A sampler that cannot start is tried again, and counted, at the tick. */
     find(watch, source, &found);

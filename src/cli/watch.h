@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* The cgroup sources of a run: finds them again and again, and reads counters.
- */
+/* The cgroup sources of a run: follows them, and reads their counters. */
 #ifndef CGPERF_CLI_WATCH_H
 #define CGPERF_CLI_WATCH_H
 
-#include "cli/cli.h"
+#include "cli/locate.h"
 #include "report/follower.h"
 
 struct watched {
@@ -22,8 +21,7 @@ struct watch {
 
   size_t count;
   struct watched sources[RUN_MAX_SOURCES];
-  struct tree *tree;
-  bool has_patterns;
+  struct locator locator;
   struct monitor *monitor;
   struct snapshot snapshot;
 };

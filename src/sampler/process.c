@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "sampler/process.h"
 
-#include "base/fd.h"
 #include "base/text.h"
 #include "sampler/budget.h"
 #include "sampler/search.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,21 +12,11 @@
 #define MAX_PROCESSES 32768
 #define MAX_MAPPINGS 262144 /* of code, in all processes */
 
-/* A process that has code without a file, and may name it in a perf map. */
-struct jit {
-  uint64_t pid; /* as the process sees it */
-  uint64_t uid;
-  int fd;
-  uint64_t round; /* in which the file was last read */
-  struct names names;
-  size_t charged; /* bytes */
-};
-
 void processes_init(struct processes *table, const struct host *host) {
   *table = (struct processes){
       .images = {.host = host, .max_bytes = BUDGET_LEAST_FOR_NAMES},
-      .sweep = 1,
-      .round = 1};
+      .jits.images = &table->images,
+      .sweep = 1};
 }
 
 static void clear_mappings(struct processes *table, struct process *process) {
@@ -38,21 +26,8 @@ static void clear_mappings(struct processes *table, struct process *process) {
   process->mappings.count = 0;
 }
 
-static void charge_jit(struct processes *table, struct jit *jit) {
-  size_t bytes = names_bytes(&jit->names);
-
-  table->jit_bytes += bytes - jit->charged;
-  table->images.bytes += bytes - jit->charged;
-  jit->charged = bytes;
-}
-
-static void clear_jit(struct processes *table, struct process *process) {
-  if (!process->jit)
-    return;
-  names_done(&process->jit->names);
-  charge_jit(table, process->jit);
-  fd_drop(&process->jit->fd);
-  free(process->jit);
+static void clear_jit(struct process *process) {
+  jit_free(process->jit);
   process->jit = NULL;
 }
 
@@ -60,7 +35,7 @@ static void destroy(struct processes *table, struct process *process) {
   map_remove(&table->by_pid, (uint64_t)process->pid);
   LIST_REMOVE(process, link);
   clear_mappings(table, process);
-  clear_jit(table, process);
+  clear_jit(process);
   root_release(process->root);
   free(process->mappings.items);
   free(process);
@@ -93,67 +68,18 @@ static void find_root(struct processes *table, struct process *process,
   table->last_root = root_hold(process->root);
 }
 
-/*
- * Anyone may write in /tmp, so only the process's user or root is believed. It
- * may be a link, so a file of root's must be no secret.
- */
-static void open_perf_map(const struct process *process, struct jit *jit) {
-  struct stat about;
-  char path[64];
-
-  text_format(path, sizeof(path), "/tmp/perf-%" PRIu64 ".map", jit->pid);
-  jit->fd = process->root ? open_inside(process->root->dir, path) : -1;
-  if (jit->fd >= 0 && (fstat(jit->fd, &about) < 0 ||
-                       (about.st_uid != jit->uid &&
-                        (about.st_uid != 0 || !(about.st_mode & S_IROTH)))))
-    fd_drop(&jit->fd);
-}
-
 static void expect_jit(struct processes *table, struct process *process,
                        pid_t tid) {
-  const struct host *host = table->images.host;
-  struct jit jit = {0};
-
-  if (process->jit || proc_status(host, tid, "NStgid:", &jit.pid) < 0 ||
-      proc_status(host, tid, "Uid:", &jit.uid) < 0)
+  if (process->jit || !(process->jit = jit_new(&table->jits, tid)))
     return;
-  process->jit = malloc(sizeof(jit));
-  if (process->jit) {
-    *process->jit = jit;
-    find_root(table, process, tid);
-    open_perf_map(process, process->jit);
-  }
-}
-
-/* Perf maps share one limit, and leave at least half the room to binaries. */
-static void read_perf_map(struct processes *table, struct jit *jit) {
-  size_t room = MIN(NAMES_MAX_BYTES - MIN(table->jit_bytes, NAMES_MAX_BYTES),
-                    images_room(&table->images) / 2);
-
-  jit->names.withheld =
-      NAMES_MAX_BYTES - MIN(jit->charged + room, NAMES_MAX_BYTES);
-  names_read(&jit->names, jit->fd, names_add_perf_map);
-  table->jit_full |= jit->names.full;
+  find_root(table, process, tid);
+  jit_open(process->jit, process->root);
 }
 
 const char *process_jit_name(struct processes *table, struct process *process,
                              uint64_t address) {
   expect_jit(table, process, process->pid);
-
-  struct jit *jit = process->jit;
-  if (!jit)
-    return NULL;
-  if (jit->round != table->round) {
-    jit->round = table->round;
-    if (jit->fd < 0)
-      open_perf_map(process, jit);
-    if (jit->fd >= 0)
-      read_perf_map(table, jit);
-  }
-
-  const char *name = names_find(&jit->names, address);
-  charge_jit(table, jit);
-  return name;
+  return process->jit ? jit_name(process->jit, process->root, address) : NULL;
 }
 
 static size_t mappings_up_to(const struct process *process, uint64_t address) {
@@ -285,7 +211,7 @@ static void apply_comm(struct processes *table, const struct record *record) {
   text_format(process->comm, sizeof(process->comm), "%s", record->comm.name);
   if (record->comm.is_exec) {
     clear_mappings(table, process);
-    clear_jit(table, process);
+    clear_jit(process);
     find_root(table, process, record->tid);
     process->stale = false;
   }

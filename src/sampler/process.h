@@ -4,7 +4,7 @@
 #define CGPERF_SAMPLER_PROCESS_H
 
 #include "sampler/image.h"
-#include "sampler/names.h"
+#include "sampler/jit.h"
 #include "sampler/records.h"
 
 struct mapping {
@@ -28,14 +28,13 @@ struct process {
 
 struct processes {
   struct images images;
-  uint64_t round; /* count it up with each reading of the rings */
-  bool jit_full;  /* some perf map had no room */
+  struct jits jits;
 
   /* The table's own. */
   LIST_HEAD(, process) all;
   struct map by_pid;
   struct root *last_root;
-  size_t nr_mappings, jit_bytes;
+  size_t nr_mappings;
   uint64_t sweep;
 };
 

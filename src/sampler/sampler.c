@@ -231,7 +231,7 @@ static int take_or_skip(void *data, const struct record *record) {
 /* Returns 1 if it may have left records, as the last read never does. */
 static int read_rings(struct sampler *sampler, uint64_t until, bool last,
                       struct error *error) {
-  sampler->processes.round++;
+  sampler->processes.jits.round++;
   sampler->read_end = clock_now() + (last ? MAX_LAST_READ_TIME : MAX_READ_TIME);
 
   int status = sampler->rings

@@ -2,6 +2,7 @@
 #include "sampler/tracer.h"
 
 #include "base/text.h"
+#include "sampler/names.h"
 #include "sampler/unwind.h"
 
 #include <fcntl.h>
@@ -389,7 +390,7 @@ int tracer_end(struct tracer *tracer) {
         profile,
         "some names are missing: no room for the tables of files such as %s",
         tracer->too_large);
-  if (status == 0 && tracer->processes->jit_full)
+  if (status == 0 && tracer->processes->jits.full)
     status = profile_comment(
         profile, "some names are missing: no room for the whole of a perf map");
   return status;

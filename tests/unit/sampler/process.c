@@ -110,7 +110,7 @@ TEST(perf_maps_and_binaries_share_their_room) {
         process_jit_name(&table, processes_get(&table, pid, pid), 16),
         "function");
   }
-  assert_true(table.jit_full);
+  assert_true(table.jits.full);
   assert_in_range(images_room(&table.images), 1, 512);
   processes_done(&table);
   assert_int_equal(table.images.bytes, 0);
