@@ -84,3 +84,4 @@ def collectd(cgroups, tmp_path):
     for daemon, was_killed in zip(daemons, killed, strict=True):
         print(*daemon.log, sep="\n")
         assert was_killed or daemon.process.returncode == 0
+        assert not daemon.logged("Sanitizer") + daemon.logged("runtime error")
