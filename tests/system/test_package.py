@@ -53,6 +53,7 @@ def amd64(work):
         cwd=SOURCE,
     )
     run("dpkg-buildpackage", "--no-sign", cwd=tree)
+    assert not (tree / "config.status").exists()  # or scripts/test would refuse
     return only(tree.parent, f"{PACKAGE}_*_amd64.deb")
 
 
