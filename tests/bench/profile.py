@@ -63,13 +63,21 @@ def slowdown_of_a_loop(cgroups: Cgroups) -> None:
 
 
 def slowdown_of_nginx(cgroups: Cgroups, url: str) -> None:
+    """Both on one CPU: where the scheduler puts them matters more than we do."""
+    server = int((cgroups.dir / "nginx/cgroup.procs").read_text())
+    os.sched_setaffinity(server, {1})
+
     def cost() -> float:
         command = ["wrk", "-t1", "-c16", "-d1s", "-H", "Accept-Encoding: gzip", url]
         before = cgroups.usage_seconds("nginx")
-        requests = re.search(rb"(\d+) requests in", subprocess.check_output(command))
+        requests = re.search(
+            rb"(\d+) requests in",
+            subprocess.check_output(["taskset", "-c", "1", *command]),
+        )
         return (cgroups.usage_seconds("nginx") - before) / int(requests[1])
 
-    slowdown("CPU time of nginx for a request", f"{cgroups.path}/nginx", 24, cost)
+    slowdown("CPU time of nginx for a request", f"{cgroups.path}/nginx", 60, cost)
+    os.sched_setaffinity(server, os.sched_getaffinity(0))
 
 
 def against_perf(folder: Path, cgroup: str) -> None:
