@@ -157,7 +157,8 @@ static void drain(struct engine *engine) {
     if (shared->closed_tables[i] >= 0) {
       read_table(engine, &cpus[i], shared->closed_tables[i]);
     } else {
-      engine->blind = true;
+      /* What stays in its table would swell the next interval. */
+      engine->blind = engine->began_late = true;
       engine->errors++;
     }
   }

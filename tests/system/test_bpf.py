@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import SOURCE, WORKLOAD, wait_for
-from harness.collectd import counted, preflight, total
+from harness.collectd import Collectd, counted, preflight, total, write_config
 from harness.host_root import HostRoot
 from pytest import approx
 
@@ -114,14 +114,34 @@ def test_a_task_that_is_moved_while_it_runs(cgroups, collectd, mover):
 
 @pytest.mark.on("host")
 def test_a_missed_switch_is_counted(cgroups, collectd):
-    spinner = cgroups.start("a", "spin", cpu=1)
-    spinner.pause()
-    daemon = collectd(BPF + cgroups.block(), wrapper=["taskset", "-c", "0"])
+    cgroups.start("a", "duty", 50, cpu=1)
+    daemon = collectd(
+        BPF + cgroups.block(), interval=0.13, wrapper=["taskset", "-c", "0"]
+    )
     disable_hooks(daemon.pid)
-    mark = daemon.mark()
-    spinner.resume()
-    daemon.until(lambda read: read["a", "os-cpus"] > 0.5, "the spinner")
-    assert any(read["_self", "plugin-switches_missed"] for read in daemon.reads[mark:])
+    wait_for(
+        lambda: all(
+            read["_self", "plugin-switches_missed"] for read in daemon.fresh(2)
+        ),
+        "missed switches in two reads on end",
+    )
+
+
+@pytest.mark.on("host")
+def test_a_failed_flush_gives_no_spike_afterwards(cgroups, tmp_path):
+    cgroups.start("a", "spin", cpu=1)
+    config = write_config(tmp_path, BPF + cgroups.block(), 0.3, counted=True)
+
+    def run(fault):
+        with Collectd(config, ["env", f"CGPERF_FAULT={fault}"]) as daemon:
+            daemon.started().fresh(5)
+        return daemon
+
+    places = re.findall(r"place (\w+) (\d+) bpf_prog_test_run", "".join(run("0 1").log))
+    place, _ = max(places, key=lambda found: int(found[1]))
+    daemon = run(f"{place} {2 * os.cpu_count() + 2}")  # CPU 1 in the third read
+    assert sum(read["_self", "plugin-errors"] for read in daemon.reads) == 1
+    assert [bool(read.targets()) for read in daemon.reads[1:5]] == [1, 0, 0, 1]
 
 
 def disable_hooks(pid):
