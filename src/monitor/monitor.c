@@ -248,9 +248,15 @@ static void publish(struct monitor *monitor) {
   if (!monitor->publisher &&
       publisher_new(&monitor->host, &monitor->publisher) < 0)
     return;
-  if (monitor_roster(monitor, &roster) == 0 &&
-      publisher_write(monitor->publisher, &roster) == 0)
-    monitor->targets.changed = false;
+
+  int status = monitor_roster(monitor, &roster);
+  if (status == 0)
+    status = publisher_write(monitor->publisher, &roster);
+  if (status == -ESTALE) {
+    publisher_free(monitor->publisher);
+    monitor->publisher = NULL;
+  }
+  monitor->targets.changed = status < 0;
   monitor->publish_after = monitor->last_read;
   ARRAY_FOREACH (entry, &roster.entries)
     monitor->publish_after += entry->cgroups.count * ROSTER_PAUSE_PER_CGROUP;

@@ -20,16 +20,20 @@ struct publisher {
 };
 
 /* Only a write lock counts: any user could take one for reading. */
-bool roster_plugin_runs(const struct host *host) {
+static int check_unlocked(const struct host *host) {
   struct flock probe = {.l_type = F_RDLCK};
 
   int fd = openat(host->root, LOCK, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
   if (fd < 0)
-    return false;
+    return errno == ENOENT ? 0 : -errno;
 
-  bool locked = fcntl(fd, F_OFD_GETLK, &probe) < 0 || probe.l_type != F_UNLCK;
+  int status = fcntl(fd, F_OFD_GETLK, &probe) < 0 ? -errno : 0;
   close(fd);
-  return locked;
+  return status == 0 && probe.l_type != F_UNLCK ? -EWOULDBLOCK : status;
+}
+
+bool roster_plugin_runs(const struct host *host) {
+  return check_unlocked(host) == -EWOULDBLOCK;
 }
 
 uint64_t roster_version(const struct host *host) {
@@ -84,8 +88,9 @@ static int open_draft(const struct host *host, mode_t mode) {
 static int take_lock(const struct host *host) {
   const struct flock whole = {.l_type = F_WRLCK};
 
-  if (roster_plugin_runs(host))
-    return -EWOULDBLOCK;
+  int status = check_unlocked(host);
+  if (status < 0)
+    return status;
   if (mkdirat(host->root, FOLDER, 0755) < 0 && errno != EEXIST)
     return -errno;
   unlinkat(host->root, ROSTER, 0); /* of one that was killed */
@@ -94,7 +99,7 @@ static int take_lock(const struct host *host) {
   if (lock >= 0 &&
       (fcntl(lock, F_OFD_SETLK, &whole) < 0 || fchmod(lock, 0644) < 0 ||
        renameat(host->root, DRAFT, host->root, LOCK) < 0)) {
-    int status = -errno;
+    status = -errno;
     fd_drop(&lock);
     return status;
   }
@@ -116,9 +121,18 @@ int publisher_new(const struct host *host, struct publisher **ret) {
   return 0;
 }
 
+/* Its lock may have been removed, or replaced by one that started with it. */
+static bool is_deposed(const struct publisher *publisher) {
+  struct stat about;
+
+  return fstat(publisher->lock, &about) == 0 && about.st_nlink == 0;
+}
+
 int publisher_write(struct publisher *publisher, const struct roster *roster) {
   int root = publisher->host->root;
 
+  if (is_deposed(publisher))
+    return -ESTALE;
   int fd = open_draft(publisher->host, 0644);
   if (fd < 0)
     return -errno;
@@ -140,10 +154,12 @@ int publisher_write(struct publisher *publisher, const struct roster *roster) {
 void publisher_free(struct publisher *publisher) {
   if (!publisher)
     return;
-  unlinkat(publisher->host->root, DRAFT, 0);
-  unlinkat(publisher->host->root, ROSTER, 0);
-  unlinkat(publisher->host->root, LOCK, 0);
-  unlinkat(publisher->host->root, FOLDER, AT_REMOVEDIR);
+  if (!is_deposed(publisher)) {
+    unlinkat(publisher->host->root, DRAFT, 0);
+    unlinkat(publisher->host->root, ROSTER, 0);
+    unlinkat(publisher->host->root, LOCK, 0);
+    unlinkat(publisher->host->root, FOLDER, AT_REMOVEDIR);
+  }
   fd_drop(&publisher->lock);
   free(publisher);
 }

@@ -21,6 +21,8 @@ struct publisher;
 
 /* Gives -EWOULDBLOCK while another instance publishes. Borrows the host. */
 int publisher_new(const struct host *host, struct publisher **ret);
+
+/* Gives -ESTALE if the job is no longer its own: free it, and try a new one. */
 int publisher_write(struct publisher *publisher, const struct roster *roster);
 
 /* Removes the files and their folder. */

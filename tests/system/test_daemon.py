@@ -4,7 +4,9 @@ import fcntl
 import os
 import re
 import resource
+import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -198,17 +200,23 @@ def test_changes_missed_in_a_full_queue_are_found(cgroups, collectd):
     daemon.until(lambda read: read.targets() == {"new"})
 
 
+def watches(pid):
+    script = f"cat /proc/{pid}/fdinfo/* 2>/dev/null || true"
+    return subprocess.check_output(script, shell=True).count(b"inotify wd")
+
+
 @pytest.mark.on("guest")
 def test_without_inotify_watches_the_tree_is_listed(cgroups, collectd):
     limit = Path("/proc/sys/fs/inotify/max_user_watches")
     before = limit.read_text()
-    limit.write_text("4")
+    others = watches("[0-9]*")
+    cgroups.make(*(f"old{i}" for i in range(others + 2)))
+    limit.write_text(str(2 * (others + 2)))
     try:
-        daemon = collectd(f'{OS}Engine "fd"\n{cgroups.block()}')
+        daemon = collectd(f'{OS}Engine "fd"\n{cgroups.block("new", "new")}')
         cgroups.make("new")
         daemon.until(lambda read: read.targets() == {"new"})
-        infos = Path(f"/proc/{daemon.pid}/fdinfo").glob("1???")
-        assert sum(info.read_text().count("inotify wd") for info in infos) == 2
+        assert watches(daemon.pid) == others + 2
     finally:
         limit.write_text(before)
     assert len(daemon.logged("max_user_watches")) == 1
@@ -248,6 +256,16 @@ def test_a_readers_lock_keeps_no_daemon_from_publishing(cgroups, collectd, tmp_p
         assert "old" not in cgperf("targets", "--host-root", host.path).stdout
         collectd(f'{host.option}{OS}<Cgroups>\nMatch "/*"\nName "new"\n</Cgroups>')
         assert "new" in cgperf("targets", "--host-root", host.path).stdout
+
+
+def test_a_daemon_whose_list_is_removed_makes_it_again(cgroups, collectd, tmp_path):
+    host = HostRoot(tmp_path / "host", cgroups.dir)
+    collectd(f'{host.option}{OS}<Cgroups>\nMatch "/*"\nName "own"\n</Cgroups>')
+    shutil.rmtree(host.path / "run/cgperf")
+    cgroups.make("a")
+    wait_for(
+        lambda: "own" in cgperf("targets", "--host-root", host.path).stdout, "the list"
+    )
 
 
 @pytest.mark.on("v1")
