@@ -10,7 +10,7 @@
 #define DEVICES "sys/bus/event_source/devices"
 
 /* What keeps a name from the user inside its folder. */
-#define FILE_LETTERS TEXT_LOWER TEXT_UPPER TEXT_DIGITS "_-"
+#define FILE_LETTERS TEXT_ALPHANUMERIC "_-"
 
 static int read_text(const struct host *host, const struct pmu *pmu,
                      const char *folder, const char *name, const char *suffix,
@@ -24,11 +24,33 @@ static int read_text(const struct host *host, const struct pmu *pmu,
   return file_read_short(host->root, path, ret, size);
 }
 
-static bool has_file(int devices, const char *pmu, const char *file) {
+/* Gives -ENOENT if it has none. */
+static int find_file(int devices, const char *pmu, const char *file) {
   char path[PATH_MAX];
 
   text_format(path, sizeof(path), "%s/%s", pmu, file);
-  return faccessat(devices, path, F_OK, 0) == 0;
+  return faccessat(devices, path, F_OK, 0) < 0 ? -errno : 0;
+}
+
+static int add_pmu(int devices, const char *name, pmus_t *pmus) {
+  struct pmu pmu = {.kind = PMU_CORE};
+  char path[PATH_MAX];
+  uint64_t type;
+
+  if (!text_format(pmu.name, sizeof(pmu.name), "%s", name))
+    return 0;
+  text_format(path, sizeof(path), "%s/type", name);
+  int status = file_read_u64(devices, path, &type);
+  if (status < 0)
+    return status == -ENOENT ? 0 : status;
+  pmu.type = (uint32_t)type;
+
+  if (strcmp(name, "cpu") != 0 &&
+      (status = find_file(devices, name, "cpus")) == -ENOENT) {
+    status = find_file(devices, name, "cpumask");
+    pmu.kind = status == 0 ? PMU_UNCORE : PMU_KERNEL;
+  }
+  return status < 0 && status != -ENOENT ? status : array_push(pmus, pmu);
 }
 
 static int compare_pmus(const void *a, const void *b) {
@@ -43,24 +65,10 @@ int pmu_list(const struct host *host, pmus_t *ret) {
   DIR *devices = dir_open(host->root, DEVICES);
   if (!devices)
     return errno == ENOENT ? 0 : -errno;
-  for (const struct dirent *entry;
-       status == 0 && (entry = dir_next(devices));) {
-    const char *name = entry->d_name;
-    struct pmu pmu = {0};
-    char path[PATH_MAX];
-    uint64_t type;
-
-    text_format(path, sizeof(path), "%s/type", name);
-    if (file_read_u64(dirfd(devices), path, &type) < 0 ||
-        !text_format(pmu.name, sizeof(pmu.name), "%s", name))
-      continue;
-    pmu.type = (uint32_t)type;
-    if (strcmp(name, "cpu") == 0 || has_file(dirfd(devices), name, "cpus"))
-      pmu.kind = PMU_CORE;
-    else if (has_file(dirfd(devices), name, "cpumask"))
-      pmu.kind = PMU_UNCORE;
-    status = array_push(ret, pmu);
-  }
+  for (const struct dirent *entry; status == 0 && (entry = dir_next(devices));)
+    status = add_pmu(dirfd(devices), entry->d_name, ret);
+  if (status == 0)
+    status = -errno;
   closedir(devices);
   array_sort(ret, compare_pmus);
   return status;
