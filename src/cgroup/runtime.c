@@ -87,24 +87,30 @@ static struct metadata *remember(void **listed, const char *key,
   return NULL;
 }
 
-static bool look_up(const struct host *host, void **listed,
+static bool look_up(const struct host *host, struct catalogue *catalogue,
                     void (*list)(const struct host *host, void **listed,
                                  struct metadata *asker),
                     const char *key, struct metadata *ret) {
-  if (!tfind(key, listed, compare_keys))
-    list(host, listed, ret);
+  if (!catalogue->fresh && !tfind(key, &catalogue->listed, compare_keys)) {
+    list(host, &catalogue->listed, ret);
+    catalogue->fresh = true;
+  }
 
-  struct listed **found = tfind(key, listed, compare_keys);
+  struct listed **found = tfind(key, &catalogue->listed, compare_keys);
   if (found)
     *ret = (*found)->metadata;
   return found != NULL;
 }
 
+static void clear(struct catalogue *catalogue) {
+  tdestroy(catalogue->listed, free);
+  *catalogue = (struct catalogue){0};
+}
+
 void runtimes_forget(struct runtimes *runtimes) {
-  for (int i = 0; i < NR_LISTINGS; i++) {
-    tdestroy(runtimes->listed[i], free);
-    runtimes->listed[i] = NULL;
-  }
+  clear(&runtimes->podman);
+  clear(&runtimes->pods);
+  clear(&runtimes->domains);
 }
 
 /*
@@ -211,8 +217,7 @@ static void list_podman(const struct host *host, void **listed,
 
 bool runtime_podman(struct runtimes *runtimes, const char *id,
                     struct metadata *ret) {
-  return look_up(runtimes->host, &runtimes->listed[LISTING_PODMAN], list_podman,
-                 id, ret);
+  return look_up(runtimes->host, &runtimes->podman, list_podman, id, ret);
 }
 
 bool runtime_crio(const struct runtimes *runtimes, const char *id,
@@ -280,8 +285,7 @@ static void list_pods(const struct host *host, void **listed,
 
 bool runtime_pod(struct runtimes *runtimes, const char *uid,
                  struct metadata *ret) {
-  return look_up(runtimes->host, &runtimes->listed[LISTING_PODS], list_pods,
-                 uid, ret);
+  return look_up(runtimes->host, &runtimes->pods, list_pods, uid, ret);
 }
 
 /* libvirt writes <domain type='kvm' id='7'> on one line. Cuts the text. */
@@ -322,6 +326,6 @@ static void list_domains(const struct host *host, void **listed,
 
 bool runtime_libvirt(struct runtimes *runtimes, const char *number,
                      struct metadata *ret) {
-  return look_up(runtimes->host, &runtimes->listed[LISTING_LIBVIRT],
-                 list_domains, number, ret);
+  runtimes->domains.fresh = false; /* a VM does not wait for a second look */
+  return look_up(runtimes->host, &runtimes->domains, list_domains, number, ret);
 }

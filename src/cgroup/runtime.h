@@ -21,7 +21,10 @@ struct metadata {
   bool unsure;  /* a file could not be read, for a cause that may pass */
 };
 
-enum { LISTING_PODMAN, LISTING_PODS, LISTING_LIBVIRT, NR_LISTINGS };
+struct catalogue {
+  void *listed;
+  bool fresh;
+};
 
 /*
  * Where the name of one takes a look at all, the others are remembered, so that
@@ -29,7 +32,7 @@ enum { LISTING_PODMAN, LISTING_PODS, LISTING_LIBVIRT, NR_LISTINGS };
  */
 struct runtimes {
   const struct host *host;
-  void *listed[NR_LISTINGS];
+  struct catalogue podman, pods, domains;
 };
 
 /* Call it after each batch of cgroups: the files change. */
