@@ -53,7 +53,7 @@ static int emit(struct parser *p, struct step step) {
 }
 
 static char peek(struct parser *p) {
-  p->at += strspn(p->at, " \t\r\n");
+  p->at += strspn(p->at, TEXT_SPACE);
   return *p->at;
 }
 
@@ -125,7 +125,7 @@ static int parse_primary(struct parser *p) {
   if (strspn(p->at, TEXT_DIGITS "."))
     return parse_number(p);
 
-  size_t length = strspn(p->at, TEXT_LOWER TEXT_UPPER TEXT_DIGITS "_");
+  size_t length = strspn(p->at, TEXT_ALPHANUMERIC "_");
   return length ? parse_name(p, length)
                 : expected(p, "a number, a name or \"(\"");
 }

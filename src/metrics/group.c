@@ -82,6 +82,9 @@ static int check_name(const struct variant *variant, const char *name,
 
   if (strcmp(name, "running") == 0)
     return fail(error, EINVAL, "the name \"running\" is reserved");
+  if (text_has_word("seconds units min max", " ", name))
+    return fail(error, EINVAL, "the name \"%s\" is reserved for formulas",
+                name);
   for (size_t i = 0; i < variant->nr_events; i++)
     taken |= strcmp(variant->events[i].name, name) == 0;
   for (size_t i = 0; i < variant->nr_formulas; i++)
@@ -200,9 +203,6 @@ int group_add_event(struct group *group, const char *event, const char *name,
     name_after(event, derived, sizeof(derived));
     name = derived;
   }
-  if (text_has_word("seconds min max", " ", name))
-    return fail(error, EINVAL, "the name \"%s\" is reserved for formulas",
-                name);
   int status = check_name(variant, name, error);
   if (status < 0) {
     if (name == derived)
@@ -246,9 +246,8 @@ int group_add_term(struct group *group, const char *name, const char *formula,
   struct variant *variant = last_variant(group, error);
   int status = variant ? check_name(variant, name, error) : -ENOMEM;
 
-  return status < 0
-             ? status
-             : variant_add_formula(variant, name, formula, NOT_SENT, error);
+  return status < 0 ? status
+                    : variant_add_formula(variant, name, formula, error);
 }
 
 int group_add_formula(struct group *group, enum series_type type,

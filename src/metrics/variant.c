@@ -31,8 +31,7 @@ int variant_set_cpu(struct variant *variant, const char *expression,
   for (const char *c = expression; *c; c++)
     optional += *c == '?';
   if (strlen(expression) > MAX_EXPRESSION || optional > MAX_OPTIONAL ||
-      !text_is_made_of(expression,
-                       TEXT_LOWER TEXT_UPPER TEXT_DIGITS "-.|()[]?"))
+      !text_is_made_of(expression, TEXT_ALPHANUMERIC "-.|()[]?"))
     return fail(
         error, EINVAL,
         "may have up to %d letters, digits and - . | ( ) [ ], and %d of ?",
@@ -54,7 +53,7 @@ bool variant_suits(const struct variant *variant, const char *model, bool smt) {
 }
 
 int variant_add_formula(struct variant *variant, const char *name,
-                        const char *formula, int series, struct error *error) {
+                        const char *formula, struct error *error) {
   const char *names[MAX_VARIABLES];
   size_t count = 0;
 
@@ -73,7 +72,7 @@ int variant_add_formula(struct variant *variant, const char *name,
   if (status < 0)
     return fail_in(error, status, "formula \"%.200s\"", formula);
   text_format(added->name, sizeof(added->name), "%s", name);
-  added->series = series;
+  added->series = NOT_SENT;
   variant->nr_formulas++;
   return 0;
 }

@@ -49,7 +49,7 @@ bool variant_suits(const struct variant *variant, const char *model, bool smt);
 
 /* Parses a formula over what the variant has so far, and appends it. */
 int variant_add_formula(struct variant *variant, const char *name,
-                        const char *formula, int series, struct error *error);
+                        const char *formula, struct error *error);
 
 /* An interval's counts, in the order of the events. */
 struct counts {

@@ -54,6 +54,7 @@ CGROUPS = '<Cgroups>\nMatch "/a"\n</Cgroups>\n<Cgroups>\n{}\n</Cgroups>'
         (GROUP.format("") + "\n" + GROUP.format(""), "already defined"),
         (GROUP.format('Event "cycles"'), '"cycles" is used twice'),
         (GROUP.format('Event "faults" "running"'), '"running" is reserved'),
+        (GROUP.format('Gauge "seconds" "1"'), '"seconds" is reserved for formulas'),
         (GROUP.format('Gauge "x"'), 'Gauge "x": takes a name and a formula'),
         (
             GROUP.format('Gauge "x" "cycle / 2"'),
