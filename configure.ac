@@ -31,6 +31,7 @@ AC_ARG_VAR([CLANG], [the compiler for the BPF programs])
 : "${COLLECTD_INCLUDE:=/usr/include/collectd}"
 AS_IF([test ! -f "$COLLECTD_INCLUDE/core/daemon/plugin.h"],
   [AC_MSG_ERROR([collectd's headers are not in $COLLECTD_INCLUDE; install collectd-dev])])
+AC_SEARCH_LIBS([timer_create], [rt])
 AC_CHECK_LIB([pfm], [pfm_initialize], [:], [AC_MSG_ERROR([libpfm is missing; install libpfm4-dev])])
 PKG_CHECK_MODULES([YAJL], [yajl >= 2.1])
 PKG_CHECK_MODULES([NCURSES], [ncurses])

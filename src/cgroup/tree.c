@@ -245,13 +245,13 @@ static void lose_watch(struct tree *tree, int code) {
 }
 
 static void add_watch(struct tree *tree, struct cgroup *cgroup, int dir) {
-  char path[32];
-
   if (tree->inotify < 0 || cgroup->watch >= 0)
     return;
-  text_format(path, sizeof(path), "/proc/self/fd/%d", dir);
+
   bool allowed = tree->by_watch.count < tree->max_watches;
-  int watch = allowed ? inotify_add_watch(tree->inotify, path, WATCHED) : -1;
+  int watch =
+      allowed ? inotify_add_watch(tree->inotify, file_link(dir).text, WATCHED)
+              : -1;
   if (watch < 0)
     lose_watch(tree, allowed ? errno : ENOSPC);
   else if (map_put(&tree->by_watch, (uint64_t)watch, cgroup) < 0)
@@ -393,8 +393,7 @@ void tree_watch(struct tree *tree) {
   else
     tree->inotify = inotify;
 
-  /* The limit is for all of a user's programs, so half is left to the others.
-   */
+  /* All of a user's programs share the limit, so half is left to them. */
   file_read_u64(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", &limit);
   tree->max_watches = limit / 2;
 }

@@ -68,7 +68,10 @@ static void report_failure(struct engine *engine, const struct meter *meter) {
     log_once(&engine->said_failure, LOG_WARNING,
              "cannot count for the cgroup \"%s\" (%s); such failures are "
              "retried at each read and counted in plugin-errors",
-             meter->cgroup->name, strerror(-meter->failure));
+             meter->cgroup->name,
+             meter->failure == -EINVAL
+                 ? "the kernel may lack CONFIG_CGROUP_PERF"
+                 : strerror(-meter->failure));
   } else if (still_exists(engine->tree, meter->cgroup)) {
     engine->errors++;
     log_once(&engine->said_no_controller, LOG_WARNING,

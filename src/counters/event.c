@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define MODIFIERS "ukhGHIpPDe"
-#define WORD TEXT_LOWER TEXT_UPPER TEXT_DIGITS "_-"
+#define WORD TEXT_ALPHANUMERIC "_-"
 
 /* One event on its way. Each way to resolve it returns 0 if it is not its. */
 struct parser {

@@ -55,8 +55,11 @@ static int redirect(int output) {
   return open("/dev/null", O_RDONLY);
 }
 
-/* Runs in the daemon's memory until it execs, so it only makes system calls. */
-static int launch(void *data) {
+/*
+ * Runs in the daemon's memory until it execs, so it only makes system calls. It
+ * does not return, so ASan's marks would stay on the stack that it borrows.
+ */
+__attribute__((no_sanitize_address)) static int launch(void *data) {
   /* Not the daemon's, which the exec plugin changes from other threads. */
   char path[] = "PATH=/usr/local/bin:/usr/bin:/bin";
   char *const environment[] = {path, NULL};

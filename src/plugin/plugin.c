@@ -72,8 +72,7 @@ static int on_config(oconfig_item_t *block) {
   return 0;
 }
 
-/* Mutexes are unfair: in a storm of cgroups the follower would keep this one.
- */
+/* Mutexes are unfair: in a storm, the follower would keep this one. */
 static void take_lock(struct plugin *plugin) {
   pthread_mutex_lock(&plugin->queue);
   pthread_mutex_lock(&plugin->lock);

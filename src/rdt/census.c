@@ -66,10 +66,11 @@ static int note_cpus(struct taker *taker, const char *path, bool is_class) {
   for (size_t cpu = 0; cpu < CPUS_MAX; cpu++)
     if (listed[cpu] && array_push(cpus, cpu) < 0)
       return -ENOMEM;
-  log_once(&taker->rdt->said_cpus, LOG_NOTICE,
-           "the resctrl group %s monitors CPUs, so threads that may run on "
+  log_once(is_class ? &taker->rdt->said_owned : &taker->rdt->said_cpus,
+           LOG_NOTICE,
+           "the resctrl group %s %s, so threads that may run on "
            "them are left to it and lower rdt-coverage",
-           path);
+           path, is_class ? "owns CPUs" : "monitors CPUs");
   return 0;
 }
 

@@ -111,7 +111,8 @@ struct rdt {
   bool short_of_rmids, refused;
   uint64_t activity_time, errors;
   unsigned reads_locked_out;
-  bool said_absent, said_short, said_locked, said_failure, said_word, said_cpus;
+  bool said_absent, said_short, said_locked, said_failure, said_word;
+  bool said_cpus, said_owned;
 };
 
 /* groups.c: the list of monitoring groups, and whose each one is. */

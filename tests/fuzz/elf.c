@@ -66,9 +66,10 @@ static bool load(void) {
   struct stat about;
 
   HOLDS(fstatat(fake.root, BINARY, &about, 0) == 0);
-  struct image *image =
-      images_get(&images, 1, &root,
-                 &(struct area){.inode = about.st_ino, .path = "/" BINARY});
+  struct image *image = images_get(&images, 1, &root,
+                                   &(struct area){.device = about.st_dev,
+                                                  .inode = about.st_ino,
+                                                  .path = "/" BINARY});
   HOLDS(image && image->fd >= 0);
 
   struct binary *binary = image_binary(&images, image);
