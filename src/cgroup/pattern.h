@@ -23,7 +23,8 @@ struct pattern;
 /* Doubled and trailing slashes are dropped. Free the result with free(). */
 int pattern_parse(const char *text, struct pattern **ret, struct error *error);
 
-/* A pattern for exactly this path, even if it has a "*". NULL without memory.
+/*
+ * A pattern for exactly this path, even if it has a "*". NULL without memory.
  */
 struct pattern *pattern_literal(const char *path);
 

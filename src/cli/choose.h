@@ -9,7 +9,8 @@
 int find_default_targets(const struct options *options, struct roster *ret,
                          struct error *error);
 
-/* The running plugin's targets or else, with *ret_running false, the defaults.
+/*
+ * The running plugin's targets or else, with *ret_running false, the defaults.
  */
 int find_targets(const struct options *options, struct roster *ret,
                  bool *ret_running, struct error *error);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* What `start` and `run` both do: collect a run from all its sources at once.
+/*
+ * What `start` and `run` both do: collect a run from all its sources at once.
  */
 #ifndef CGPERF_CLI_COLLECTOR_H
 #define CGPERF_CLI_COLLECTOR_H

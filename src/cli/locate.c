@@ -47,7 +47,8 @@ static int add_if_there(const struct tree *tree, const char *path,
                                                 : 0;
 }
 
-/* What is under a match is sampled with it, so its coming and going is no news.
+/*
+ * What is under a match is sampled with it, so its coming and going is no news.
  */
 static int find_matches(const struct tree *tree, const struct pattern *pattern,
                         struct found *found, struct error *error) {

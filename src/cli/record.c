@@ -136,7 +136,8 @@ static int check_usage(const struct options *options, struct error *error) {
   return choose_formats(error);
 }
 
-/* Of several paths, some may have gone: the containers of a target come and go.
+/*
+ * Of several paths, some may have gone: the containers of a target come and go.
  */
 static int find_cgroups(const struct options *options, strings_t *ret,
                         strings_t *ret_missing, struct error *error) {

@@ -20,7 +20,8 @@ static void consider(struct candidates *candidates, const struct run *run) {
   text_format(candidates->path, sizeof(candidates->path), "%s", run->path);
 }
 
-/* The run that is collecting; else the one that ended, and awaits its report.
+/*
+ * The run that is collecting; else the one that ended, and awaits its report.
  */
 static int find_the_run(char ret[PATH_MAX], struct error *error) {
   struct candidates collecting = {0}, unreported = {0};

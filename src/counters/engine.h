@@ -83,7 +83,8 @@ struct meter *engine_acquire(struct engine *engine, struct cgroup *cgroup,
                              size_t set, bool newborn);
 void engine_release(struct engine *engine, struct meter *meter);
 
-/* Releases every counter at once, or takes them again with the next interval.
+/*
+ * Releases every counter at once, or takes them again with the next interval.
  */
 void engine_pause(struct engine *engine, bool wanted);
 

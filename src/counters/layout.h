@@ -19,7 +19,8 @@ struct layout {
   unsigned sets[LAYOUT_MAX_SETS];
 };
 
-/* The first variant for this CPU whose events have an encoding. Opens nothing.
+/*
+ * The first variant for this CPU whose events have an encoding. Opens nothing.
  */
 int layout_resolve(struct layout *layout, const struct group *group,
                    const struct cpus *cpus, struct error *error);

@@ -24,7 +24,8 @@ static uint64_t correct(const char *canonical, uint64_t config) {
              : config | 0xa4;
 }
 
-/* Its other encodings that the kernel's tables contradict, and what they say.
+/*
+ * Its other encodings that the kernel's tables contradict, and what they say.
  */
 static const struct dispute {
   const char *pmus, *name;

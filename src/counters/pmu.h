@@ -39,7 +39,8 @@ bool pmu_answers_to(const struct pmu *pmu, const char *name);
 /* Its name less the number of the box. */
 void pmu_family(const struct pmu *pmu, char ret[PMU_NAME_SIZE]);
 
-/* Gives -ENOENT if it has no such field, and -ERANGE if the value is too big.
+/*
+ * Gives -ENOENT if it has no such field, and -ERANGE if the value is too big.
  */
 int pmu_set_field(const struct host *host, const struct pmu *pmu,
                   const char *field, uint64_t value,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Records targets into the Directory on request, each in a thread of its own.
+/*
+ * Records targets into the Directory on request, each in a thread of its own.
  */
 #ifndef CGPERF_ENDPOINT_TRIGGER_H
 #define CGPERF_ENDPOINT_TRIGGER_H

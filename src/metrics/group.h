@@ -99,7 +99,8 @@ int group_add_variant(struct group *group, struct variant **ret,
 int group_add_event(struct group *group, const char *event, const char *name,
                     bool sent, struct error *error);
 
-/* For events that come without names: one that gives no valid name is numbered.
+/*
+ * For events that come without names: one that gives no valid name is numbered.
  */
 int group_add_any_event(struct group *group, const char *event,
                         const char *called, struct error *error);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* The memory group: the sum over a target's cgroups, at the time of the read.
+/*
+ * The memory group: the sum over a target's cgroups, at the time of the read.
  */
 #include "monitor/source.h"
 

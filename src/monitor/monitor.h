@@ -33,7 +33,8 @@ int monitor_roster(const struct monitor *monitor, struct roster *ret);
 /* From now on each read keeps the roster in /run up to date. */
 void monitor_publish(struct monitor *monitor);
 
-/* An earlier snapshot was never sent: an error, and idle targets must repeat.
+/*
+ * An earlier snapshot was never sent: an error, and idle targets must repeat.
  */
 void monitor_snapshot_lost(struct monitor *monitor);
 

@@ -79,7 +79,8 @@ static void collect(struct source *source, struct targets *targets,
         advance(source, member);
 }
 
-/* Stalls of several cgroups overlap in ways that are not known: take the worst.
+/*
+ * Stalls of several cgroups overlap in ways that are not known: take the worst.
  */
 static void add_member(double *sum, const struct pressure_state *state) {
   for (int i = 0; i < NR_TOTALS; i++) {

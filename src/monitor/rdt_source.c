@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* The rdt group: each target that collects it is a subject of the rdt module.
+/*
+ * The rdt group: each target that collects it is a subject of the rdt module.
  */
 #include "monitor/source.h"
 

@@ -406,7 +406,8 @@ static void drop_empty(struct targets *targets) {
   targets->lost_members = false;
 }
 
-/* Parents come first, so a late one must take its children's place afterwards.
+/*
+ * Parents come first, so a late one must take its children's place afterwards.
  */
 static void complete(struct targets *targets) {
   struct cgroup *root = targets->tree->root;

@@ -5,7 +5,8 @@
 
 #include "monitor/settings.h"
 
-/* A cgroup as one block selects it. cgroup->user is the first of its members.
+/*
+ * A cgroup as one block selects it. cgroup->user is the first of its members.
  */
 struct member {
   struct cgroup *cgroup;
@@ -67,7 +68,8 @@ struct targets {
   uint64_t next_retry; /* no wait is due before this */
 };
 
-/* Then make the tree with targets_tree_observer(), and set tree and nr_meters.
+/*
+ * Then make the tree with targets_tree_observer(), and set tree and nr_meters.
  */
 int targets_init(struct targets *targets, const struct settings *settings,
                  const struct host *host, struct targets_observer observer);
@@ -82,7 +84,8 @@ enum retry {
   RETRY_LAST, /* all, and none keeps waiting */
 };
 
-/* Looks again for names that cgroups wait for. Returns when more are due, or 0.
+/*
+ * Looks again for names that cgroups wait for. Returns when more are due, or 0.
  */
 uint64_t targets_retry_names(struct targets *targets, enum retry which);
 

@@ -65,7 +65,8 @@ int read_contention(struct context *context, const oconfig_item_t *item) {
     return fail(context->error, EINVAL, "may be given only once");
   *settings = CONTENTION_DEFAULTS;
 
-  /* collectd drops an empty block unseen, so that is spelt "Contention true".
+  /*
+   * collectd drops an empty block unseen, so that is spelt "Contention true".
    */
   int status =
       item->values_num ? get_boolean(context, item, &settings->enabled) : 0;

@@ -43,7 +43,8 @@ struct plugin {
 static struct config config;
 static bool have_settings;
 
-/* Notifications come from any thread, before the first read and after the last.
+/*
+ * Notifications come from any thread, before the first read and after the last.
  */
 static pthread_mutex_t trigger_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct trigger *trigger;
@@ -194,7 +195,8 @@ static int on_read(user_data_t *user_data) {
   return 0;
 }
 
-/* collectd calls this as soon as its readers end, and on_shutdown much later.
+/*
+ * collectd calls this as soon as its readers end, and on_shutdown much later.
  */
 static void stop(void *data) {
   struct plugin *plugin = data;

@@ -22,7 +22,8 @@ struct draft {
 
 int draft_open(struct draft *draft, const char *path, struct error *error);
 
-/* Puts the file in place if `status`, a writer's result, is 0. Else drops it.
+/*
+ * Puts the file in place if `status`, a writer's result, is 0. Else drops it.
  */
 int draft_close(struct draft *draft, int status, struct error *error);
 

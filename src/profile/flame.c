@@ -129,7 +129,8 @@ static void put_box(const struct graph *graph, const struct box *box) {
   fputs("</text></g>\n", out);
 }
 
-/* Draws a box, which the stacks from `at` to `end` share, and those above it.
+/*
+ * Draws a box, which the stacks from `at` to `end` share, and those above it.
  */
 static void draw(struct graph *graph, const struct box *box,
                  const struct stack *at, const struct stack *end) {

@@ -18,7 +18,8 @@ void *arena_take(struct arena *arena, size_t size);
 void *arena_copy(struct arena *arena, const void *data, size_t size);
 void arena_done(struct arena *arena);
 
-/* Finds ids, which are not 0, by a hash of what they name. Zeroed, it is empty.
+/*
+ * Finds ids, which are not 0, by a hash of what they name. Zeroed, it is empty.
  */
 struct index {
   struct index_slot *slots;

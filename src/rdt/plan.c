@@ -74,7 +74,8 @@ static int enter_atom(struct planner *planner, size_t index) {
   return 0;
 }
 
-/* Of two with the same atoms, the older is the parent. A parent ranks no worse.
+/*
+ * Of two with the same atoms, the older is the parent. A parent ranks no worse.
  */
 static void settle_parents(struct plan_entry *entry) {
   for (size_t i = entry->parents.count; i-- > 0;) {

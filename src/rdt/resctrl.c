@@ -119,7 +119,8 @@ static int read_info(struct resctrl *fs, struct error *error) {
   return 0;
 }
 
-/* mountinfo can be large, so it is read only when there is something to find.
+/*
+ * mountinfo can be large, so it is read only when there is something to find.
  */
 static int open_root(struct resctrl *fs, const struct host *host) {
   for (int attempt = 0; attempt < 2; attempt++) {

@@ -106,7 +106,8 @@ static int add_profile(struct track *track, enum profile_kind kind,
   return 0;
 }
 
-/* With NR_KINDS, the profile tells its own kind, and files are a second apart.
+/*
+ * With NR_KINDS, the profile tells its own kind, and files are a second apart.
  */
 static int add_file(struct digest *digest, struct track tracks[NR_KINDS],
                     enum profile_kind kind, char *path, double at) {

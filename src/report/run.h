@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* A run: a folder of pprof files with a manifest. docs/runs.md has the format.
+/*
+ * A run: a folder of pprof files with a manifest. docs/runs.md has the format.
  */
 #ifndef CGPERF_REPORT_RUN_H
 #define CGPERF_REPORT_RUN_H

@@ -109,7 +109,8 @@ int s3_link(const struct s3 *s3, const char *name, char ret[S3_LINK_SIZE],
   return 0;
 }
 
-/* Only the error's code is told: the rest can quote the key's id and the token.
+/*
+ * Only the error's code is told: the rest can quote the key's id and the token.
  */
 static int refusal(const struct request *request, struct error *error) {
   const char *tag = strstr(request->body.items, "<Code>");

@@ -114,7 +114,8 @@ static int open_by_path(int root, const struct area *area) {
   return fd;
 }
 
-/* On overlayfs, the inode in a mapping need not be the one that stat() gives.
+/*
+ * On overlayfs, the inode in a mapping need not be the one that stat() gives.
  */
 static bool has_path(int fd, const char *path) {
   char target[PATH_MAX];

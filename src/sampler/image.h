@@ -61,7 +61,8 @@ struct image *images_get(struct images *images, pid_t tid, struct root *root,
 struct image *image_hold(struct image *image);
 void image_release(struct image *image);
 
-/* NULL if the file is out of reach, unreadable, or no longer what was mapped.
+/*
+ * NULL if the file is out of reach, unreadable, or no longer what was mapped.
  */
 struct binary *image_binary(struct images *images, struct image *image);
 

@@ -60,7 +60,8 @@ static void add_jit_line(struct names *names, char *line) {
     add_range(names, start, (uint32_t)size, line + strspn(line, " "));
 }
 
-/* "ADDRESS TYPE NAME\t[MODULE]". What is not code only ends what precedes it.
+/*
+ * "ADDRESS TYPE NAME\t[MODULE]". What is not code only ends what precedes it.
  */
 static void add_kernel_line(struct names *names, char *line) {
   uint64_t start = strtoull(line, &line, 16);

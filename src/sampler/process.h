@@ -41,7 +41,8 @@ struct processes {
 void processes_init(struct processes *table, const struct host *host);
 void processes_done(struct processes *table);
 
-/* Reads a new process from /proc, through a thread. NULL if there is no room.
+/*
+ * Reads a new process from /proc, through a thread. NULL if there is no room.
  */
 struct process *processes_get(struct processes *table, pid_t pid, pid_t tid);
 
@@ -49,14 +50,16 @@ static inline bool processes_know(const struct processes *table, pid_t pid) {
   return map_get(&table->by_pid, (uint64_t)pid);
 }
 
-/* Takes in an MMAP2, COMM or FORK. They must come in the order of their times.
+/*
+ * Takes in an MMAP2, COMM or FORK. They must come in the order of their times.
  */
 void processes_apply(struct processes *table, const struct record *record);
 
 /* After a loss of records: has each be read from /proc again. */
 void processes_doubt(struct processes *table);
 
-/* Mark those that have exited, read the rings, and only then sweep them away.
+/*
+ * Mark those that have exited, read the rings, and only then sweep them away.
  */
 void processes_mark(struct processes *table);
 void processes_sweep(struct processes *table);

@@ -216,7 +216,8 @@ const struct pollfd *rings_pollfds(const struct rings *rings,
   return rings->pollfds.items;
 }
 
-/* What lies so far past the tail. Records are aligned, so 8 bytes never wrap.
+/*
+ * What lies so far past the tail. Records are aligned, so 8 bytes never wrap.
  */
 static const void *ring_at(const struct ring *ring, size_t distance) {
   return (const char *)ring->page + ring->page->data_offset +

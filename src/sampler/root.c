@@ -15,7 +15,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* openat2() gives up if anything on the host is renamed while it follows "..".
+/*
+ * openat2() gives up if anything on the host is renamed while it follows "..".
  */
 #define MAX_ATTEMPTS 8
 

@@ -162,7 +162,8 @@ int sampler_new(const struct host *host, const struct scope *scope,
   return 0;
 }
 
-/* Strangers' files are left alone. One that joins is read at its first sample.
+/*
+ * Strangers' files are left alone. One that joins is read at its first sample.
  */
 static bool concerns_us(const struct sampler *sampler,
                         const struct record *record) {
@@ -269,7 +270,8 @@ static int reopen(struct sampler *sampler, struct error *error) {
   return open_rings(sampler, error);
 }
 
-/* Forgets processes that have gone, and follows cgroups and CPUs that return.
+/*
+ * Forgets processes that have gone, and follows cgroups and CPUs that return.
  */
 static int sweep(struct sampler *sampler, struct error *error) {
   if (!sampler->marked) {

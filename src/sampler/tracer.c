@@ -228,7 +228,8 @@ static uint32_t user_mapping(struct tracer *tracer, const struct image *image,
   return profile_add_mapping(tracer->profile, &mapping);
 }
 
-/* pprof takes the first mapping for the program, which is a process's lowest.
+/*
+ * pprof takes the first mapping for the program, which is a process's lowest.
  */
 static void add_program(struct tracer *tracer, const struct process *process) {
   struct image *image =

@@ -15,7 +15,8 @@ void tracer_free(struct tracer *tracer);
 /* Of the names of the kernel's code. */
 size_t tracer_bytes(const struct tracer *tracer);
 
-/* Samples go into this profile from now on. Its types are a count and a weight.
+/*
+ * Samples go into this profile from now on. Its types are a count and a weight.
  */
 void tracer_begin(struct tracer *tracer, struct profile *profile);
 

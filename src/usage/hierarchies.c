@@ -27,7 +27,8 @@ static int unified_has(const struct host *host, const char *mount,
                                                                     : -ENOENT;
 }
 
-/* Returns the version of cgroups that has it, 0 if none, or a negative errno.
+/*
+ * Returns the version of cgroups that has it, 0 if none, or a negative errno.
  */
 static int find(const struct host *host, enum facet facet, char ret[PATH_MAX]) {
   int status = mount_find(host, "cgroup2", NULL, "cgroup.procs", ret);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* What users write in collectd.conf, in the files that it names, and in URLs.
+/*
+ * What users write in collectd.conf, in the files that it names, and in URLs.
  */
 #include "fuzz.h"
 

@@ -29,7 +29,8 @@ void suite_register(const char *name, const struct CMUnitTest *tests,
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define PLAIN(name) cmocka_unit_test(name)
 
-/* A test that has `fixture`, an empty folder that stands for the host's root.
+/*
+ * A test that has `fixture`, an empty folder that stands for the host's root.
  */
 #define WITH_FIXTURE(name)                                                     \
   cmocka_unit_test_setup_teardown(name, fixture_set_up, fixture_tear_down)

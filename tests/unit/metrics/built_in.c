@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* The built-in formulas against examples worked from the vendors' definitions.
+/*
+ * The built-in formulas against examples worked from the vendors' definitions.
  */
 #include "metrics/catalog.h"
 #include "metrics/variant.h"
