@@ -154,11 +154,11 @@ def added_to_a_switch(folder: Path) -> None:
     times = {(p, tool): [] for p in partners for tool in ("none", "bpf", "fd")}
     with crowd(2000, busy=0) as cgroups:
         cgroups.make(deep)
-        for tool in ["none", "bpf", "fd"] * 5:
+        for tool in ["none", "bpf", "fd"] * 15:
             with counting(folder, cgroups, tool, 600):
                 for case, partner in partners.items():
                     command = [WORKLOAD, "-c", "1", "-j", cgroups.dir / "0", "pingpong"]
-                    command += [cgroups.dir / partner, "100000"]
+                    command += [cgroups.dir / partner, "30000"]
                     times[case, tool].append(float(subprocess.check_output(command)))
     for case in partners:
         bare, bpf, fd = (median(times[case, tool]) for tool in ("none", "bpf", "fd"))

@@ -16,15 +16,15 @@ SECONDS = 10
 RECORD = [COMMAND, "profile", "record"]
 
 
-def run(*command: object) -> tuple[float, float, float]:
-    """Seconds, CPU seconds and peak megabytes, its children included."""
+def run(*command: object) -> tuple[float, float]:
+    """Seconds and CPU seconds, its children included."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     start = time.monotonic()
     with subprocess.Popen(list(map(str, command)), **quiet) as process:
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
     seconds = time.monotonic() - start
-    return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return seconds, usage.ru_utime + usage.ru_stime
 
 
 def slowdown(what: str, cgroup: str, rounds: int, cost: Callable[[], float]) -> None:
@@ -83,7 +83,7 @@ def slowdown_of_nginx(cgroups: Cgroups, url: str) -> None:
 def against_perf(folder: Path, cgroup: str) -> None:
     data, waits, ours, theirs, plain = folder / "perf.data", [], [], [], []
     for _ in range(3):
-        seconds, cpu, _ = run(*RECORD, "--seconds", SECONDS, f"-o{data}.svg", cgroup)
+        seconds, cpu = run(*RECORD, "--seconds", SECONDS, f"-o{data}.svg", cgroup)
         waits.append(seconds - SECONDS)
         ours.append(cpu)
         recording = run(*perf_record(cgroup, 99, data), "sleep", SECONDS)[1]
@@ -106,7 +106,10 @@ def memory(folder: Path, cgroups: Cgroups) -> None:
     outputs = [f"-o{folder}/wild.{ending}" for ending in ("svg", "pb.gz", "folded")]
     for window in 20, 40:
         options = ["--frequency", 9999, "--seconds", window, *outputs]
-        seconds, _, peak = run(*RECORD, *options, f"{cgroups.path}/wild")
+        # Our own child would inherit our peak.
+        timed = ["time", "-f", "%M", "-o", folder / "peak"]
+        seconds, _ = run(*timed, *RECORD, *options, f"{cgroups.path}/wild")
+        peak = int((folder / "peak").read_text()) / 1024
         full = "[profile full]" in (folder / "wild.folded").read_text()
         print(
             f"  {window} s of random stacks and new processes at 9999 Hz: {peak:.0f} MB"
