@@ -151,15 +151,17 @@ static void end(struct contention *contention, struct subject *victim,
     history_relearn(&victim->history, contention->settings.window);
 }
 
-static bool was_judged(struct contention *contention, struct subject *subject) {
-  const unsigned *counts = subject->history.counts;
+/* One that is still slow, by its own doing, has not recovered. */
+static enum finding_kind outcome(struct contention *contention,
+                                 struct subject *subject) {
+  size_t size = contention->settings.window;
 
-  history_catch_up(&subject->history, contention->now,
-                   contention->settings.window);
-  for (int j = USUAL; j < NR_JUDGEMENTS; j++)
-    if (counts[j])
-      return true;
-  return false;
+  history_catch_up(&subject->history, contention->now, size);
+
+  struct view view = look_back(subject, size);
+  return view.slow > view.usual ? FOUND_NEW_NORMAL
+         : view.usual           ? FOUND_END
+                                : FOUND_UNKNOWN;
 }
 
 void episode_follow(struct contention *contention, struct subject *subject) {
@@ -171,6 +173,10 @@ void episode_follow(struct contention *contention, struct subject *subject) {
                            : NOT_JUDGED;
   size_t outliers = counts[SLOW] + counts[SLOW_OTHER_WORK];
 
+  /* While its suspect is at work, a change of its own explains nothing. */
+  if (judgement > USUAL && subject->suspect &&
+      2 * counts[USUAL] < outliers + counts[SLOW_MORE_WORK])
+    subject->last_slow = now;
   if (judgement > USUAL && outliers >= settings->outliers) {
     if (judgement == SLOW)
       subject->last_slow = now;
@@ -179,8 +185,7 @@ void episode_follow(struct contention *contention, struct subject *subject) {
   if (!subject->began)
     return;
   if (now - subject->last_slow >= settings->window)
-    end(contention, subject,
-        was_judged(contention, subject) ? FOUND_END : FOUND_UNKNOWN);
+    end(contention, subject, outcome(contention, subject));
   else if (now - subject->began >= settings->relearn_after &&
            subject->last_slow == now)
     end(contention, subject, FOUND_NEW_NORMAL);

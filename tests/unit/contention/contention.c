@@ -286,6 +286,29 @@ TEST(its_own_new_work_or_load_is_no_contention) {
   }
 }
 
+TEST(a_victim_that_changes_has_not_recovered) {
+  static const struct actor changes[] = {{1, 2, 0.05, 0.25, 0, 0, 0, 0},
+                                         {6, 2, 0.02, 0.25, 0, 0, 0, 0}};
+
+  for (size_t i = 0; i < COUNT_OF(changes); i++) {
+    struct scene scene;
+
+    BEGIN(&scene, true, "web", "hog");
+    play(&scene, 50);
+    attack(&scene, 1, 100);
+    scene.actors[0] = changes[i];
+    play(&scene, 200);
+    assert_int_equal(scene.ends, 0);
+    assert_true(value_of(&scene, "web", "contention-slowdown") > 1.9);
+
+    scene.actors[1] = absent;
+    play(&scene, 100);
+    assert_int_equal(scene.last.kind, FOUND_NEW_NORMAL);
+    assert_true(value_of(&scene, "web", "contention-slowdown") < 1.05);
+    end_with(&scene, 1, "");
+  }
+}
+
 TEST(bursts_convince_even_where_the_work_looks_different) {
   struct scene scene;
 
@@ -407,6 +430,7 @@ SUITE(PLAIN(an_episode_is_told_once_with_its_suspect_and_ends),
       PLAIN(of_two_that_line_up_the_larger_is_named),
       PLAIN(a_suspect_is_judged_by_the_best_measure_that_it_has),
       PLAIN(its_own_new_work_or_load_is_no_contention),
+      PLAIN(a_victim_that_changes_has_not_recovered),
       PLAIN(bursts_convince_even_where_the_work_looks_different),
       PLAIN(a_target_that_hardly_runs_is_not_judged),
       PLAIN(a_baseline_outlasts_idling_and_an_episode_ends_with_its_victim),
