@@ -21,8 +21,11 @@ double change_noise(const struct change *change,
   double apart = before * change->grain[BEFORE] + after * change->grain[AFTER];
   double pooled = before * change->grain[AFTER] + after * change->grain[BEFORE];
   double chance = NOISE_DEVIATIONS * sqrt(fmax(apart, pooled));
+  double lacking = before * (change->unsampled[BEFORE] + change->lost) +
+                   change->unseen +
+                   (values == change->total ? 0 : change->unnamed);
 
-  return fmax(chance, change->least_noise) + before * change->unsampled[BEFORE];
+  return fmax(chance, change->least_noise) + lacking;
 }
 
 bool change_regresses(const struct change *change,
@@ -31,16 +34,41 @@ bool change_regresses(const struct change *change,
          growth(values) > change_noise(change, values);
 }
 
+static double span_of(const struct track *track) {
+  return track->windows.items[track->windows.count - 1].at -
+         track->windows.items->at;
+}
+
 /*
- * An endpoint's last window is dropped, and so is a corrupt one. Other gaps of
- * a cgroup are times in which it was not there.
+ * A corrupt window is left out. An endpoint has gaps between its windows, and
+ * its last is dropped. For the rest of the run, the source was not there.
  */
-static double find_unsampled(const struct digest *digest,
+static double find_unsampled(const struct run *run,
                              const struct run_source *source,
                              const struct track *track) {
-  if (!strstr(source->origin, "://") && digest->refused.count == 0)
+  double seconds = (double)track->nr_refused * run->interval;
+
+  if (strstr(source->origin, "://"))
+    seconds += track->windows.items->seconds + span_of(track) + run->interval -
+               track->seconds;
+  return fmax(fmin(seconds, run->seconds - track->seconds) / track->seconds, 0);
+}
+
+/*
+ * A source that ends takes no snapshot. Allows for twice its latest rate of
+ * growth, from nothing if it has one snapshot, until the next was due.
+ */
+static double find_unseen(const struct run *run, const struct track *track) {
+  const struct window *last = &track->windows.items[track->windows.count - 1];
+  struct window earlier =
+      track->windows.count > 1 ? last[-1] : (struct window){0};
+  double seconds = fmin(run->seconds - last->at, run->interval);
+
+  if (seconds <= 0 || last->at <= earlier.at)
     return 0;
-  return fmax(digest->run.seconds / track->seconds - 1, 0);
+
+  double rate = (last->total - earlier.total) / (last->at - earlier.at);
+  return fmax(2 * rate * seconds, 0);
 }
 
 static int add_cpu(struct change *change, bool fixed_work,
@@ -55,11 +83,6 @@ static int add_cpu(struct change *change, bool fixed_work,
     status = summary_add(change->summary, side, change->tracks[side]->summary,
                          AFTER);
   return status < 0 ? fail_errno(error, status) : 0;
-}
-
-static double span_of(const struct track *track) {
-  return track->windows.items[track->windows.count - 1].at -
-         track->windows.items->at;
 }
 
 /* A longer run has had more time to grow, so its end is left out. */
@@ -77,6 +100,8 @@ static int add_memory(struct change *change,
       fabs(spans[0] - spans[1]) > slack)
     change->span = fmin(spans[0], spans[1]) + slack;
   change->least_noise = LEAST_MEMORY_NOISE;
+  if (comparison->criteria.fixed_work)
+    change->unseen = find_unseen(before, change->tracks[BEFORE]);
   for (enum side side = 0; status == 0 && side < NR_SIDES; side++)
     status =
         window_add(track_peak(change->tracks[side], change->span),
@@ -107,6 +132,10 @@ static int compare_tracks(struct comparison *comparison, struct change *change,
   }
   change->allowance =
       change->total[BEFORE] * comparison->criteria.percent / 100;
+
+  ARRAY_FOREACH (function, &change->functions)
+    if (strcmp(function->name, PROFILE_FULL) == 0)
+      change->unnamed = fmax(function->cum[BEFORE], function->cum[AFTER]);
 
   comparison->regressed |= change_regresses(change, change->total);
   ARRAY_FOREACH (function, &change->functions)
@@ -145,8 +174,10 @@ static int compare_sources(struct comparison *comparison,
       if (kind == KIND_CPU && comparison->criteria.fixed_work)
         for (enum side side = 0; side < NR_SIDES; side++)
           change->unsampled[side] =
-              find_unsampled(comparison->digests[side], source->sources[side],
-                             change->tracks[side]);
+              find_unsampled(&comparison->digests[side]->run,
+                             source->sources[side], change->tracks[side]);
+      if (kind == KIND_CPU && a->samples > 0)
+        change->lost = (double)before->lost_samples / a->samples;
       status = compare_tracks(comparison, change, kind, error);
     } else {
       source->only[kind][BEFORE] = a != NULL;

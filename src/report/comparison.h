@@ -21,6 +21,9 @@ struct change {
   double grain[NR_SIDES];
   double least_noise;
   double unsampled[NR_SIDES]; /* time that a total lacks, over what it has */
+  double lost;                /* samples that BEFORE lacks, over what it has */
+  double unnamed;             /* what is in the totals and in no function */
+  double unseen;              /* growth after the last snapshot of BEFORE */
   double allowance;           /* of growth, in the profile's unit */
 };
 

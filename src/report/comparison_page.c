@@ -62,27 +62,46 @@ static void put_findings(struct page *page, const char *label,
 }
 
 static void put_gap(struct page *page, const struct run *run, const char *label,
-                    const struct track *track) {
+                    double seconds, double unsampled) {
   page_begin(page, PAGE_ITEM);
   page_text(page, "Warning: the total of ");
   page_name(page, label);
   page_text(page, " in ");
   page_name(page, run->name);
-  page_text(page, " covers only %.1f s of %.1f s.", track->seconds,
-            run->seconds);
+  page_text(page, " covers only %.1f s of %.1f s.", seconds,
+            seconds * (1 + unsampled));
+}
+
+static void put_unseen(struct page *page, const struct run *run,
+                       const char *label, const struct change *change) {
+  page_begin(page, PAGE_ITEM);
+  page_text(page, "Warning: ");
+  page_name(page, label);
+  page_text(page, " in ");
+  page_name(page, run->name);
+  page_text(
+      page,
+      " may have grown by %s after its last snapshot, which counts as noise. "
+      "A shorter --interval leaves less.",
+      amount_of(change->unseen, unit_of(change)).text);
 }
 
 static void put_headlines(struct page *page,
                           const struct comparison *comparison,
                           const struct source_comparison *source) {
   for (size_t kind = 0; kind < NR_KINDS; kind++) {
-    if (source->changes[kind].summary)
-      put_findings(page, comparison_label(source), &source->changes[kind]);
+    const struct change *change = &source->changes[kind];
+
+    if (change->summary)
+      put_findings(page, comparison_label(source), change);
+    if (change->unseen > NOTABLE_GAP * change->total[BEFORE])
+      put_unseen(page, &comparison->digests[BEFORE]->run,
+                 source->sources[BEFORE]->label, change);
     for (size_t side = 0; side < NR_SIDES; side++) {
-      if (source->changes[kind].unsampled[side] > NOTABLE_GAP)
+      if (change->unsampled[side] > NOTABLE_GAP)
         put_gap(page, &comparison->digests[side]->run,
-                source->sources[side]->label,
-                source->changes[kind].tracks[side]);
+                source->sources[side]->label, change->tracks[side]->seconds,
+                change->unsampled[side]);
       if (!source->only[kind][side])
         continue;
       page_begin(page, PAGE_ITEM);

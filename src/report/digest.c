@@ -128,6 +128,8 @@ static int add_file(struct digest *digest, struct track tracks[NR_KINDS],
   }
   if (status == 0 || status == -ENOMEM)
     return status;
+  if (kind < NR_KINDS)
+    tracks[kind].nr_refused++;
   log_message(LOG_WARNING, "left out %s", error.text);
   return strings_add(&digest->refused, error.text);
 }

@@ -18,6 +18,7 @@ struct window {
 struct track {
   char type[PROFILE_MAX_STRING], unit[PROFILE_MAX_STRING];
   ARRAY(struct window) windows;
+  size_t nr_refused;
 
   /* What one sample stands for, on average; 0 if the values are exact. */
   double grain;

@@ -35,14 +35,14 @@ def browser():
         yield opened
 
 
-def make_run(name, cpu=(), heap=(), label="s", **members):
-    """A run with one profile of each list a second."""
+def make_run(name, cpu=(), heap=(), label="s", first=0, seconds=3, **members):
+    """A run with one profile of each list a second, from the `first` on."""
     folder = Path("profiles", name, "sources", label)
     folder.mkdir(parents=True)
     for kind, profiles in [("cpu", cpu), ("heap", heap)]:
-        for second, data in enumerate(profiles):
+        for second, data in enumerate(profiles, first):
             (folder / f"{kind}-{1000 * second:09}.pb.gz").write_bytes(data)
-    manifest = {"format": 1, "interval": 1, "seconds": 3, "finished": True}
+    manifest = {"format": 1, "interval": 1, "seconds": seconds, "finished": True}
     manifest["sources"] = [{"label": label, **members}]
     (folder.parents[1] / "manifest.json").write_text(json.dumps(manifest))
     return folder
@@ -125,6 +125,52 @@ def test_an_endpoints_dropped_window_is_no_regression_of_fixed_work():
     assert "the total of `s` in `a` covers only 2.0 s of 3.0 s" in result.stdout
     assert "in `b` covers" not in result.stdout
     profile("compare", *options, "a", "c", status=3)
+
+
+@pytest.mark.parametrize("first", [1, 60])
+def test_time_in_which_a_source_was_away_excuses_nothing(first):
+    for name, count in ("a", 900), ("b", 1200):
+        windows = [work(a=count)] * 10
+        make_run(name, windows, first=first, seconds=70, origin="http://h")
+    result = profile("compare", "--fixed-work", "--fail-over", 10, "a", "b", status=3)
+    assert "covers only 10.0 s of 11.0 s" in result.stdout
+
+
+def test_a_refused_file_excuses_only_its_own_window():
+    make_run("a", [work(a=900)] * 9 + [b"corrupt"], [b"corrupt"] * 9, seconds=70)
+    for name, count, status in ("like", 900, 0), ("worse", 1100, 3):
+        make_run(name, [work(a=count)] * 10, seconds=70)
+        profile("compare", "--fixed-work", "--fail-over", 5, "a", name, status=status)
+
+
+def test_a_peak_that_came_after_the_last_snapshot_is_no_regression():
+    options = ["--fixed-work", "--fail-over", 5]
+    for name, sizes in ("a", (10, 20)), ("like", (10, 20, 30)), ("worse", (25, 50)):
+        heap = [memory(cache=size) for size in sizes]
+        make_run(name, heap=heap, first=1, seconds=2.9)
+    result = profile("compare", *options, "a", "like")
+    assert "`s` in `a` may have grown by 18 MiB" in result.stdout
+    profile("compare", *options, "a", "worse", status=3)
+
+    for name, size in ("flat", 20), ("higher", 23):
+        make_run(name, heap=[memory(cache=size)] * 2, first=1, seconds=2.9)
+    profile("compare", *options, "flat", "higher", status=3)
+
+
+def test_lost_samples_are_no_regression():
+    make_run("a", [work(a=6000)], lost_samples=3000)
+    for name, count, status in ("like", 9000, 0), ("worse", 10000, 3):
+        make_run(name, [work(a=count)])
+        profile("compare", "--fail-over", 5, "a", name, status=status)
+
+
+def test_a_full_profile_blurs_its_functions_and_not_its_total():
+    make_run("whole", [work(a=9000)])
+    for name, count in ("full", 4000), ("worse", 5000):
+        make_run(name, [pprof({("main", "a"): 5000, ("[profile full]",): count})])
+    profile("compare", "--fail-over", 5, "whole", "full")
+    profile("compare", "--fail-over", 5, "full", "whole")
+    profile("compare", "--fail-over", 5, "whole", "worse", status=3)
 
 
 def test_what_a_profile_cannot_tell_is_not_given():

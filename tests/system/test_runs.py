@@ -381,6 +381,36 @@ def test_waiting_has_an_end_and_the_delay_is_kept():
     assert times[0] - began >= 1
 
 
+def test_the_delay_leaves_out_a_commands_warm_up(root, paced):
+    command = "--", paced, 10, 4
+    options = ["--mode", "cpu", "--interval", 0.3, "--no-counters"]
+    profile("run", "whole", *options, *command)
+    assert "parse" in table(
+        report("analyze", "whole")["sources"][0]["cpu"]["functions"]
+    )
+    assert not files("command", "heap", "whole")
+
+    within = profile("run", "none", "--delay", 600, *command, status=1)
+    assert "the run ended within its --delay" in within.stderr
+    assert not files("command", run="none")
+
+
+def test_a_source_may_be_a_targets_name(cgroups):
+    name = f"service-web{os.getpid()}"
+    cgroups.start(f"web{os.getpid()}.service", "spin")
+    profile("start", "r", "--interval", 0.3, name)
+    wait_for_more(2, name, "cpu")
+    assert report("stop")["sources"][0]["cpu"]["total"] > 0
+
+
+def test_an_endpoint_is_asked_to_sample_for_the_whole_interval():
+    with Stub(lambda request: request.send(pprof({("main",): 1}))) as stub:
+        profile("start", "r", "--mode", "cpu", "--interval", 600, f"s={stub.url}")
+        wait_for(lambda: files("s", "cpu"), "a profile")
+        profile("stop")
+    assert [r.path for r in stub.requests] == ["/debug/pprof/profile?seconds=600"]
+
+
 def test_credentials_are_sent_and_never_stored():
     Path("token").write_bytes(b"\xef\xbb\xbfsecret-token \r\n")
     with Stub(lambda request: request.send(SNAPSHOT)) as stub:
