@@ -253,6 +253,9 @@ void processes_sweep(struct processes *table) {
     if (process->gone)
       destroy(table, process);
   }
+  /* It keeps a filesystem from being unmounted. */
+  root_release(table->last_root);
+  table->last_root = NULL;
   images_sweep(&table->images);
   table->sweep++;
 }
@@ -264,6 +267,5 @@ void processes_done(struct processes *table) {
     process->gone = true;
   processes_sweep(table);
   map_done(&table->by_pid);
-  root_release(table->last_root);
   images_done(&table->images);
 }
