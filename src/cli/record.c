@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/choose.h"
 #include "cli/signals.h"
@@ -23,6 +24,7 @@ enum {
   EVENT = OPTION_LONG,
   FORMAT,
   FREQUENCY,
+  IGNORE_CPUS,
   PERIOD,
   PID,
   STACK_BYTES,
@@ -38,6 +40,7 @@ struct output {
 /* What the options of this command ask for. */
 static struct request {
   struct sampling sampling;
+  bool ignored_cpus[CPUS_MAX];
   bool heap;
   uint64_t pid;
   const char *title;
@@ -73,6 +76,13 @@ static int take_option(int val, const char *value, struct error *error) {
   case FREQUENCY:
     return parse_number("--frequency", value, SAMPLER_MAX_FREQUENCY,
                         &sampling->frequency, error);
+  case IGNORE_CPUS:
+    sampling->ignored_cpus = request.ignored_cpus;
+    if (text_mark_list(value, request.ignored_cpus, CPUS_MAX) < 0)
+      return fail(error, EINVAL,
+                  "--ignore-cpus takes a list of CPUs below %d, such as 2-5,8",
+                  CPUS_MAX);
+    return 0;
   case PERIOD:
     return parse_number("--period", value, SAMPLER_MAX_PERIOD,
                         &sampling->period, error);
@@ -281,6 +291,8 @@ static enum exit_status run(struct options *options) {
     return complain(EXIT_USAGE, "%s; see \"cgperf profile record --help\"",
                     error.text);
   make_title(options, title, sizeof(title));
+  /* A file that passes a limit on its size then costs only itself. */
+  signal(SIGXFSZ, SIG_IGN);
 
   enum exit_status result =
       make_profile(options, &profile, &error) == 0 && profile
@@ -318,6 +330,7 @@ const struct command record_command = {
         "  --frequency N      samples a second on each busy CPU (default 99)\n"
         "  --period N         or one sample in N events (default for faults "
         "127)\n"
+        "  --ignore-cpus LIST take no samples on these CPUs, such as 2-5,8\n"
         "  --stack-bytes N    how much of a stack to copy (default 32768, at "
         "most 61440)\n" HELP_HOST_ROOT "\nExamples:\n"
         "  sudo cgperf profile record -o nginx.svg service-nginx\n"
@@ -330,6 +343,7 @@ const struct command record_command = {
             {"event", required_argument, NULL, EVENT},
             {"format", required_argument, NULL, FORMAT},
             {"frequency", required_argument, NULL, FREQUENCY},
+            {"ignore-cpus", required_argument, NULL, IGNORE_CPUS},
             {"output", required_argument, NULL, 'o'},
             {"period", required_argument, NULL, PERIOD},
             {"pid", required_argument, NULL, PID},

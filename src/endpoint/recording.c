@@ -74,6 +74,9 @@ static int add_options(strings_t *argv, const struct recording *recording,
       add_pair(argv, "--type", order->type) < 0 ||
       (order->seconds && add_number(argv, "--seconds", order->seconds) < 0))
     return -ENOMEM;
+  ARRAY_FOREACH (list, recorder->ignored_cpus)
+    if (add_pair(argv, "--ignore-cpus", *list) < 0)
+      return -ENOMEM;
   for (int f = 0; f < NR_FORMATS; f++)
     if (order->formats[f] && add_pair(argv, "-o", recording->files[f]) < 0)
       return -ENOMEM;

@@ -14,7 +14,8 @@
 struct recorder {
   const struct profile_settings *settings;
   const char *host_root;
-  int stop; /* readable once the daemon is ending */
+  const strings_t *ignored_cpus; /* lists, as they were given */
+  int stop;                      /* readable once the daemon is ending */
 
   /* roster_done() is called either way. */
   int (*get_roster)(void *data, struct roster *ret);

@@ -30,6 +30,7 @@ void settings_done(struct settings *settings) {
   strings_done(&settings->collect);
   strings_done(&settings->cadvisor_groups);
   free(settings->ignored_cpus);
+  strings_done(&settings->ignored_lists);
   catalog_done(&settings->catalog);
   *settings = (struct settings){0};
 }
@@ -75,7 +76,8 @@ int settings_ignore_cpus(struct settings *settings, const char *list,
                          struct error *error) {
   if (!settings->ignored_cpus)
     settings->ignored_cpus = calloc(CPUS_MAX, sizeof(bool));
-  if (!settings->ignored_cpus)
+  if (!settings->ignored_cpus ||
+      strings_add(&settings->ignored_lists, list) < 0)
     return fail_errno(error, -ENOMEM);
   if (text_mark_list(list, settings->ignored_cpus, CPUS_MAX) < 0)
     return fail(error, EINVAL,

@@ -16,6 +16,7 @@ struct settings {
   size_t max_targets, max_rmids;
   char pause_file[PATH_MAX]; /* "" for none */
   bool *ignored_cpus;        /* CPUS_MAX of them, or NULL */
+  strings_t ignored_lists;   /* the same, as text */
   bool skip_idle, by_domain;
   bool names_only; /* find the targets, and measure nothing */
   struct catalog catalog;

@@ -270,11 +270,13 @@ static void start_profiles(struct plugin *plugin) {
   struct error error;
 
   plugin->context = plugin_get_ctx();
-  plugin->recorder = (struct recorder){.settings = settings,
-                                       .host_root = config.settings.host_root,
-                                       .stop = plugin->stop,
-                                       .get_roster = lock_and_get_roster,
-                                       .data = plugin};
+  plugin->recorder =
+      (struct recorder){.settings = settings,
+                        .host_root = config.settings.host_root,
+                        .ignored_cpus = &config.settings.ignored_lists,
+                        .stop = plugin->stop,
+                        .get_roster = lock_and_get_roster,
+                        .data = plugin};
   if (access(settings->command, X_OK) < 0)
     log_message(LOG_WARNING, "recordings will fail: %s: %s; set Command",
                 settings->command, strerror(errno));

@@ -128,6 +128,10 @@ static int set_up(struct sampler *sampler, const struct host *host,
   if (status < 0)
     return fail(error, -status, "cannot list the CPUs in %s/sys: %s",
                 host->prefix, strerror(-status));
+  status = cpus_ignore(&sampler->cpus, sampling->ignored_cpus);
+  if (status < 0)
+    return status == -ENODEV ? fail(error, ENODEV, "every CPU is ignored")
+                             : fail_errno(error, status);
   status = subject_init(&sampler->subject, host, scope, error);
   if (status == 0)
     status = plan_make(sampling, &sampler->subject, &sampler->cpus,
@@ -401,6 +405,8 @@ static int comment(const struct sampler *sampler) {
                         "the kernel paused the sampling %" PRIu64
                         " times, so the values are too low; sample less often",
                         totals->throttled);
+  if (status == 0 && sampler->cpus.ignored)
+    status = profile_comment(profile, "ignored CPUs were not sampled");
   if (status == 0 && sampler->subject.too_deep)
     status = profile_comment(profile, SUBJECT_TOO_DEEP);
   if (status == 0 && totals->lost_news)

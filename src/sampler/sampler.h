@@ -38,7 +38,8 @@ struct sampling {
   const char *event;  /* or this event, by a name that event_resolve() takes */
   uint64_t frequency; /* samples a second on each busy CPU */
   uint64_t period;    /* or one sample for so many events */
-  uint64_t stack_bytes; /* of user stack, copied with each sample */
+  uint64_t stack_bytes;     /* of user stack, copied with each sample */
+  const bool *ignored_cpus; /* CPUS_MAX of them, or NULL; borrowed */
 };
 
 /* What a window holds so far. Its profile's comments say the same. */
@@ -48,7 +49,7 @@ struct sampler_counts {
   uint64_t lost;      /* because we fell behind; some may be others' */
 };
 
-/* Borrows the host, and nothing else. */
+/* Borrows the host. */
 int sampler_new(const struct host *host, const struct scope *scope,
                 const struct sampling *sampling, struct sampler **ret,
                 struct error *error);

@@ -57,6 +57,16 @@ def output(process):
     return process.communicate(timeout=PATIENCE)[0]
 
 
+def test_recordings_keep_off_ignored_cpus(cgroups, collectd, endpoint):
+    last = max(os.sched_getaffinity(0))
+    cgroups.start("a", "spin", cpu=last)
+    collectd(
+        f'{OS}IgnoreCPUs "8000-8001" "{last}"\n' + cgroups.block() + endpoint.block()
+    )
+    profile = gzip.decompress(endpoint.get("profile?seconds=1&target=a").body)
+    assert re.search(rb"\D0 samples of cpu-clock", profile)
+
+
 def test_go_tool_pprof_reads_every_type(cgroups, collectd, endpoint, tmp_path):
     cgroups.start("a", "touch")
     cgroups.make("idle")

@@ -261,6 +261,42 @@ def test_a_file_appears_whole_or_not_at_all(cgroups, burn, tmp_path, number):
         assert b"seventy" in gzip.decompress((tmp_path / "p.pb.gz").read_bytes())
 
 
+def test_a_file_over_the_size_limit_costs_only_itself(cgroups, tmp_path):
+    cgroups.start("a", "threads", 0).ready()
+    files = "-o", tmp_path / "p.svg", "-o", tmp_path / "p.folded"
+    command = [COMMAND, "profile", "record", "--type", "heap", *files, cgroups.path]
+    result = subprocess.run(
+        ["prlimit", "--fsize=2000", *command], capture_output=True, check=False
+    )
+    assert result.returncode == 1
+    assert b"File too large" in result.stderr
+    assert [file.name for file in tmp_path.iterdir()] == ["p.folded"]
+
+
+def test_ignored_cpus_are_not_sampled(cgroups):
+    last = max(os.sched_getaffinity(0))
+    isolated = cgroups.start("a", "spin", cpu=last)
+    with Recording("--ignore-cpus", last, cgroups.path) as recording:
+        before = isolated.cpu_seconds()
+        wait_for(lambda: isolated.cpu_seconds() > before + 0.2, "CPU time")
+        assert not recording.finish()
+    assert "ignored CPUs were not sampled" in recording.messages
+    for cpus, status, cause in ("3-1", 2, "a list of"), ("0-8191", 1, "every CPU"):
+        assert cause in record("--ignore-cpus", cpus, "/", status=status).stderr
+
+
+def test_a_root_whose_processes_are_gone_is_let_go(cgroups, burn):
+    """A descriptor would keep a container's filesystem from being unmounted."""
+    with Recording(cgroups.path) as recording:
+        own = recording.descriptors().count("/")
+        program = launch(cgroups, "a", burn, "split", 300).ready()
+        program.step()
+        wait_for(lambda: recording.descriptors().count("/") > own, "its root")
+        program.end()
+        wait_for(lambda: recording.descriptors().count("/") == own, "a release")
+        assert recording.finish()
+
+
 def test_nohup_is_respected(cgroups):
     with Recording(cgroups.path, wrapper=["nohup"]) as recording:
         recording.send_signal(signal.SIGHUP)
