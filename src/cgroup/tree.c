@@ -236,7 +236,7 @@ no_memory:
 }
 
 static void lose_watch(struct tree *tree, int code) {
-  tree->stale = true;
+  tree->unwatched = true;
   log_once(&tree->said_unwatched, LOG_WARNING,
            "cannot watch the cgroups with inotify (%s), so they are listed at "
            "each read; raise fs.inotify.max_user_watches and "
@@ -329,8 +329,8 @@ void tree_scan(struct tree *tree) {
   struct stat about;
 
   /* If inotify could not be had, there is nothing but scans. */
-  tree->stale = tree->said_unwatched && tree->inotify < 0;
-  tree->has_opaque = tree->scan_wanted = false;
+  tree->unwatched &= tree->inotify < 0;
+  tree->stale = tree->has_opaque = tree->scan_wanted = false;
   if (!tree->root && fstat(tree->mount, &about) == 0)
     add_child(tree, NULL, about.st_ino, "", false);
   if (tree->root)

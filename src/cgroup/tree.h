@@ -53,6 +53,7 @@ struct tree {
   int mount;
   struct cgroup *root; /* NULL before the first scan */
   bool stale;          /* changes were missed: it needs a scan */
+  bool unwatched;      /* inotify misses some: scan before each use */
   bool has_opaque;     /* some cgroup is, or was */
   bool scan_wanted;    /* it would make an opaque one clear */
   int inotify;         /* readable when tree_follow() has work; or -1 */
@@ -98,11 +99,6 @@ int tree_open(const struct tree *tree, const struct cgroup *cgroup);
 /* CPU time that it has used, descendants included, in ns. Needs cgroup v2. */
 int tree_cpu_time(const struct tree *tree, const struct cgroup *cgroup,
                   uint64_t *ret);
-
-/* Whether a cgroup may be missing, other than for want of inotify. */
-static inline bool tree_has_gaps(const struct tree *tree) {
-  return tree->stale && !tree->said_unwatched;
-}
 
 /* Walks the living cgroups from `top` down, parents first. NULL at the end. */
 struct cgroup *cgroup_next(const struct cgroup *at, const struct cgroup *top);

@@ -30,7 +30,7 @@ void locator_refresh(struct locator *locator) {
   if (!locator->has_patterns)
     return;
   tree_follow(tree);
-  if (tree->stale || !tree->root)
+  if (tree->stale || tree->unwatched || !tree->root)
     tree_scan(tree);
   tree_bury(tree, clock_now());
 }

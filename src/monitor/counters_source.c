@@ -61,6 +61,7 @@ static void collect(struct source *source, struct targets *targets,
   struct engine *engine = counters->engine;
   const struct meter *meter;
 
+  (void)targets;
   counters->seconds = seconds;
   host_counts_collect(counters, engine_collect(engine));
   if (counters->root_counted)
@@ -72,9 +73,6 @@ static void collect(struct source *source, struct targets *targets,
     for (const struct member *m = meter->cgroup->user; m; m = m->next_of_cgroup)
       if (m->target)
         m->target->stirred = true;
-  if (engine->tree->stale)
-    ARRAY_FOREACH (target, &targets->all)
-      (*target)->stirred = true;
   for (size_t g = 0; g < counters->settings->nr_groups; g++)
     if (counters->groups[g].layout.nr_sets)
       variant_evaluate(counters->groups[g].layout.variant, &zeros,

@@ -25,7 +25,7 @@ static enum outcome add_meters(const struct counters_source *counters,
                                const struct target *target, size_t set,
                                struct estimate *ret, bool *has_root) {
   const struct engine *engine = counters->engine;
-  size_t size = counters->sets.items[set].size, cgroups = 0;
+  size_t size = counters->sets.items[set].size;
   struct tally tallies[CPUS_MAX_PMUS] = {0};
   enum outcome outcome = OUTCOME_BUSY;
   const struct member *member;
@@ -37,8 +37,7 @@ static enum outcome add_meters(const struct counters_source *counters,
       continue;
     if (meter && meter->failure == -EMFILE)
       return OUTCOME_NO_ROOM;
-    /* In a stale tree, a target of several cgroups may have more of them. */
-    if (!meter || meter->partial || (++cgroups > 1 && engine->tree->stale))
+    if (!meter || meter->partial)
       outcome = OUTCOME_WITHHELD;
     for (size_t p = 0; meter && meter->active && p < engine->nr_tallies; p++)
       tally_merge(&tallies[p], &meter->tallies[p], size);

@@ -266,6 +266,8 @@ static void publish(struct monitor *monitor) {
 void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
   follow_pause(monitor);
   engine_follow(monitor->engine);
+  if (monitor->tree->unwatched)
+    tree_scan(monitor->tree);
   retry_names(monitor, RETRY_ALL);
 
   uint64_t now = clock_now();
@@ -281,8 +283,7 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
     if (monitor->sources[s]->ops->collect)
       monitor->sources[s]->ops->collect(monitor->sources[s], &monitor->targets,
                                         snapshot->seconds);
-  monitor->has_gaps =
-      monitor->targets.incomplete || tree_has_gaps(monitor->tree);
+  monitor->has_gaps = monitor->targets.incomplete || monitor->tree->stale;
   if (monitor->has_gaps)
     log_once(&monitor->said_gaps, LOG_WARNING,
              "some cgroups were missed, for want of memory or because too many "
@@ -292,7 +293,7 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
   size_t dropped = monitor->targets.all.count - measured;
   if (snapshot->seconds > 0)
     report_host(monitor, snapshot);
-  monitor->errors += monitor->tree->stale || monitor->has_gaps;
+  monitor->errors += monitor->tree->unwatched || monitor->has_gaps;
 
   begin_interval(monitor, RETRY_DUE);
   monitor_follow(monitor);

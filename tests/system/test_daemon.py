@@ -213,9 +213,12 @@ def test_without_inotify_watches_the_tree_is_listed(cgroups, collectd):
     cgroups.make(*(f"old{i}" for i in range(others + 2)))
     limit.write_text(str(2 * (others + 2)))
     try:
-        daemon = collectd(f'{OS}Engine "fd"\n{cgroups.block("new", "new")}')
-        cgroups.make("new")
-        daemon.until(lambda read: read.targets() == {"new"})
+        cgroups.make("old0/a", "old0/b", f"old{others + 1}/a")
+        blocks = cgroups.block("old*/new", "new") + cgroups.block("old*/*", "all")
+        daemon = collectd(f'{OS}Engine "fd"\n{blocks}')
+        assert daemon.fresh()[0].targets() == {"all"}
+        cgroups.make(*(f"old{i}/new" for i in range(others + 2)))
+        daemon.until(lambda read: read.targets() == {"all", "new"})
         assert watches(daemon.pid) == others + 2
     finally:
         limit.write_text(before)
