@@ -179,6 +179,10 @@ static size_t report_targets(struct monitor *monitor,
           report_target(monitor, target, target->groups & available, snapshot);
     target->stirred = false;
   }
+  for (size_t g = 0; snapshot->seconds > 0 && g < monitor->settings->nr_groups;
+       g++)
+    if (available & BIT(g))
+      monitor->groups[g].nr_withheld += targets_nameless(&monitor->targets, g);
   return measured;
 }
 

@@ -348,6 +348,16 @@ uint64_t targets_retry_names(struct targets *targets, enum retry which) {
   return targets->next_retry;
 }
 
+size_t targets_nameless(const struct targets *targets, size_t group) {
+  const struct wait *wait;
+  size_t count = 0;
+
+  LIST_FOREACH (wait, &targets->waits, link)
+    for (const struct member *m = wait->cgroup->user; m; m = m->next_of_cgroup)
+      count += wait->populated && !m->target && (m->groups & BIT(group));
+  return count;
+}
+
 static void on_death(void *data, struct cgroup *cgroup) {
   struct targets *targets = data;
   struct wait *wait;

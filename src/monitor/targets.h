@@ -89,6 +89,9 @@ enum retry {
  */
 uint64_t targets_retry_names(struct targets *targets, enum retry which);
 
+/* How many cgroups with tasks lack this group's values for want of a name. */
+size_t targets_nameless(const struct targets *targets, size_t group);
+
 /* Between intervals: makes up for what is incomplete, drops empty targets, and
  * gives out the free places. */
 void targets_settle(struct targets *targets);

@@ -298,9 +298,9 @@ def test_late_metadata_leaves_no_series_under_the_id(
 ):
     daemon = collectd(f'{live_host.option}Engine "{engine}"\nCollect "os"')
     worker = cgroups.start(f"docker/{ID}", "faults", 20000).ready()
-    daemon.fresh()
+    assert daemon.fresh()[0]["_self", "os-withheld"] == 1
     docker(live_host, "web")
-    daemon.until(lambda read: read.targets())
+    assert daemon.until(lambda read: read.targets())["_self", "os-withheld"] == 0
     mark = daemon.mark()
     worker.step()
     reads = daemon.since(mark)
@@ -313,7 +313,9 @@ def test_without_metadata_a_container_gets_its_short_id(live_host, cgroups, coll
     cgroups.make(f"docker/{OTHER}")  # never gets a task, so it keeps waiting
     cgroups.start(f"docker/{ID}", "threads", 0).ready()
     daemon.until(lambda read: read.targets())
-    assert daemon.fresh(3)[-1].targets() == {"docker-0123456789ab"}
+    read = daemon.fresh(3)[-1]
+    assert read.targets() == {"docker-0123456789ab"}
+    assert read["_self", "os-withheld"] == 0
     assert len(daemon.logged("found no state file")) == 1
 
 
