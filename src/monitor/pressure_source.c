@@ -23,6 +23,7 @@ struct pressure_source {
   unsigned
       wanted; /* the series that some block sends; totals have the same order */
   uint64_t collected;
+  bool said_absent;
 };
 
 static struct pressure_source *self(struct source *source) {
@@ -95,6 +96,23 @@ static void add_member(double *sum, const struct pressure_state *state) {
   }
 }
 
+/* A host with none at all has been told of at the start. */
+static bool lacks_stalls(struct pressure_source *pressure,
+                         const struct target *target, uint64_t series,
+                         const double *numbers) {
+  if (!pressure->hierarchies.of[FACET_PRESSURE].version ||
+      !(series & (BIT(NR_STALLS) - 1)))
+    return false;
+  for (int i = 0; i < NR_STALLS; i++)
+    if (!isnan(numbers[i]))
+      return false;
+  log_once(&pressure->said_absent, LOG_NOTICE,
+           "pressure has no stall times for a cgroup without pressure files, "
+           "such as \"%s\"; see its cgroup.pressure",
+           target->name);
+  return true;
+}
+
 static enum outcome report(struct source *source, const struct target *target,
                            size_t group, struct snapshot *snapshot) {
   double sum[NR_TOTALS] = {0}, numbers[NR_PRESSURE_SERIES];
@@ -125,7 +143,10 @@ static enum outcome report(struct source *source, const struct target *target,
     outcome = numbers[i] > 0 ? OUTCOME_BUSY : outcome;
   source_emit(snapshot, self(source)->settings->groups[group],
               target->series[group], NO_DOMAIN, numbers);
-  return outcome;
+  return lacks_stalls(self(source), target, target->series[group], numbers) &&
+                 outcome == OUTCOME_IDLE
+             ? OUTCOME_WITHHELD
+             : outcome;
 }
 
 static void free_source(struct source *source) {

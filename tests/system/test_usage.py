@@ -132,7 +132,9 @@ def test_merged_targets_and_missing_files(collectd, tmp_path):
         "memory-resident-node2": 400,
     }
     assert read.targets() == {"a", "b", "both"}
+    assert read["_self", "memory-withheld"] == read["_self", "pressure-withheld"] == 2
     assert len(daemon.logged("without the memory controller")) == 1
+    assert len(daemon.logged("without pressure files")) == 1
 
     mark = daemon.mark()
     stall("a", 5_100_000)
