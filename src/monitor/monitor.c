@@ -127,7 +127,7 @@ static bool report_target(struct monitor *monitor, struct target *target,
   size_t values_before = snapshot->values.count;
   size_t names_before = snapshot->names.count;
   uint64_t idle = 0, withheld = 0;
-  bool busy = false, fits = true;
+  bool busy = false, unsure = false, fits = true;
 
   snapshot_begin(snapshot, target->name, target->name_size);
   for (; groups && fits; groups &= groups - 1) {
@@ -140,10 +140,13 @@ static bool report_target(struct monitor *monitor, struct target *target,
     idle |= outcome == OUTCOME_IDLE ? BIT(g) : 0;
     withheld |= outcome == OUTCOME_WITHHELD ? BIT(g) : 0;
     busy |= outcome == OUTCOME_BUSY;
+    unsure |= outcome == OUTCOME_UNSURE;
     fits = outcome != OUTCOME_NO_ROOM;
   }
   for (; fits && withheld; withheld &= withheld - 1)
     monitor->groups[__builtin_ctzll(withheld)].nr_withheld++;
+
+  busy |= unsure && !(idle & monitor->sources[SOURCE_COUNTERS]->groups);
 
   /* A starved group's `running` is news even if the rest is idle. */
   bool old_news = !busy && !target->stirred && !(idle & ~target->zeros_sent);

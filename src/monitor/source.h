@@ -10,6 +10,7 @@ enum outcome {
   OUTCOME_NOTHING, /* there was nothing to measure */
   OUTCOME_IDLE,    /* measured, and it did not run */
   OUTCOME_BUSY,
+  OUTCOME_UNSURE,   /* measured, with no sign of whether it ran */
   OUTCOME_WITHHELD, /* it should have values, and has none */
   OUTCOME_NO_ROOM,  /* the whole target is left out */
 };

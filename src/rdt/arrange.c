@@ -300,8 +300,9 @@ int arrange_groups(struct rdt *rdt, struct census *census) {
   int changes = 0;
 
   int status = remove_where(rdt, census, is_orphan);
-  if (status == 0)
-    status = plan_and_give(rdt, census);
+  if (status < 0 || rdt->max_rmids == 0)
+    return status;
+  status = plan_and_give(rdt, census);
   ARRAY_FOREACH (cell, &census->cells) {
     if (!cell->group)
       continue;

@@ -109,7 +109,7 @@ static int settle(struct rdt *rdt, struct census *census) {
 
     int status =
         rdt->max_rmids == 0 || *rdt->prefix ? 0 : groups_name_self(rdt);
-    if (status == 0 && rdt->max_rmids > 0)
+    if (status == 0)
       status = arrange_groups(rdt, census);
     if (status <= 0 || pass == MAX_PASSES)
       return status < 0 ? status : 0;

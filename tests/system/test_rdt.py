@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from harness import cgperf, has_resctrl, resctrl
 from harness.collectd import preflight, total
+from harness.host_root import HostRoot
 from pytest import approx
 
 pytestmark = pytest.mark.on("guest")
@@ -452,6 +453,49 @@ def test_what_a_killed_instance_left_is_removed(cgroups, collectd):
     heir.process.kill()
     heir.process.wait()
     assert cgperf("cleanup").stdout == "resctrl groups removed: 1\n"
+
+
+def test_it_is_removed_by_one_that_only_reads_too(cgroups, collectd):
+    cgroups.start("a", "spin", cpu=1)
+    killed = collectd(rdt(cgroups.block()))
+    killed.until(covered("a"))
+    killed.process.kill()
+    killed.process.wait()
+    collectd(rdt("MaxRMIDs 0", cgroups.block())).fresh()
+    assert not resctrl.ours()
+
+
+@pytest.mark.on("host")
+def test_skip_idle_goes_by_the_counters_where_there_is_no_bandwidth(
+    cgroups, collectd, tmp_path
+):
+    worker = cgroups.start("a", "faults", 1000).ready()
+    host = HostRoot(tmp_path / "host", cgroups.dir)
+    with open(host.path / "proc/self/mountinfo", "a") as mounts:
+        mounts.write("2 0 0:2 / /sys/fs/resctrl rw - resctrl x rw\n")
+    for file, text in {
+        "info/L3_MON/num_rmids": 32,
+        "info/L3_MON/mon_features": "llc_occupancy",
+        "tasks": worker.pid,
+        "mon_data/mon_L3_00/llc_occupancy": 4096,
+        "mon_groups/runc/tasks": worker.pid,
+        "mon_groups/runc/mon_data/mon_L3_00/llc_occupancy": 4096,
+    }.items():
+        host.write(f"sys/fs/resctrl/{file}", f"{text}\n")
+    options = (
+        f'{host.option}SkipIdle true\nMaxRMIDs 0\n<Cgroups>\nMatch "/a"\n</Cgroups>'
+    )
+
+    alone = collectd(f'Collect "rdt"\n{options}', interval=0.1)
+    alone.until(lambda read: ("a", "rdt-llc_occupancy") in read)
+    assert all(read["a", "rdt-llc_occupancy"] == 4096 for read in alone.fresh(3))
+
+    daemon = collectd(rdt(options), interval=0.1)
+    daemon.fresh(12)
+    mark = daemon.mark()
+    worker.step()
+    assert any(("a", "rdt-llc_occupancy") in read for read in daemon.since(mark))
+    assert not daemon.fresh(3)[-1].targets()
 
 
 def test_other_instances_take_nothing_from_the_daemon(cgroups, collectd, tmp_path):
