@@ -8,6 +8,7 @@
 #include "rdt/resctrl.h"
 #include "usage/hierarchies.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
@@ -124,9 +125,14 @@ static void check_resctrl(struct findings *findings) {
     return;
   }
   resctrl_walk(&fs, count_group, &used);
-  say(used < fs.rmids, "resctrl", "%s: %zu of %" PRIu64 " RMIDs are in use%s",
-      fs.path, used, fs.rmids,
-      used < fs.rmids ? "" : "; remove unused groups, or lower MaxRMIDs");
+
+  const char *remedy =
+      geteuid() != 0 || faccessat(fs.root, "mon_groups", W_OK, AT_EACCESS) < 0
+          ? "; cannot make groups, so run as root, with a writable mount"
+      : used >= fs.rmids ? "; remove unused groups, or lower MaxRMIDs"
+                         : "";
+  say(!*remedy, "resctrl", "%s: %zu of %" PRIu64 " RMIDs are in use%s", fs.path,
+      used, fs.rmids, remedy);
   resctrl_close(&fs);
 }
 

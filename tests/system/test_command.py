@@ -102,6 +102,7 @@ def test_check_with_hardware_and_without_privileges(root):
         check=False,
     )
     assert re.search(r"^no  privileges +.*run as root", result.stdout, re.M)
+    assert re.search(r"^no  resctrl +.*cannot make groups", result.stdout, re.M)
 
 
 def test_stat_takes_names_and_paths(host, cgroups):
