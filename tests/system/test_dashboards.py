@@ -26,6 +26,7 @@ TARGETS = {"service-web", "service-db", "service-idle"}
 STEP = 10
 READS = 4
 GROUPS = "os core cache rdt pressure memory topdown stalls numa tlb ref dram"
+GROUPS += " accesses offcore"
 COLLECT = "".join(f'Collect "{name}"\n' for name in GROUPS.split())
 
 # Made up, as an episode takes too long to stage here: see test_contention.py.
