@@ -73,10 +73,11 @@ def write_config(
 
 
 def stand_in_recorder(folder: Path) -> Path:
-    """For <Profile>'s Command: writes the first two bytes of a pprof file."""
+    """For <Profile>'s Command: each output gets a pprof file's first two bytes."""
     script = folder / "record"
     script.write_text(
-        '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\nprintf \'\\037\\213\' >"$2"\n'
+        "#!/bin/sh\nwhile shift && [ $# -gt 0 ]; do\n"
+        '[ "$1" != -o ] || printf \'\\037\\213\' >"$2"\ndone\n'
     )
     script.chmod(0o755)
     return script

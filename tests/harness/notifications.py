@@ -10,8 +10,26 @@ from harness import wait_for
 Notification = dict[str, str]
 
 
+def unixsock(folder: Path) -> str:
+    """What collectd's configuration needs for put_notification()."""
+    return (
+        "LoadPlugin unixsock\n<Plugin unixsock>\n"
+        f'SocketFile "{folder}/socket"\nDeleteSocket true\n</Plugin>\n'
+    )
+
+
+def put_notification(
+    folder: Path, target: str, options: str = "severity=warning"
+) -> None:
+    line = f"PUTNOTIF time=1 plugin=cgperf plugin_instance={target} {options}"
+    with socket.socket(socket.AF_UNIX) as peer:
+        wait_for(lambda: peer.connect_ex(str(folder / "socket")) == 0, "unixsock")
+        peer.sendall(f'{line} message="by a test"\n'.encode())
+        assert peer.recv(100).startswith(b"0 ")
+
+
 class Notifications:
-    """Add `config` to collectd's. It also loads unixsock, for put()."""
+    """Add `config` to collectd's."""
 
     def __init__(self) -> None:
         # exec runs nothing as root, and pytest's folders are root's alone.
@@ -21,9 +39,7 @@ class Notifications:
         self.config = (
             "LoadPlugin exec\n<Plugin exec>\n"
             f'NotificationExec "nobody" "/bin/sh" "-c" "{script}"\n</Plugin>\n'
-            "LoadPlugin unixsock\n<Plugin unixsock>\n"
-            f'SocketFile "{self.folder}/socket"\n</Plugin>\n'
-        )
+        ) + unixsock(self.folder)
 
     def __enter__(self) -> "Notifications":
         return self
@@ -44,9 +60,4 @@ class Notifications:
         return wait_for(lambda: self.found(**wanted), f"a notification {wanted}")[0]
 
     def put(self, target: str, options: str = "severity=warning") -> None:
-        line = f"PUTNOTIF time=1 plugin=cgperf plugin_instance={target} {options}"
-        with socket.socket(socket.AF_UNIX) as peer:
-            path = str(self.folder / "socket")
-            wait_for(lambda: peer.connect_ex(path) == 0, "unixsock")
-            peer.sendall(f'{line} message="by a test"\n'.encode())
-            assert peer.recv(100).startswith(b"0 ")
+        put_notification(self.folder, target, options)

@@ -16,7 +16,8 @@ import urllib.request
 import pytest
 from harness import SOURCE, has_resctrl, resctrl, wait_for
 from harness.cgroups import Cgroups
-from harness.collectd import Collectd, stand_in_recorder, write_config
+from harness.collectd import CSV, Collectd, stand_in_recorder, write_config
+from harness.notifications import put_notification, unixsock
 from harness.servers import free_ports
 
 PAGES = 2000
@@ -24,16 +25,21 @@ REFUSED = "plugin init callbacks failed"
 BESIDE = 4  # most of a run is waiting
 SOAK = bool(os.environ.get("CGPERF_SOAK"))
 EXPECTED = {"a": PAGES, "b": PAGES, "both": 2 * PAGES}
+TOKEN = "0123456789abcdef0123"
 CONTAINER = f"docker-{'0123456789ab':0<64}.scope"
 
 OWN = '<Group "own">\nEvent "faults"\nGauge "count" "faults"\n</Group>\nCollect "own"\n'
 FEATURES = f"""Collect "pressure" "memory"
     CadvisorFile "{SOURCE}/plugin-conf/cadvisor-perf.json"
     PauseFile "{{folder}}/pause"
+    IgnoreCPUs "8000"
     Contention true
     <Profile>
     Listen "127.0.0.1" "{{port}}"
-    AllowAnonymous true
+    TokenFile "{{folder}}/token"
+    OnNotification true
+    Directory "{{folder}}/kept"
+    CoolDown 1
     Command "{{command}}"
     </Profile>
 """
@@ -51,7 +57,9 @@ class Bench:
 
     def __init__(self, cgroups, folder, engine, more="", interval=0.05):
         folder.mkdir()
-        self.cgroups, self.usual = cgroups, set()
+        (folder / "token").touch(0o600)
+        (folder / "token").write_text(TOKEN)
+        self.folder, self.cgroups, self.usual = folder, cgroups, set()
         self.workers = [cgroups.start(x, "faults", PAGES).ready() for x in "ab"]
         for worker in self.workers:
             worker.step()
@@ -63,14 +71,32 @@ class Bench:
         text += more.format(
             folder=folder, port=self.port, command=stand_in_recorder(folder)
         )
-        self.config = write_config(folder, text, interval, counted=True)
+        self.config = write_config(
+            folder, text, interval, CSV + unixsock(folder), counted=True
+        )
 
     def fetch(self):
         url = f"http://127.0.0.1:{self.port}/debug/pprof/heap?target=a"
+        request = urllib.request.Request(
+            url, None, {"Authorization": f"Bearer {TOKEN}"}
+        )
         try:
-            return urllib.request.urlopen(url, timeout=30).read()
+            return urllib.request.urlopen(request, timeout=30).read()
         except OSError:
             return None
+
+    def trigger(self, daemon):
+        """If the first recording fails, one of another target works."""
+        kept = self.folder / "kept"
+        for file in kept.glob("*.pb.gz"):
+            file.unlink()
+        for target in "ab":
+            put_notification(self.folder, target)
+        wait_for(
+            lambda: list(kept.glob("*.pb.gz")) or daemon.logged("OnNotification: "),
+            "a recording",
+            30,
+        )
 
     def step(self, daemon):
         """Returns the targets whose counts all arrived."""
@@ -102,11 +128,11 @@ class Bench:
         if self.port:
             fetched = self.fetch() or self.fetch()
             assert fetched == b"\x1f\x8b" or daemon.logged("cannot serve profiles")
+            self.trigger(daemon)
         self.cgroups.remove(CONTAINER)
         daemon.fresh(2)
         if not daemon.logged("own is not collected"):
-            back = {"a", "b"} if daemon.logged("cannot watch") else {"a", "b", "both"}
-            wait_for(lambda: self.step(daemon) >= back, "recovery", 30)
+            wait_for(lambda: self.step(daemon) == set(EXPECTED), "recovery", 30)
         wait_for(lambda: not self.lacks(daemon), "every group", 30)
 
     def lacks(self, daemon):
@@ -116,7 +142,6 @@ class Bench:
             (target, group)
             for target, group in self.usual - groups_in(read)
             if read["_self", f"{group}-available"]
-            and not (target == "both" and daemon.logged("cannot watch"))
             and not (group == "pressure" and daemon.logged("gives no stall times"))
         }
 

@@ -13,6 +13,7 @@ from harness.hardware import (
     perf_stat,
     run_for,
 )
+from harness.host_root import HostRoot
 from pytest import approx
 
 
@@ -134,6 +135,17 @@ def test_a_starved_group_sends_only_running(cgroups, collectd, engine):
     assert total(reads, "half", "core-cycles") == approx(
         CYCLES_PER_SECOND * total(reads, "half", "os-cpus"), rel=0.03
     )
+
+
+@pytest.mark.on("guest")
+def test_the_nmi_watchdog_is_named_as_a_cause(cgroups, collectd, tmp_path):
+    host = HostRoot(tmp_path / "host", cgroups.dir)
+    host.write("proc/sys/kernel/nmi_watchdog", "1\n")
+    cgroups.start("starved", "spin", cpu=1)
+    daemon = collectd(f'{host.option}Collect "core"\n<Cgroups>\nMatch "/*"\n</Cgroups>')
+    with perf_holding("cycles:D,cycles:D,cycles:D", cpu=1):
+        daemon.fresh(3)
+    assert len(daemon.logged("the NMI watchdog holds a counter")) == 1
 
 
 @pytest.mark.on("guest")

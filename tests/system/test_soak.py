@@ -18,6 +18,7 @@ from harness.cgroups import find_hierarchy
 from harness.collectd import stand_in_recorder, total
 from harness.hardware import CYCLES_PER_SECOND, collecting
 from harness.host_root import HostRoot
+from harness.notifications import put_notification, unixsock
 from harness.servers import free_ports
 from pytest import approx
 
@@ -74,6 +75,20 @@ def check_possible(daemon):
             assert math.isfinite(value) and 0 <= value <= ceiling, (target, label)
 
 
+def record_on_alarm(daemon, folder, target):
+    """Insists, as the target may still be cooling down."""
+    before = set(folder.glob("kept/*.svg"))
+
+    def answered():
+        put_notification(folder, target)
+        daemon.fresh()
+        return set(folder.glob("kept/*.svg")) - before or daemon.logged(
+            'no target "nobody"'
+        )
+
+    wait_for(answered, "a recording")
+
+
 @pytest.mark.slow
 @pytest.mark.on("host", "guest")
 def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine, tmp_path):
@@ -85,21 +100,27 @@ def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine, tmp_
     blocks = cgroups.block(), cgroups.block("queue/*", "jobs")
     text = collecting(engine, GROUPS, *blocks) + (
         f'Contention true\n<Profile>\nListen "127.0.0.1" "{port}"\n'
-        f'AllowAnonymous true\nCommand "{command}"\n</Profile>'
+        f'AllowAnonymous true\nCommand "{command}"\nOnNotification true\n'
+        f'Directory "{tmp_path}/kept"\nRecordSeconds 1\nCoolDown 1\n</Profile>'
     )
-    url, start = f"http://127.0.0.1:{port}/debug/pprof/heap?target=steady", b"\x1f\x8b"
+    url = f"http://127.0.0.1:{port}/debug/pprof/"
+    route, start, alarmed = "heap?target=steady", b"\x1f\x8b", "steady"
     if "tsan" in str(sanitizer()):  # it takes the child's clone() for a fork
-        url, start = url.split("heap")[0], b"<!"
+        route, start, alarmed = "", b"<!", "nobody"
     cpu = Path("/sys/devices/system/cpu/cpu3/online")
 
     for ending in "kill", "stop":
         daemon = collectd(
-            text, interval=0.5 if IN_GUEST else 0.2, counted=ending == "stop"
+            text,
+            interval=0.5 if IN_GUEST else 0.2,
+            more=unixsock(tmp_path),
+            counted=ending == "stop",
         )
         memory, held = [], None
         for _ in range(ROUNDS if not IN_GUEST or CGROUPS > 200 else 2):
             with subprocess.Popen(churn) as jobs:
-                assert urllib.request.urlopen(url).read(2) == start
+                assert urllib.request.urlopen(url + route).read(2) == start
+                record_on_alarm(daemon, tmp_path, alarmed)
                 for state in "01" if IN_GUEST else "":
                     cpu.write_text(state)
             assert jobs.returncode == 0
