@@ -49,14 +49,15 @@ static double find_unsampled(const struct run *run,
   double seconds = (double)track->nr_refused * run->interval;
 
   if (strstr(source->origin, "://"))
-    seconds += track->windows.items->seconds + span_of(track) + run->interval -
-               track->seconds;
+    seconds = fmax(seconds, track->windows.items->seconds + span_of(track) -
+                                track->seconds) +
+              run->interval;
   return fmax(fmin(seconds, run->seconds - track->seconds) / track->seconds, 0);
 }
 
 /*
  * A source that ends takes no snapshot. Allows for twice its latest rate of
- * growth, from nothing if it has one snapshot, until the next was due.
+ * growth until the next was due, and at most for a doubling.
  */
 static double find_unseen(const struct run *run, const struct track *track) {
   const struct window *last = &track->windows.items[track->windows.count - 1];
@@ -68,7 +69,8 @@ static double find_unseen(const struct run *run, const struct track *track) {
     return 0;
 
   double rate = (last->total - earlier.total) / (last->at - earlier.at);
-  return fmax(2 * rate * seconds, 0);
+  double reach = last->total + fmin(2 * rate * seconds, last->total);
+  return fmax(reach - track_peak(track, INFINITY)->total, 0);
 }
 
 static int add_cpu(struct change *change, bool fixed_work,

@@ -157,6 +157,26 @@ def test_a_peak_that_came_after_the_last_snapshot_is_no_regression():
     profile("compare", *options, "flat", "higher", status=3)
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [([100], [300]), ([500, 1000, 100, 300], [500, 1300, 100, 300])],
+)
+def test_growth_that_was_not_seen_excuses_only_so_much(before, after):
+    for name, sizes in ("a", before), ("b", after):
+        heap = [memory(cache=size) for size in sizes]
+        folder = make_run(name, heap=heap, seconds=len(sizes))
+        (folder / "heap-000000000.pb.gz").rename(folder / "heap-000000005.pb.gz")
+    profile("compare", "--fixed-work", "--fail-over", 5, "a", "b", status=3)
+
+
+def test_an_endpoints_refused_window_counts_once():
+    windows = [work(a=900)] * 10
+    make_run("b", windows, seconds=70, origin="http://h")
+    windows[3:6] = [b"corrupt"] * 3
+    make_run("a", windows, seconds=70, origin="http://h")
+    assert "only 7.0 s of 11.0 s" in profile("compare", "--fixed-work", "a", "b").stdout
+
+
 def test_lost_samples_are_no_regression():
     make_run("a", [work(a=6000)], lost_samples=3000)
     for name, count, status in ("like", 9000, 0), ("worse", 10000, 3):
