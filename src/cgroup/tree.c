@@ -107,6 +107,14 @@ int tree_open(const struct tree *tree, const struct cgroup *cgroup) {
   return status == 0 || status == -ENODEV ? -ENOENT : status;
 }
 
+bool tree_has_lost(const struct tree *tree, const struct cgroup *cgroup) {
+  int dir = tree_open(tree, cgroup);
+
+  if (dir >= 0)
+    close(dir);
+  return dir == -ENOENT;
+}
+
 int tree_cpu_time(const struct tree *tree, const struct cgroup *cgroup,
                   uint64_t *ret) {
   uint64_t us;

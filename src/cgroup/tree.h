@@ -96,6 +96,9 @@ struct cgroup *tree_find(const struct tree *tree, uint64_t id);
 /* Opens the directory, or gives -ENOENT if this very cgroup is gone. */
 int tree_open(const struct tree *tree, const struct cgroup *cgroup);
 
+/* Whether it is gone, even if the news has not come yet. */
+bool tree_has_lost(const struct tree *tree, const struct cgroup *cgroup);
+
 /* CPU time that it has used, descendants included, in ns. Needs cgroup v2. */
 int tree_cpu_time(const struct tree *tree, const struct cgroup *cgroup,
                   uint64_t *ret);

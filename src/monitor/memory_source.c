@@ -37,12 +37,14 @@ static enum outcome report(struct source *source, const struct target *target,
       continue;
 
     int status = memory_read(&self(source)->hierarchies, member->cgroup, &part);
+    if (usage_is_absent(status) &&
+        tree_has_lost(self(source)->hierarchies.tree, member->cgroup))
+      continue;
     if (usage_is_absent(status))
       log_once(&self(source)->said_absent, LOG_NOTICE,
                "memory has no values for a cgroup without the memory "
                "controller, such as \"%s\", or for the root of v2; for a "
-               "service, set "
-               "MemoryAccounting=yes",
+               "service, set MemoryAccounting=yes",
                target->name);
     else if (status < 0)
       source->errors++;

@@ -14,6 +14,8 @@ struct pressure_state {
   /* Of the interval that has ended. `seconds` is 0 if it was not measured. */
   struct pressure gained;
   double seconds;
+  bool bare; /* it has no pressure files, although the host has */
+  bool gone; /* which is why, and the tree has yet to learn of it */
 };
 
 struct pressure_source {
@@ -23,7 +25,7 @@ struct pressure_source {
   unsigned
       wanted; /* the series that some block sends; totals have the same order */
   uint64_t collected;
-  bool said_absent;
+  bool said_bare;
 };
 
 static struct pressure_source *self(struct source *source) {
@@ -47,6 +49,23 @@ static bool track(struct source *source, struct member *member, uint64_t groups,
   return true;
 }
 
+static void note_absence(struct pressure_source *pressure,
+                         const struct member *member) {
+  struct pressure_state *state = member->pressure;
+  unsigned stalls = pressure->wanted & (BIT(NR_STALLS) - 1);
+
+  state->bare = stalls && !(state->last.known & stalls) && state->last_time &&
+                pressure->hierarchies.of[FACET_PRESSURE].version &&
+                !cgroup_is_root(member->cgroup);
+  state->gone =
+      state->bare && tree_has_lost(pressure->hierarchies.tree, member->cgroup);
+  if (state->bare && !state->gone)
+    log_once(&pressure->said_bare, LOG_NOTICE,
+             "pressure has no stall times for a cgroup without pressure files, "
+             "such as \"%s\"; see its cgroup.pressure",
+             member->target->name);
+}
+
 static void advance(struct source *source, const struct member *member) {
   struct pressure_state *state = member->pressure;
   struct pressure now;
@@ -66,6 +85,7 @@ static void advance(struct source *source, const struct member *member) {
   }
   state->last = now;
   state->last_time = time;
+  note_absence(self(source), member);
 }
 
 static void collect(struct source *source, struct targets *targets,
@@ -96,41 +116,28 @@ static void add_member(double *sum, const struct pressure_state *state) {
   }
 }
 
-/* A host with none at all has been told of at the start. */
-static bool lacks_stalls(struct pressure_source *pressure,
-                         const struct target *target, uint64_t series,
-                         const double *numbers) {
-  if (!pressure->hierarchies.of[FACET_PRESSURE].version ||
-      !(series & (BIT(NR_STALLS) - 1)))
-    return false;
-  for (int i = 0; i < NR_STALLS; i++)
-    if (!isnan(numbers[i]))
-      return false;
-  log_once(&pressure->said_absent, LOG_NOTICE,
-           "pressure has no stall times for a cgroup without pressure files, "
-           "such as \"%s\"; see its cgroup.pressure",
-           target->name);
-  return true;
-}
-
 static enum outcome report(struct source *source, const struct target *target,
                            size_t group, struct snapshot *snapshot) {
   double sum[NR_TOTALS] = {0}, numbers[NR_PRESSURE_SERIES];
   enum outcome outcome = OUTCOME_NOTHING;
   const struct member *member;
+  bool bare = false;
 
   LIST_FOREACH (member, &target->members, link) {
     const struct pressure_state *state = member->pressure;
 
-    if (!member->groups || member->cgroup->died)
+    if (!member->groups || member->cgroup->died || (state && state->gone))
       continue;
     if (!state || state->seconds <= 0)
       return OUTCOME_WITHHELD;
     add_member(sum, state);
+    bare |= state->bare;
     outcome = OUTCOME_IDLE;
   }
   if (outcome == OUTCOME_NOTHING)
     return outcome;
+  if (bare && isnan(sum[TOTAL_PERIODS]))
+    return OUTCOME_WITHHELD;
 
   for (int i = 0; i < NR_STALLS; i++)
     numbers[i] = sum[i] > 1e6 ? 100 : sum[i] / 1e4;
@@ -143,10 +150,7 @@ static enum outcome report(struct source *source, const struct target *target,
     outcome = numbers[i] > 0 ? OUTCOME_BUSY : outcome;
   source_emit(snapshot, self(source)->settings->groups[group],
               target->series[group], NO_DOMAIN, numbers);
-  return lacks_stalls(self(source), target, target->series[group], numbers) &&
-                 outcome == OUTCOME_IDLE
-             ? OUTCOME_WITHHELD
-             : outcome;
+  return outcome;
 }
 
 static void free_source(struct source *source) {
