@@ -273,7 +273,7 @@ static void publish(struct monitor *monitor) {
 void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
   follow_pause(monitor);
   engine_follow(monitor->engine);
-  if (monitor->tree->unwatched)
+  if (monitor->tree->unwatched && !monitor->tree->stale)
     tree_scan(monitor->tree);
   retry_names(monitor, RETRY_ALL);
 
@@ -297,7 +297,9 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
              "changed at once; such intervals are withheld and counted in "
              "plugin-errors");
   size_t measured = report_targets(monitor, snapshot);
-  size_t dropped = monitor->targets.all.count - measured;
+  /* Those that a scan has found get their places below. */
+  size_t dropped =
+      monitor->targets.all.count - measured - targets_due(&monitor->targets);
   if (snapshot->seconds > 0)
     report_host(monitor, snapshot);
   monitor->errors += monitor->tree->unwatched || monitor->has_gaps;

@@ -447,6 +447,11 @@ static bool is_delegated(const struct target *target) {
   return true;
 }
 
+size_t targets_due(const struct targets *targets) {
+  return MIN(targets->settings->max_targets, targets->all.count) -
+         targets->nr_placed;
+}
+
 void targets_settle(struct targets *targets) {
   size_t limit = targets->settings->max_targets;
 
@@ -454,7 +459,7 @@ void targets_settle(struct targets *targets) {
     complete(targets);
   if (targets->lost_members)
     drop_empty(targets);
-  if (targets->nr_placed < MIN(limit, targets->all.count)) {
+  if (targets_due(targets) > 0) {
     ARRAY_FOREACH (target, &targets->all)
       (*target)->delegated = !(*target)->placed && is_delegated(*target);
     array_sort(&targets->all, compare_priority);

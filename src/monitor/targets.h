@@ -92,6 +92,9 @@ uint64_t targets_retry_names(struct targets *targets, enum retry which);
 /* How many cgroups with tasks lack this group's values for want of a name. */
 size_t targets_nameless(const struct targets *targets, size_t group);
 
+/* How many targets targets_settle() would give a place. */
+size_t targets_due(const struct targets *targets);
+
 /* Between intervals: makes up for what is incomplete, drops empty targets, and
  * gives out the free places. */
 void targets_settle(struct targets *targets);

@@ -214,12 +214,13 @@ def test_without_inotify_watches_the_tree_is_listed(cgroups, collectd):
     limit.write_text(str(2 * (others + 2)))
     try:
         cgroups.make("old0/a", "old0/b", f"old{others + 1}/a")
-        blocks = cgroups.block("old*/new", "new") + cgroups.block("old*/*", "all")
+        blocks = cgroups.block("old*/new") + cgroups.block("old*/*", "all")
         daemon = collectd(f'{OS}Engine "fd"\n{blocks}')
         assert daemon.fresh()[0].targets() == {"all"}
         cgroups.make(*(f"old{i}/new" for i in range(others + 2)))
-        daemon.until(lambda read: read.targets() == {"all", "new"})
+        daemon.until(lambda read: len(read.targets()) == 1 + others + 2)
         assert watches(daemon.pid) == others + 2
+        assert not any(read["_self", "plugin-targets_dropped"] for read in daemon.reads)
     finally:
         limit.write_text(before)
     assert len(daemon.logged("max_user_watches")) == 1
