@@ -39,8 +39,8 @@ struct rdt_subject {
 struct rdt;
 
 /*
- * `max_rmids` caps the groups that are made. With 0, none is made or removed,
- * and only those of others are read.
+ * `max_rmids` caps the groups that are made. With 0, only those of others are
+ * read. What a killed instance has left is removed either way.
  */
 int rdt_new(const struct host *host, const struct tree *tree, size_t max_rmids,
             struct rdt **ret);
