@@ -50,14 +50,6 @@ bool engine_is_late(const struct engine *engine) {
   return clock_now() > engine->deadline;
 }
 
-static bool still_exists(const struct tree *tree, const struct cgroup *cgroup) {
-  int dir = tree_open(tree, cgroup);
-
-  if (dir >= 0)
-    close(dir);
-  return dir != -ENOENT;
-}
-
 static void report_failure(struct engine *engine, const struct meter *meter) {
   if (meter->failure == -EMFILE) {
     log_once(&engine->said_no_descriptors, LOG_WARNING,
@@ -72,7 +64,7 @@ static void report_failure(struct engine *engine, const struct meter *meter) {
              meter->failure == -EINVAL
                  ? "the kernel may lack CONFIG_CGROUP_PERF"
                  : strerror(-meter->failure));
-  } else if (still_exists(engine->tree, meter->cgroup)) {
+  } else if (!tree_has_lost(engine->tree, meter->cgroup)) {
     engine->errors++;
     log_once(&engine->said_no_controller, LOG_WARNING,
              "the kernel cannot count for \"%s\" until some controller is "
