@@ -112,6 +112,29 @@ def test_a_task_that_is_moved_while_it_runs(cgroups, collectd, mover):
     )
 
 
+@pytest.mark.on("wide")
+def test_a_switch_inside_one_cgroup_runs_no_bpf(cgroups, collectd):
+    daemon = collectd(BPF + cgroups.block(), interval=600)
+    stats, trips = Path("/proc/sys/kernel/bpf_stats_enabled"), 5000
+
+    def runs():
+        infos = (x.read_text() for x in Path(f"/proc/{daemon.pid}/fdinfo").glob("1???"))
+        return sum(map(int, re.findall(r"run_cnt:\s+(\d+)", "".join(infos))))
+
+    def runs_with(partner):
+        before = runs()
+        command = [WORKLOAD, "-c", "1", "-j", cgroups.make("a"), "pingpong"]
+        subprocess.run([*command, cgroups.make(partner), str(trips)], check=True)
+        return runs() - before
+
+    stats.write_text("1")
+    try:
+        assert runs_with("b") >= 2 * trips
+        assert runs_with("a") < 0.1 * trips
+    finally:
+        stats.write_text("0")
+
+
 @pytest.mark.on("host")
 def test_a_missed_switch_is_counted(cgroups, collectd):
     cgroups.start("a", "duty", 50, cpu=1)
