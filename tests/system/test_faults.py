@@ -21,6 +21,9 @@ from harness.notifications import put_notification, unixsock
 from harness.servers import free_ports
 
 PAGES = 2000
+# The kernel's cgroup events drop one fault in some 10,000 bursts: a plain counter
+# beside ours is then short too, and one for the task is not.
+KERNEL_LOSS = 1
 REFUSED = "plugin init callbacks failed"
 BESIDE = 4  # most of a run is waiting
 SOAK = bool(os.environ.get("CGPERF_SOAK"))
@@ -109,12 +112,16 @@ class Bench:
             """Such a read takes its counts along. The log may tell a little later."""
             return daemon.fresh() and daemon.logged("a read was dropped")
 
+        # Turns may then have gone to the wrong cgroup: see docs/performance.md.
+        blurred = any(read.get(("_self", "plugin-switches_missed")) for read in reads)
         for target, expected in EXPECTED.items():
             counts = [read.get((target, "own-count")) for read in reads]
             counted = sum(filter(None, counts))
-            short = counted < expected and None not in counts and not dropped()
-            assert not short and counted <= 1.01 * expected, (target, reads)
-            whole |= {target} if counted >= expected else set()
+            if expected - KERNEL_LOSS <= counted <= 1.01 * expected:
+                whole.add(target)
+            elif not blurred:
+                assert counted < expected, (target, reads)
+                assert None in counts or dropped(), (target, reads)
         for read in reads:
             a, b, both = (read.get((t, "own-count")) for t in ("a", "b", "both"))
             assert None in (a, b, both) or both == a + b
