@@ -175,7 +175,7 @@ void episode_follow(struct contention *contention, struct subject *subject) {
 
   /* While its suspect is at work, a change of its own explains nothing. */
   if (judgement > USUAL && subject->suspect &&
-      2 * counts[USUAL] < outliers + counts[SLOW_MORE_WORK])
+      2 * (size_t)counts[USUAL] < outliers + counts[SLOW_MORE_WORK])
     subject->last_slow = now;
   if (judgement > USUAL && outliers >= settings->outliers) {
     if (judgement == SLOW)
