@@ -99,17 +99,19 @@ def test_nginx_agrees_with_perf(cgroups, tmp_path):
             wait_for(lambda: data.exists() and data.stat().st_size > 20e6, "samples")
         ours = recording.finish()
 
-    script = ["perf", "script", "-i", data, "--no-inline", "-F", "ip,sym"]
-    theirs = Stacks()
+    script = ["perf", "script", "-i", data, "--no-inline", "-F", "ip,sym,dso"]
+    theirs, in_libc = Stacks(), set()
     for sample in subprocess.check_output(script, text=True).strip().split("\n\n"):
-        frames = [line.split(None, 1)[1] for line in sample.strip().splitlines()]
-        theirs[";".join(reversed(frames))] += 1
+        frames = re.findall(r"^\s*\w+ (.+?) \((.*)\)$", sample, re.M)
+        in_libc |= {name for name, file in frames if "/libc.so" in file}
+        theirs[";".join(name for name, _ in reversed(frames))] += 1
 
     assert ours.share("main") >= 0.99
     # Each picks its own among libc's aliases, and perf has no name for a static.
-    leaves = [name for name, _ in theirs.leaves().most_common(12)]
-    leaves = [name for name in leaves if not re.match(r"\[|__GI|__libc", name)][:5]
-    for name in leaves:
+    leaves = [name for name, _ in theirs.leaves().most_common()]
+    leaves = [name for name in leaves if name[0] != "[" and name not in in_libc]
+    assert len(leaves) >= 5
+    for name in leaves[:5]:
         shares = [s.leaves()[name] / s.total() for s in (ours, theirs)]
         assert 0 < shares[0] == approx(shares[1], abs=0.05), name
     for name in "deflate", "ngx_http_output_filter", "do_syscall_64", "tcp_sendmsg":
