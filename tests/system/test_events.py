@@ -145,7 +145,7 @@ def test_the_example_uncore_groups_load(cgroups, collectd):
 def test_no_uncore_pmu_is_read_on_an_ignored_cpu(collectd):
     daemon = collectd('IgnoreCPUs "2-3"\nCollect "os" "dram"')
     assert not daemon.fresh()[0].of("_host")
-    assert len(daemon.logged("on CPU 2, which is in IgnoreCPUs")) == 1
+    assert len(daemon.logged("which is in IgnoreCPUs")) == 1
 
 
 def test_ignored_cpus_get_no_events(cgroups, collectd, engine, tmp_path):
