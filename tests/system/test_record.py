@@ -169,7 +169,7 @@ def test_a_deep_cgroup_spoils_no_recording(cgroups, burn):
     cgroups.bury(lost, "a", ["deep"] * 300)
     heap = record("--type", "heap", "--format", "folded", cgroups.path)
     assert "of 1 process" in heap.stderr
-    with Recording(cgroups.path) as recording:
+    with Recording("--frequency", 499, cgroups.path) as recording:
         found.step()
         assert recording.finish().share("main;serve;split") > 0.9
     assert "too deep" in heap.stderr and "too deep" in recording.messages

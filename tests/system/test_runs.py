@@ -381,16 +381,26 @@ def test_waiting_has_an_end_and_the_delay_is_kept():
     assert times[0] - began >= 1
 
 
-def test_the_delay_leaves_out_a_commands_warm_up(root, paced):
-    command = "--", paced, 10, 4
-    options = ["--mode", "cpu", "--interval", 0.3, "--no-counters"]
-    profile("run", "whole", *options, *command)
-    assert "parse" in table(
-        report("analyze", "whole")["sources"][0]["cpu"]["functions"]
-    )
-    assert not files("command", "heap", "whole")
+def test_the_delay_leaves_out_a_commands_warm_up(root):
+    script = """
+        echo | timeout 0.3 "$0" kernel 200
+        until ls "profiles/$1"/sources/command/cpu-*; do sleep 0.05; done
+        echo | "$0" split 200
+    """
 
-    within = profile("run", "none", "--delay", 600, *command, status=1)
+    def sampled(run, *delay):
+        command = "sh", "-c", script, BUILD / "tests/programs/burn", run
+        profile("run", run, "--mode", "cpu", "--interval", 0.3, *delay, "--", *command)
+        assert not files("command", "heap", run)
+        functions = report("analyze", run)["sources"][0]["cpu"]["functions"]
+        return table(functions).keys() & {"read_zeros", "split"}
+
+    assert sampled("whole") == {"read_zeros", "split"}
+    assert sampled("late", "--delay", 2) == {"split"}
+
+
+def test_a_run_that_ends_within_its_delay_fails(root):
+    within = profile("run", "none", "--delay", 600, "--", "true", status=1)
     assert "the run ended within its --delay" in within.stderr
     assert not files("command", run="none")
 
