@@ -602,9 +602,11 @@ class World:
             elif not self.targets_of(process):
                 assert {group for _, group in places} == {""}
         for target in targets:
-            busy = sum(target in self.targets_of(each) for each in self.spinners)
+            busy = any(target in self.targets_of(each) for each in self.spinners)
+            cpus = read[target, "os-cpus"]
+            assert (cpus > 0) == busy, target
             assert read[target, "rdt-bandwidth"] == approx(
-                busy * BYTES_PER_SECOND, abs=0.15 * busy * BYTES_PER_SECOND
+                cpus * BYTES_PER_SECOND, rel=0.15
             ), target
         assert all(map(resctrl.tasks, resctrl.ours()))
 
