@@ -128,7 +128,7 @@ def test_an_endpoints_dropped_window_is_no_regression_of_fixed_work():
 
 
 @pytest.mark.parametrize("first", [1, 60])
-def test_time_in_which_a_source_was_away_excuses_nothing(first):
+def test_time_before_or_after_a_source_ran_excuses_nothing(first):
     for name, count in ("a", 900), ("b", 1200):
         windows = [work(a=count)] * 10
         make_run(name, windows, first=first, seconds=70, origin="http://h")
