@@ -246,9 +246,8 @@ static enum exit_status run(struct options *options) {
   say(true, "cgroups", "v%d at %s", findings.tree->version,
       findings.tree->mount_path);
 
-  if (cpus_init(&findings.cpus, &options->host) < 0) {
-    say(false, "CPUs", "cannot be listed; is %s/sys mounted?",
-        options->host.prefix);
+  if (cpus_init(&findings.cpus, &options->host, NULL, &error) < 0) {
+    say(false, "CPUs", "%s; is sysfs mounted there?", error.text);
   } else {
     hierarchies_init(&findings.hierarchies, &options->host, findings.tree);
     say(true, "CPUs", "%zu of the model %s%s", findings.cpus.online.count,

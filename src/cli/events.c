@@ -135,12 +135,11 @@ static int own_option(int val, const char *value, struct error *error) {
 
 static enum exit_status run(struct options *options) {
   enum exit_status result;
+  struct error error;
   struct cpus cpus;
 
-  int status = cpus_init(&cpus, &options->host);
-  if (status < 0)
-    result = complain(EXIT_FAILED, "cannot list the CPUs in %s/sys: %s",
-                      options->host.prefix, strerror(-status));
+  if (cpus_init(&cpus, &options->host, NULL, &error) < 0)
+    result = complain(EXIT_FAILED, "%s", error.text);
   else
     result = encoding ? encode(options, &cpus) : list(options, &cpus);
   cpus_done(&cpus);

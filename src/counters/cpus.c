@@ -73,18 +73,31 @@ int cpus_refresh(struct cpus *cpus) {
   return 1;
 }
 
-int cpus_init(struct cpus *cpus, const struct host *host) {
-  int folder = openat(host->root, CPU_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-  *cpus = (struct cpus){.host = host, .folder = fd_keep(folder)};
-  int status = cpus->folder < 0 ? cpus->folder : pmu_list(host, &cpus->devices);
+static int survey(struct cpus *cpus) {
+  int status = pmu_list(cpus->host, &cpus->devices);
   if (status < 0)
     return status;
   ARRAY_FOREACH (pmu, &cpus->devices)
     if (pmu->kind == PMU_CORE && cpus->nr_pmus < CPUS_MAX_PMUS)
       cpus->pmus[cpus->nr_pmus++] = *pmu;
-  status = model_detect(host, &cpus->model);
-  return status < 0 ? status : cpus_ignore(cpus, NULL);
+  status = model_detect(cpus->host, &cpus->model);
+  return status < 0 ? status : cpus_refresh(cpus);
+}
+
+int cpus_init(struct cpus *cpus, const struct host *host, const bool *ignored,
+              struct error *error) {
+  int folder = openat(host->root, CPU_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+  *cpus = (struct cpus){
+      .host = host, .ignored = ignored, .folder = fd_keep(folder)};
+  int status = cpus->folder < 0 ? cpus->folder : survey(cpus);
+  if (status == -ENODEV && ignored)
+    return fail(error, ENODEV,
+                "every CPU is ignored, by IgnoreCPUs or --ignore-cpus");
+  if (status < 0)
+    return fail(error, -status, "cannot list the CPUs in %s/sys: %s",
+                host->prefix, strerror(-status));
+  return 0;
 }
 
 void cpus_done(struct cpus *cpus) {
@@ -92,13 +105,6 @@ void cpus_done(struct cpus *cpus) {
   free(cpus->devices.items);
   fd_drop(&cpus->folder);
   *cpus = (struct cpus){.folder = -1};
-}
-
-int cpus_ignore(struct cpus *cpus, const bool *ignored) {
-  cpus->ignored = ignored;
-
-  int status = cpus_refresh(cpus);
-  return status < 0 ? status : 0;
 }
 
 int cpus_socket_of(const struct cpus *cpus, int cpu) {

@@ -27,12 +27,10 @@ struct cpus {
   struct pmu pmus[CPUS_MAX_PMUS];
 };
 
-/* Borrows the host. Call cpus_done() even if it fails. */
-int cpus_init(struct cpus *cpus, const struct host *host);
+/* Borrows the host and the marks. Call cpus_done() even if it fails. */
+int cpus_init(struct cpus *cpus, const struct host *host, const bool *ignored,
+              struct error *error);
 void cpus_done(struct cpus *cpus);
-
-/* Borrows the marks. Gives -ENODEV if they leave no CPU. */
-int cpus_ignore(struct cpus *cpus, const bool *ignored);
 
 /* Returns 1 if any CPU has come or gone since the last look, else 0. */
 int cpus_refresh(struct cpus *cpus);

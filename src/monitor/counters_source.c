@@ -179,15 +179,9 @@ static int start(struct counters_source *counters, const struct host *host,
                  struct tree *tree, struct error *error) {
   const struct settings *settings = counters->settings;
 
-  int status = cpus_init(&counters->cpus, host);
+  int status = cpus_init(&counters->cpus, host, settings->ignored_cpus, error);
   if (status < 0)
-    return fail(error, -status, "cannot list the CPUs in %s/sys: %s",
-                host->prefix, strerror(-status));
-  if (settings->ignored_cpus &&
-      (status = cpus_ignore(&counters->cpus, settings->ignored_cpus)) < 0)
-    return status == -ENODEV
-               ? fail(error, ENODEV, "IgnoreCPUs leaves no CPU to count on")
-               : fail_errno(error, status);
+    return status;
   if (add_groups(counters) < 0)
     return fail_errno(error, -ENOMEM);
   status = engine_new(settings->engine, host, tree, &counters->cpus,

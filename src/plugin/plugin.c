@@ -225,13 +225,12 @@ static int require_signal(struct error *error) {
     int status = host_open(&host, config.settings.host_root, error);
     if (status < 0)
       return status;
-    status = cpus_init(&cpus, &host);
+    status = cpus_init(&cpus, &host, NULL, error);
     bool has_pmu = cpus.nr_pmus > 0;
     cpus_done(&cpus);
     host_close(&host);
     if (status < 0)
-      return fail(error, -status, "cannot list the CPUs: %s",
-                  strerror(-status));
+      return status;
 
     *signal = has_pmu ? SIGNAL_CPI : SIGNAL_PRESSURE;
     if (!has_pmu)

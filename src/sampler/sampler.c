@@ -124,15 +124,9 @@ static int set_up(struct sampler *sampler, const struct host *host,
                   struct error *error) {
   processes_init(&sampler->processes, host);
 
-  int status = cpus_init(&sampler->cpus, host);
-  if (status < 0)
-    return fail(error, -status, "cannot list the CPUs in %s/sys: %s",
-                host->prefix, strerror(-status));
-  status = cpus_ignore(&sampler->cpus, sampling->ignored_cpus);
-  if (status < 0)
-    return status == -ENODEV ? fail(error, ENODEV, "every CPU is ignored")
-                             : fail_errno(error, status);
-  status = subject_init(&sampler->subject, host, scope, error);
+  int status = cpus_init(&sampler->cpus, host, sampling->ignored_cpus, error);
+  if (status == 0)
+    status = subject_init(&sampler->subject, host, scope, error);
   if (status == 0)
     status = plan_make(sampling, &sampler->subject, &sampler->cpus,
                        &sampler->plan, error);

@@ -47,7 +47,7 @@ static void event(char *input, size_t size) {
     fake_file(DEVICES "uncore_imc_0/cpumask", "0");
     fake_file(DEVICES "uncore_imc_0/events/reads", "config=4");
     fake_file("sys/kernel/tracing/events/a/b/id", "7");
-    HOLDS(cpus_init(&cpus, &fake) == 0);
+    HOLDS(cpus_init(&cpus, &fake, NULL, &(struct error){0}) == 0);
   }
   const char *name = next_part(&input);
   fake_file(DEVICES "cpu/format/f", next_part(&input));

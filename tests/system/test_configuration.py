@@ -28,7 +28,7 @@ CGROUPS = '<Cgroups>\nMatch "/a"\n</Cgroups>\n<Cgroups>\n{}\n</Cgroups>'
         ('MaxRMIDs "8"', "without quotes"),
         ("SkipIdle 1", "SkipIdle: takes true or false"),
         ('IgnoreCPUs "3-1"', 'IgnoreCPUs "3-1": takes a list of CPUs below 8192'),
-        ('IgnoreCPUs "0-8191"', "IgnoreCPUs leaves no CPU to count on"),
+        ('IgnoreCPUs "0-8191"', "every CPU is ignored, by IgnoreCPUs"),
         ('PauseFile "pause"', 'PauseFile "pause": takes an absolute path'),
         ('PauseFile "/run/pause "', "the path ends with a space"),
         (CGROUPS.format('Ignore "/a\t"'), "the pattern ends with a space"),

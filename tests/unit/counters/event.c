@@ -31,7 +31,7 @@ static void make_host(void) {
   fixture_file(DEVICES "uncore_imc_0/events/reads.scale", "6.103515625e-5\n");
   fixture_file(DEVICES "uncore_imc_0/events/reads.unit", "MiB\n");
   fixture_file("sys/kernel/tracing/events/sched/sched_switch/id", "321\n");
-  assert_int_equal(cpus_init(&cpus, &fixture), 0);
+  assert_int_equal(cpus_init(&cpus, &fixture, NULL, &(struct error){0}), 0);
 }
 
 enum { ATOM, CORE };
