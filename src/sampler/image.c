@@ -125,9 +125,12 @@ static bool has_path(int fd, const char *path) {
   return text_ends_with(target, path);
 }
 
-/* By now the process may be gone, or have another file in that place. */
-static int open_area(const struct host *host, pid_t tid,
-                     const struct root *root, const struct area *area) {
+/*
+ * By now the process may be gone, or have another file in that place. Clears a
+ * root that lacks the file: an image would keep it mounted for nothing.
+ */
+static int open_area(const struct host *host, pid_t tid, struct root **root,
+                     const struct area *area) {
   char link[96];
 
   text_format(link, sizeof(link), "proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
@@ -135,11 +138,12 @@ static int open_area(const struct host *host, pid_t tid,
   int fd = open_link(host->root, link);
   if (fd >= 0 && !has_path(fd, area->path))
     fd = keep_if_inode(fd, area->inode);
-  if (fd < 0 && root)
-    fd = open_by_path(root->dir, area);
-  if (fd < 0)
-    fd = open_by_path(host->root, area);
-  return fd;
+  if (fd < 0 && *root)
+    fd = open_by_path((*root)->dir, area);
+  if (fd >= 0)
+    return fd;
+  *root = NULL;
+  return open_by_path(host->root, area);
 }
 
 static bool is_same_file(int fd, const struct stat *known) {
@@ -205,7 +209,7 @@ struct image *images_get(struct images *images, pid_t tid, struct root *root,
                                   : create(images, area, open_vdso(), NULL));
 
   /* Files can be rewritten in place, and snapshots share inode numbers. */
-  int fd = open_area(images->host, tid, root, area);
+  int fd = open_area(images->host, tid, &root, area);
   if (known &&
       (fd < 0 || (known->fd >= 0 && is_same_file(fd, &known->about)))) {
     fd_drop(&fd);

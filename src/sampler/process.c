@@ -195,6 +195,7 @@ static void apply_fork(struct processes *table, const struct record *record) {
   }
   memcpy(child->comm, parent->comm, sizeof(child->comm));
   child->root = root_hold(parent->root);
+  find_root(table, child, child->pid); /* the parent's may be a guess */
   ARRAY_FOREACH (mapping, &parent->mappings)
     place(table, child, *mapping);
 }

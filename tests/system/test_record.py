@@ -287,18 +287,6 @@ def test_ignored_cpus_are_not_sampled(cgroups):
         assert cause in record("--ignore-cpus", cpus, "/", status=status).stderr
 
 
-def test_a_root_whose_processes_are_gone_is_let_go(cgroups, burn):
-    """A descriptor would keep a container's filesystem from being unmounted."""
-    with Recording(cgroups.path) as recording:
-        own = recording.descriptors().count("/")
-        program = launch(cgroups, "a", burn, "split", 300).ready()
-        program.step()
-        wait_for(lambda: recording.descriptors().count("/") > own, "its root")
-        program.end()
-        wait_for(lambda: recording.descriptors().count("/") == own, "a release")
-        assert recording.finish()
-
-
 def test_nohup_is_respected(cgroups):
     with Recording(cgroups.path, wrapper=["nohup"]) as recording:
         recording.send_signal(signal.SIGHUP)

@@ -7,6 +7,7 @@ import struct
 import subprocess
 
 import pytest
+from harness import wait_for
 from harness.profiling import PROGRAMS, Recording, build, launch
 
 MAIN = "_start;.*;main;serve"
@@ -120,6 +121,27 @@ def test_a_container_on_overlayfs(cgroups, profile, tmp_path):
     script = f"mkdir up work root && {mount} && exec chroot root /burn split 200"
     program = contained(cgroups, tmp_path, script)
     assert profile(program=program).share(f"{MAIN};split") > 0.95
+
+
+def test_a_root_is_let_go_when_its_last_process_ends(cgroups, tmp_path):
+    """A process that is gone when we hear of it gets the last root as a guess."""
+    root = tmp_path / "root"
+    root.mkdir()
+    build(root / "burn", "burn.c", "-static")
+    brief = shutil.copy("/bin/true", tmp_path)
+    with Recording(*OURS_ONLY, cgroups.path) as recording:
+
+        def released():
+            launch(cgroups, "a", brief).communicate()
+            return str(root) not in recording.descriptors()
+
+        with recording.paused():
+            program = launch(cgroups, "a", "chroot", root, "/burn", "split", 0).ready()
+            launch(cgroups, "a", brief).communicate()
+            launch(cgroups, "a", "sh", "-c", "exec 3<&0; read -r _ <&3 &").wait()
+        wait_for(lambda: str(root) in recording.descriptors(), "its root")
+        program.end()
+        wait_for(released, "a release")
 
 
 def test_a_library_outlives_the_first_process_that_had_it(cgroups, burn, tmp_path):
