@@ -212,6 +212,8 @@ struct image *images_get(struct images *images, pid_t tid, struct root *root,
   int fd = open_area(images->host, tid, &root, area);
   if (known &&
       (fd < 0 || (known->fd >= 0 && is_same_file(fd, &known->about)))) {
+    if (!known->root && !known->tried)
+      known->root = root_hold(root);
     fd_drop(&fd);
     return image_hold(known);
   }

@@ -189,6 +189,19 @@ def test_separate_debug_files_in_a_container(cgroups, profile, tmp_path, place):
         assert stacks.share(f"{MAIN};split") > 0.95
 
 
+def test_a_debug_file_is_found_after_an_earlier_run_was_missed(cgroups, burn, tmp_path):
+    script = f"objcopy --only-keep-debug {burn} burn.debug && "
+    script += f"objcopy -S --add-gnu-debuglink=burn.debug {burn} burn"
+    subprocess.run(script, shell=True, cwd=tmp_path, check=True)
+    command = cgroups, "a", tmp_path / "burn", "split", 200
+    with Recording(*OURS_ONLY, cgroups.path) as recording:
+        with recording.paused():
+            launch(*command).ready().end()
+            program = launch(*command).ready()
+        program.step()
+        assert recording.finish().share(f"{MAIN};split") > 0.9
+
+
 @pytest.mark.parametrize("folder", ["/usr/lib/debug", ""])
 def test_of_the_host_only_its_debug_folder_is_read(
     cgroups, profile, burn, tmp_path, folder
