@@ -12,6 +12,7 @@ import pytest
 from harness import SOURCE, WORKLOAD, wait_for
 from harness.collectd import Collectd, counted, preflight, total, write_config
 from harness.host_root import HostRoot
+from harness.steal import Steal
 from pytest import approx
 
 pytestmark = pytest.mark.on("host", "wide")
@@ -97,7 +98,7 @@ def test_a_task_that_is_moved_while_it_runs(cgroups, collectd, mover):
     (task.ready if mover == "itself" else task.pause)()
     (cgroups.mount / "cgroup.procs").write_text(str(task.pid))
     daemon = collectd(BPF + cgroups.block(), interval=3)
-    mark = daemon.mark()
+    mark, steal = daemon.mark(), Steal()
     if mover == "itself":
         task.step()
     else:
@@ -107,9 +108,8 @@ def test_a_task_that_is_moved_while_it_runs(cgroups, collectd, mover):
         wait_for(lambda: task.cpu_seconds() > 1.4, "CPU time in the new cgroup")
         task.pause()
     # cpu.stat itself is a tick coarse about a move.
-    assert total(daemon.since(mark), "new", "os-cpus") == approx(
-        cgroups.usage_seconds("new"), abs=0.1
-    )
+    expected = steal.added_to(cgroups.usage_seconds("new"), 0.1)
+    assert total(daemon.since(mark), "new", "os-cpus") == expected
 
 
 @pytest.mark.on("wide")

@@ -10,6 +10,7 @@ from harness import SOURCE, cgperf, wait_for
 from harness.collectd import counted, preflight, total
 from harness.hardware import CYCLES_PER_SECOND, collecting, paused, run_for
 from harness.host_root import HostRoot
+from harness.steal import Steal
 from pytest import approx
 
 DEVICES = Path("/sys/bus/event_source/devices")
@@ -154,8 +155,9 @@ def test_ignored_cpus_get_no_events(cgroups, collectd, engine, tmp_path):
     trace = ["strace", "-fD", "-o", tmp_path / "calls", "-e", "perf_event_open,bpf"]
     text = f'IgnoreCPUs "{last}"\n' + collecting(engine, "os", cgroups.block())
     daemon = collectd(text, wrapper=[*trace, "--seccomp-bpf"])
+    steal = Steal()
     reads, (used, _) = run_for(daemon, spinners, 1)
-    assert total(reads, "a", "os-cpus") == approx(used, rel=0.1)
+    assert total(reads, "a", "os-cpus") == steal.added_to(used, 0.1 * used)
     assert total(reads, "isolated", "os-cpus") == 0
     calls = (tmp_path / "calls").read_text()
     assert ", 0, -1, PERF_FLAG" in calls
@@ -185,8 +187,9 @@ def test_a_pause_file_releases_every_counter(cgroups, collectd, engine, tmp_path
         file.unlink()
         first = daemon.until(lambda read: ("a", "os-cpus") in read)
         assert (first["a", "os-cpus"], first["_self", "plugin-paused"]) == (0, 0)
+    steal = Steal()
     reads, (used,) = run_for(daemon, [spinner], 1)
-    assert total(reads, "a", "os-cpus") == approx(used, rel=0.1)
+    assert total(reads, "a", "os-cpus") == steal.added_to(used, 0.1 * used)
     assert not any(read["_self", "plugin-errors"] for read in daemon.reads)
 
 

@@ -1,11 +1,11 @@
 """Software events through a real collectd, against what the kernel accounts."""
 
 import os
-from pathlib import Path
 
 import pytest
 from harness import wait_for
 from harness.collectd import total
+from harness.steal import Steal
 from pytest import approx
 
 pytestmark = pytest.mark.on("host", "v1")
@@ -15,11 +15,6 @@ PAGES = 20000
 
 def os_only(engine, *blocks):
     return f'Engine "{engine}"\nCollect "os"\n' + "".join(blocks)
-
-
-def stolen_seconds():
-    """cpu-clock runs on while a hypervisor has the CPU, and cpu.stat does not."""
-    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 def test_page_faults(cgroups, collectd, engine):
@@ -36,14 +31,13 @@ def test_cpu_time_agrees_with_cpu_stat(cgroups, collectd, engine):
     spinner = cgroups.start("a", "spin")
     spinner.pause()
     daemon = collectd(os_only(engine, cgroups.block()))
-    mark, before, stolen = daemon.mark(), cgroups.usage_seconds("a"), stolen_seconds()
+    mark, before, steal = daemon.mark(), cgroups.usage_seconds("a"), Steal()
     spinner.resume()
     wait_for(lambda: cgroups.usage_seconds("a") > before + 2, "2 s of CPU time")
     spinner.pause()
-    used, stolen = cgroups.usage_seconds("a") - before, stolen_seconds() - stolen
-    assert (
-        0.97 * used < total(daemon.since(mark), "a", "os-cpus") < 1.03 * used + stolen
-    )
+    used = cgroups.usage_seconds("a") - before
+    expected = steal.added_to(used, 0.03 * used)
+    assert total(daemon.since(mark), "a", "os-cpus") == expected
 
 
 def test_a_task_that_never_leaves_its_cpu_counts_in_each_interval(
