@@ -30,8 +30,12 @@ struct cgroup {
   struct kernfs_node *kn;
   struct cgroup_root *root;
 };
+struct list_head {
+  struct list_head *next;
+};
 struct css_set {
   struct cgroup *dfl_cgrp;
+  struct list_head mg_node;
 };
 struct rq {
   struct task_struct *curr;
@@ -165,6 +169,17 @@ charge(struct slices_cpu *cpu, struct slices_row *row, __u32 word, __u64 now) {
 }
 
 /*
+ * The kernel tells of a move when it is over. By then a controller, such as
+ * cpuset, may have taken the task off its CPU.
+ */
+static __always_inline bool current_is_moving(void) {
+  const struct task_struct *task = bpf_get_current_task_btf();
+  const struct list_head *migration = &task->cgroups->mg_node;
+
+  return migration->next != migration;
+}
+
+/*
  * The kernel skips our hook after some tasks, such as one that is preempted in
  * a BPF system call. A change of cgroup that no move explains shows that. The
  * slice cannot be split, so it goes to the one that had most of it.
@@ -186,7 +201,8 @@ __noinline int charge_slice(__u64 next) {
 
   __u32 active = cpu->active & 1, word = 0;
   __u64 current = bpf_get_current_cgroup_id();
-  if (cpu->owner && cpu->owner != current && cpu->moves == moves) {
+  if (cpu->owner && cpu->owner != current && cpu->moves == moves &&
+      !current_is_moving()) {
     cpu->tables[active].missed++;
     if (current_ran_longest(cpu))
       cpu->owner = current;

@@ -113,6 +113,28 @@ def test_a_task_that_is_moved_while_it_runs(cgroups, collectd, mover):
 
 
 @pytest.mark.on("wide")
+def test_a_move_that_takes_the_task_off_its_cpu(cgroups, collectd):
+    """That switch comes before the kernel tells of the move."""
+    for folder in cgroups.mount, cgroups.dir:
+        (folder / "cgroup.subtree_control").write_text("+cpuset")
+    for name, cpu in ("old", "3"), ("new", "2"):
+        (cgroups.make(name) / "cpuset.cpus").write_text(cpu)
+    task = cgroups.start("old", "spin")
+    task.pause()
+    daemon = collectd(BPF + cgroups.block(), interval=3)
+    mark, before = daemon.mark(), task.cpu_seconds()
+    task.resume()
+    wait_for(lambda: task.cpu_seconds() > before + 0.5, "CPU time")
+    cgroups.move(task, "new")
+    task.pause()
+    reads = daemon.since(mark)
+    assert not any(read["_self", "plugin-switches_missed"] for read in reads)
+    assert total(reads, "new", "os-cpus") == approx(
+        cgroups.usage_seconds("new"), abs=0.1
+    )
+
+
+@pytest.mark.on("wide")
 def test_a_switch_inside_one_cgroup_runs_no_bpf(cgroups, collectd):
     daemon = collectd(BPF + cgroups.block(), interval=600)
     stats, trips = Path("/proc/sys/kernel/bpf_stats_enabled"), 5000
