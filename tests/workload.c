@@ -56,14 +56,20 @@ static long number(const char *text) {
   return value;
 }
 
+/* Stays on its CPUs, although a move to another cpuset may unpin a task. */
 static void join(const char *cgroup) {
   char path[4096];
+  cpu_set_t cpus;
 
+  if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
+    err(1, "sched_getaffinity");
   snprintf(path, sizeof(path), "%s/cgroup.procs", cgroup);
   int fd = open(path, O_WRONLY);
   if (fd < 0 || write(fd, "0", 1) < 0)
     err(1, "%s", path);
   close(fd);
+  if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
+    err(1, "the CPUs of %s", cgroup);
 }
 
 /* Says that it is ready, and waits to be told to go on. */
