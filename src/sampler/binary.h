@@ -34,6 +34,7 @@ struct binary {
 
   size_t bytes;    /* of memory */
   bool incomplete; /* something would have taken more than `room` */
+  bool wants_root; /* it needs a debug file, and had no root to look in */
 
   /* The binary's own. */
   size_t room;

@@ -210,7 +210,8 @@ struct image *images_get(struct images *images, pid_t tid, struct root *root,
 
   /* Files can be rewritten in place, and snapshots share inode numbers. */
   int fd = open_area(images->host, tid, &root, area);
-  if (known &&
+  bool read_again = root && known && known->binary && known->binary->wants_root;
+  if (known && !read_again &&
       (fd < 0 || (known->fd >= 0 && is_same_file(fd, &known->about)))) {
     if (!known->root && !known->tried)
       known->root = root_hold(root);

@@ -166,6 +166,7 @@ void binary_load_symbols(struct binary *binary, int fd,
   if (load_table(binary, binary->elf, fd, ".symtab"))
     return;
   find_debug_file(binary, search);
+  binary->wants_root = !binary->debug_elf && search->root < 0;
   if (!load_table(binary, binary->debug_elf, binary->debug_fd, ".symtab"))
     load_table(binary, binary->elf, fd, ".dynsym");
 }

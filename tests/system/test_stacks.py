@@ -189,15 +189,21 @@ def test_separate_debug_files_in_a_container(cgroups, profile, tmp_path, place):
         assert stacks.share(f"{MAIN};split") > 0.95
 
 
-def test_a_debug_file_is_found_after_an_earlier_run_was_missed(cgroups, burn, tmp_path):
+@pytest.mark.parametrize("sampled", [False, True])
+def test_a_debug_file_is_found_after_an_earlier_run_was_missed(
+    cgroups, burn, tmp_path, sampled
+):
     script = f"objcopy --only-keep-debug {burn} burn.debug && "
     script += f"objcopy -S --add-gnu-debuglink=burn.debug {burn} burn"
     subprocess.run(script, shell=True, cwd=tmp_path, check=True)
-    command = cgroups, "a", tmp_path / "burn", "split", 200
+    command = cgroups, "a", tmp_path / "burn"
     with Recording(*OURS_ONLY, cgroups.path) as recording:
         with recording.paused():
-            launch(*command).ready().end()
-            program = launch(*command).ready()
+            missed = launch(*command, "calls", 10).ready()
+            if sampled:
+                missed.step()
+            missed.end()
+            program = launch(*command, "split", 400).ready()
         program.step()
         assert recording.finish().share(f"{MAIN};split") > 0.9
 
