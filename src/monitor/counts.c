@@ -121,7 +121,8 @@ static const char *cause_of_starving(const struct counters_source *counters,
   uint64_t watchdog = 0;
 
   if (sum->running > 0)
-    return "too many groups take turns; collect fewer, or see what else counts";
+    return "too many groups take turns, or another tool has just pinned "
+           "counters; \"cgperf check\" counts the free ones";
   file_read_u64(counters->cpus.host->root, "proc/sys/kernel/nmi_watchdog",
                 &watchdog);
   return watchdog ? "the NMI watchdog holds a counter (sysctl "

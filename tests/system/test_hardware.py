@@ -117,10 +117,11 @@ def test_libpfm_names_and_bad_groups_beside_them(cgroups, collectd, engine):
 
 @pytest.mark.on("guest")
 def test_a_starved_group_sends_only_running(cgroups, collectd, engine):
-    cgroups.start("starved", "spin", cpu=1)
+    starved = paused(cgroups, "starved", cpu=1)
     half = [cgroups.start("half", "spin", cpu=cpu) for cpu in (1, 2)]
     daemon = collectd(collecting(engine, "os core", cgroups.block()))
     with perf_holding("cycles:D,cycles:D,cycles:D", cpu=1):
+        starved.resume()
         reads = daemon.fresh(5)
     read = reads[-1]
     assert all(spinner.poll() is None for spinner in half)
@@ -141,9 +142,10 @@ def test_a_starved_group_sends_only_running(cgroups, collectd, engine):
 def test_the_nmi_watchdog_is_named_as_a_cause(cgroups, collectd, tmp_path):
     host = HostRoot(tmp_path / "host", cgroups.dir)
     host.write("proc/sys/kernel/nmi_watchdog", "1\n")
-    cgroups.start("starved", "spin", cpu=1)
+    starved = paused(cgroups, "starved", cpu=1)
     daemon = collectd(f'{host.option}Collect "core"\n<Cgroups>\nMatch "/*"\n</Cgroups>')
     with perf_holding("cycles:D,cycles:D,cycles:D", cpu=1):
+        starved.resume()
         daemon.fresh(3)
     assert len(daemon.logged("the NMI watchdog holds a counter")) == 1
 
