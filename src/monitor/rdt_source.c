@@ -83,7 +83,8 @@ static enum outcome report(struct source *source, const struct target *target,
 
   if (isnan(total[RDT_BANDWIDTH]) && isnan(total[RDT_BANDWIDTH_LOCAL]) &&
       isnan(total[RDT_LLC_OCCUPANCY]))
-    return subject->threads ? OUTCOME_WITHHELD : OUTCOME_NOTHING;
+    return subject->threads || subject->unlisted ? OUTCOME_WITHHELD
+                                                 : OUTCOME_NOTHING;
   if (total[RDT_BANDWIDTH] > 0 || total[RDT_BANDWIDTH_LOCAL] > 0)
     return OUTCOME_BUSY;
   return isnan(total[RDT_BANDWIDTH]) ? OUTCOME_UNSURE : OUTCOME_IDLE;

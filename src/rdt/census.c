@@ -156,7 +156,8 @@ static int list_threads(struct taker *taker, const struct cgroup *cgroup,
     return status;
   if (status < 0) {
     for (size_t i = 0; i < signature->count; i++)
-      signature->subjects[i]->tainted |= status != -ENOENT && status != -ENODEV;
+      signature->subjects[i]->unlisted |=
+          status != -ENOENT && status != -ENODEV;
     return 0;
   }
 

@@ -84,7 +84,7 @@ static void clear_results(struct rdt *rdt) {
   TAILQ_FOREACH (subject, &rdt->subjects, link) {
     subject->threads = subject->covered = subject->movable = 0;
     subject->domains.count = 0;
-    subject->tainted = false;
+    subject->tainted = subject->unlisted = false;
     values_clear(&subject->total, RDT_TOTAL);
   }
 }

@@ -22,13 +22,14 @@ struct rdt_subject {
 
   /* The result of the last update. */
   size_t threads;
+  bool unlisted; /* the threads of one of its cgroups could not be listed */
   struct rdt_values total;
   ARRAY(struct rdt_values) domains;
 
   /* The module's own. */
   TAILQ_ENTRY(rdt_subject) link;
   size_t covered, movable;
-  bool tainted;
+  bool tainted; /* its groups missed traffic, or counted a stranger's */
   bool funded, was_funded; /* by this plan, and by the one before */
   uint64_t cpu_time;
   bool measured, busy;

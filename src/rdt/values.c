@@ -217,7 +217,8 @@ static void derive_remote(const struct rdt *rdt, struct rdt_values *values) {
 static void finish(const struct rdt *rdt, struct rdt_subject *subject) {
   struct rdt_values *total = &subject->total;
 
-  if (subject->tainted || (subject->threads && !subject->covered))
+  if (subject->tainted || subject->unlisted ||
+      (subject->threads && !subject->covered))
     subject->domains.count = 0;
   if (subject->domains.count)
     *total = (struct rdt_values){.domain = RDT_TOTAL};
@@ -234,7 +235,7 @@ static void finish(const struct rdt *rdt, struct rdt_subject *subject) {
   derive_remote(rdt, total);
 
   /* A subject that waits for an RMID says nothing at all. */
-  if (subject->threads &&
+  if (subject->threads && !subject->unlisted &&
       (subject->covered || subject->tainted || !subject->movable))
     total->of[RDT_COVERAGE] =
         100.0 * (double)subject->covered / (double)subject->threads;
