@@ -57,23 +57,29 @@ tests_workload_CFLAGS = -std=c11 -pthread $(WARNINGS)
 TESTS = tests/system/run
 AM_TESTS_ENVIRONMENT = export CGPERF_BUILD=$(abs_builddir);
 
+check_PROGRAMS =
 if HAVE_CMOCKA
 TESTS += tests/unit/unit
-check_PROGRAMS = tests/unit/unit
+check_PROGRAMS += tests/unit/unit
 endif
-tests_unit_unit_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir)/tests/unit $(CMOCKA_CFLAGS)
+tests_unit_unit_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir)/tests -iquote $(srcdir)/tests/unit \
+	$(CMOCKA_CFLAGS)
 tests_unit_unit_LDFLAGS = -Wl,--wrap=mkdirat
 tests_unit_unit_LDADD = libprofiler.la libcgperf.la -liberty $(CMOCKA_LIBS)
 tests_unit_unit_SOURCES = tests/unit/properties.c tests/unit/unit.c tests/unit/unit.h
 
+# The linker's options for the WRAP lines of a file in tests/faults.
+WRAP_LINES = sed -n 's/^WRAP(\([^,]*\),.*/-Wl,--wrap=\1/p' $(srcdir)/tests/faults
+WRAP_CALLS = -Wl,--wrap=free `$(WRAP_LINES)/calls.c`
+
 # The plugin again, with calls that can be made to fail.
 noinst_LTLIBRARIES += tests/cgperf.la
-tests_cgperf_la_SOURCES = tests/faults.c $(cgperf_la_SOURCES)
-tests_cgperf_la_CPPFLAGS = $(cgperf_la_CPPFLAGS)
+tests_cgperf_la_SOURCES = \
+	tests/faults/calls.c tests/faults/faults.h tests/faults/plugin.c $(cgperf_la_SOURCES)
+tests_cgperf_la_CPPFLAGS = $(cgperf_la_CPPFLAGS) -iquote $(srcdir)/tests
 tests_cgperf_la_LIBADD = $(cgperf_la_LIBADD)
 tests_cgperf_la_LDFLAGS = $(cgperf_la_LDFLAGS) -rpath $(plugindir) \
-	-Wl,--wrap=free,--wrap=MHD_start_daemon \
-	`sed -n 's/^WRAP(\([^,]*\),.*/-Wl,--wrap=\1/p' $(srcdir)/tests/faults.c`
+	$(WRAP_CALLS) -Wl,--wrap=MHD_start_daemon `$(WRAP_LINES)/plugin.c`
 
 # It needs clang: see scripts/fuzz.
 EXTRA_PROGRAMS = tests/fuzz/fuzz
@@ -111,3 +117,4 @@ include src/rdt/Makemodule.am
 include src/report/Makemodule.am
 include src/sampler/Makemodule.am
 include src/usage/Makemodule.am
+include tests/replay/Makemodule.am

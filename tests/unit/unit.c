@@ -7,6 +7,9 @@
 #include <math.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_SUITES 128
 
 struct host fixture;
 
@@ -14,7 +17,7 @@ static struct suite {
   const char *name;
   const struct CMUnitTest *tests;
   size_t count;
-} suites[64];
+} suites[MAX_SUITES];
 static size_t nr_suites;
 
 void suite_register(const char *name, const struct CMUnitTest *tests,
@@ -22,8 +25,9 @@ void suite_register(const char *name, const struct CMUnitTest *tests,
   suites[nr_suites++] = (struct suite){name, tests, count};
 }
 
+/* Like cgroupfs and sysfs, tmpfs never gives a new file an old inode number. */
 int fixture_set_up(void **state) {
-  char path[] = "/tmp/cgperf-unit-XXXXXX";
+  char path[] = "/dev/shm/cgperf-unit-XXXXXX";
   struct error error;
 
   (void)state;
@@ -54,7 +58,8 @@ int fixture_tear_down(void **state) {
 
 static void make_parents(const char *path, char full[2 * PATH_MAX]) {
   text_format(full, 2 * (size_t)PATH_MAX, "%s/%s", fixture.prefix, path);
-  for (char *slash = full; (slash = strchr(slash + 1, '/'));) {
+  for (char *slash = full + strlen(fixture.prefix);
+       (slash = strchr(slash + 1, '/'));) {
     *slash = '\0';
     mkdir(full, 0755);
     *slash = '/';
@@ -81,6 +86,13 @@ void fixture_file(const char *path, const char *format, ...) {
   assert_int_equal(fclose(file), 0);
 }
 
+void fixture_link(const char *path, const char *target) {
+  char full[2 * PATH_MAX];
+
+  make_parents(path, full);
+  assert_int_equal(symlink(target, full), 0);
+}
+
 void assert_contains(const char *text, const char *part) {
   if (!strstr(text, part))
     assert_string_equal(text, part);
@@ -93,14 +105,32 @@ void check_near(double got, double wanted, const char *file, int line) {
   }
 }
 
-int main(void) {
+/* The words are parts of a suite's file name, or of a test's name. */
+static bool is_chosen(const struct suite *suite, const struct CMUnitTest *test,
+                      char **words) {
+  bool chosen = !*words;
+
+  for (; *words; words++)
+    chosen |= strstr(suite->name, *words) || strstr(test->name, *words);
+  return chosen;
+}
+
+int main(int argc, char **argv) {
   size_t total = 0, failed = 0;
 
   for (const struct suite *s = suites; s < suites + nr_suites; s++) {
-    total += s->count;
-    failed += (size_t)_cmocka_run_group_tests(s->name, s->tests, s->count, NULL,
-                                              NULL);
+    struct CMUnitTest chosen[MAX_TESTS];
+    size_t count = 0;
+
+    for (size_t i = 0; i < s->count; i++)
+      if (is_chosen(s, &s->tests[i], argv + 1))
+        chosen[count++] = s->tests[i];
+    total += count;
+    if (count)
+      failed +=
+          (size_t)_cmocka_run_group_tests(s->name, chosen, count, NULL, NULL);
   }
-  printf("unit: %zu passed, %zu failed\n", total - failed, failed);
-  return failed > 0 || total == 0;
+  printf("%s: %zu passed, %zu failed\n", basename(argv[0]), total - failed,
+         failed);
+  return failed > 0 || (total == 0 && argc == 1);
 }

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* The unit tests are one program, with a suite for each source file. */
+/*
+ * What the unit tests and the replays share. Each is one program, with a suite
+ * for each source file. Its arguments choose suites or tests by a part of their
+ * name, as in "unit cgroup/tree".
+ */
 #ifndef CGPERF_UNIT_UNIT_H
 #define CGPERF_UNIT_UNIT_H
 
@@ -15,12 +19,15 @@
 #include <cmocka.h>
 #undef fail /* cmocka's macro, and our function */
 
+#define MAX_TESTS 128 /* in one suite */
+
 void suite_register(const char *name, const struct CMUnitTest *tests,
                     size_t count);
 
 /* Lists a file's tests, and has main() run them. */
 #define SUITE(...)                                                             \
   static const struct CMUnitTest suite[] = {__VA_ARGS__};                      \
+  _Static_assert(COUNT_OF(suite) <= MAX_TESTS, "split this file");             \
   __attribute__((constructor)) static void register_suite(void) {              \
     suite_register(__FILE__, suite, COUNT_OF(suite));                          \
   }                                                                            \
@@ -40,9 +47,11 @@ extern struct host fixture;
 int fixture_set_up(void **state);
 int fixture_tear_down(void **state);
 
-/* Both make the folders above the path too. */
+/* These three make the folders above the path too. */
 void fixture_folder(const char *path);
 void fixture_file(const char *path, const char *format, ...) PRINTF_LIKE(2);
+void fixture_link(const char *path, const char *target);
+
 void fixture_remove(const char *path);
 
 void assert_contains(const char *text, const char *part);

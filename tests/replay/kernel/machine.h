@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A scripted machine for the real library to measure. Time passes only when a
+ * test says so, and a task counts the same in each nanosecond that it runs:
+ *
+ *   cycles            2
+ *   instructions      cycles / the task's CPI
+ *   cache events      20 references and 5 misses for 1,000 instructions
+ *   page faults       1 for each microsecond
+ *   memory traffic    4 bytes: 3 are local, and 3 are reads
+ *
+ * Its /proc, /sys and cgroups are files in the fixture. The other files in this
+ * folder answer the system calls that no file can.
+ */
+#ifndef CGPERF_REPLAY_KERNEL_MACHINE_H
+#define CGPERF_REPLAY_KERNEL_MACHINE_H
+
+#include "base/clock.h"
+#include "unit.h"
+
+#define NR_CPUS 4 /* 0 and 1 are on socket 0; 2 and 3 are on socket 1 */
+#define NR_SOCKETS 2
+#define NR_POSSIBLE_CPUS 16
+#define MAX_TASKS 16
+
+#define CYCLES_PER_NS 2
+#define BYTES_PER_NS 4
+
+#define CGROUP_MOUNT "sys/fs/cgroup"
+
+struct kernel_cgroup {
+  uint64_t id;
+  struct kernel_cgroup *parent;
+  char path[128]; /* "/a/b", or "" for the root */
+  bool removed;
+  uint64_t usage_ns;
+};
+
+struct task {
+  pid_t tid;                    /* 0 for the idle task */
+  struct kernel_cgroup *cgroup; /* NULL once it has exited */
+  double cpi;
+  uint64_t turn_ns; /* since it last got a CPU */
+  struct resctrl_group *resctrl_group;
+};
+
+/* What the machine has. Zeroed, it has cgroup v2 and a PMU with 4 counters. */
+struct hardware {
+  bool cgroup_v1;
+  bool no_pmu;
+  unsigned counters;
+  bool hybrid;    /* socket 0 has the PMU cpu_core, and socket 1 cpu_atom */
+  unsigned rmids; /* 0: there is no resctrl */
+};
+
+extern struct machine {
+  struct hardware has;
+  uint64_t now;
+  struct task *running[NR_CPUS];
+  bool offline[NR_CPUS];
+  struct task tasks[MAX_TASKS];
+  size_t nr_tasks;
+
+  /* A test may set these at any time. */
+  unsigned pmu_percent[NR_CPUS]; /* of the time that a group is on the PMU */
+  bool pmu_counts_nothing;       /* as when a hypervisor filters events */
+  bool skips_bpf;                /* no BPF program runs at a switch */
+  bool drops_bpf_records;        /* as when the ring buffer is full */
+  int perf_errno, bpf_errno;     /* opening an event or loading BPF fails */
+  void (*after_change)(void);    /* called after each function below */
+} machine;
+
+/* Fills the fixture, which must be empty. All CPUs are online and idle. */
+void machine_boot(struct hardware hardware);
+
+/* Paths are like "/a/b". Both include what is missing above, or is below. */
+struct kernel_cgroup *make_cgroup(const char *path);
+void remove_cgroup(const char *path);
+
+/* Writes one of a cgroup's files, such as memory.current. */
+void cgroup_file(const char *path, const char *name, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* A new task, which sleeps. Its cgroup is made if it is missing. */
+struct task *spawn(const char *cgroup, double cpi);
+void end_task(struct task *task);
+
+/* `mover` writes the task to cgroup.procs. It is running, or NULL for CPU 0. */
+void move_task(struct task *task, const char *cgroup, const struct task *mover);
+
+/* The task runs on the CPU from now on. With NULL, the CPU is idle. */
+void switch_to(int cpu, struct task *task);
+void pass_ms(uint64_t ms);
+
+/* The same in nanoseconds. It does not call after_change. */
+void machine_pass(uint64_t ns);
+
+/* The task runs for that long, and leaves the CPU idle. */
+void run_ms(struct task *task, int cpu, uint64_t ms);
+
+void set_online(int cpu, bool online);
+
+/* How many perf events exist, whether a descriptor or a BPF map holds them. */
+size_t perf_events_open(void);
+
+/*
+ * resctrl, as another tool uses it. A path is like "gold" for a class, and like
+ * "./mon_groups/runc" or "gold/mon_groups/runc" for a monitoring group.
+ */
+void resctrl_put(const char *path, struct task *task);
+void resctrl_remove_group_of(const struct task *task);
+
+/* The path of the task's group or class, which is "." by default. */
+const char *resctrl_place_of(const struct task *task);
+size_t resctrl_rmids_used(void);
+
+#endif

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+/* The BPF programs, on scripted switches and moves. */
+#include "replay/replay.h"
+
+#include "base/text.h"
+#include "counters/slices.h"
+
+/* Each job runs for 10 microseconds, in a cgroup of its own under /queue. */
+static void run_jobs(struct task *task, int count) {
+  for (int job = 0; job < count; job++) {
+    char path[32];
+
+    text_format(path, sizeof(path), "/queue/%d", job);
+    task->cgroup = make_cgroup(path);
+    switch_to(0, task);
+    machine_pass(10 * NS_PER_US);
+    switch_to(0, NULL);
+  }
+}
+
+TEST(a_job_that_is_gone_before_anyone_looks_is_counted) {
+  boot(0);
+  make_cgroup("/queue");
+  select_cgroups("/queue", "queue");
+  select_cgroups("/queue/*", "%{1}");
+  start("os");
+  replay.stalled = true;
+  struct task *job = spawn("/queue/job", 1);
+  run_ms(job, 2, 40);
+  end_task(job);
+  remove_cgroup("/queue/job");
+  next_read();
+  expect("job", "os-cpus=0.04");
+  expect("queue", "os-cpus=0.04");
+}
+
+TEST(a_task_that_moves_itself_is_charged_to_each_cgroup_in_turn) {
+  boot(0);
+  struct task *task = spawn("/old", 1);
+  make_cgroup("/new");
+  start("os");
+  replay.stalled = true;
+  switch_to(1, task);
+  pass_ms(300);
+  move_task(task, "/new", task);
+  next_read();
+  expect("old", "os-cpus=0.3");
+  expect("new", "os-cpus=0.7");
+  expect("_self", "plugin-switches_missed=0");
+}
+
+TEST(so_is_one_that_is_moved_from_another_cpu) {
+  boot(0);
+  struct task *task = spawn("/old", 1);
+  make_cgroup("/new");
+  start("os");
+  switch_to(1, task);
+  pass_ms(300);
+  move_task(task, "/new", NULL);
+  next_read();
+  expect("old", "os-cpus=0.3");
+  expect("new", "os-cpus=0.7");
+  expect("_self", "plugin-switches_missed=0");
+}
+
+TEST(moving_a_sleeper_changes_no_count) {
+  boot(0);
+  struct task *mover = spawn("/mover", 1), *sleeper = spawn("/old", 1);
+  start("os");
+  switch_to(2, mover);
+  pass_ms(300);
+  move_task(sleeper, "/new", mover);
+  next_read();
+  expect("mover", "os-cpus=1");
+  expect("old", "os-cpus=0");
+  expect("new", "os-cpus=0");
+}
+
+static void skip_switch(struct task *first, uint64_t first_ms,
+                        struct task *second, uint64_t second_ms) {
+  switch_to(0, first);
+  pass_ms(first_ms);
+  machine.skips_bpf = true;
+  switch_to(0, second);
+  machine.skips_bpf = false;
+  pass_ms(second_ms);
+  switch_to(0, NULL);
+  next_read();
+}
+
+TEST(a_skipped_switch_is_counted_and_both_turns_go_to_the_longer) {
+  boot(0);
+  struct task *a = spawn("/a", 1), *b = spawn("/b", 1);
+  start("os");
+  skip_switch(a, 51, b, 49);
+  expect("a", "os-cpus=0.1");
+  expect("b", "os-cpus=0");
+  expect("_self", "plugin-switches_missed=1");
+
+  skip_switch(a, 49, b, 51);
+  expect("a", "os-cpus=0");
+  expect("b", "os-cpus=0.1");
+  next_read();
+  expect("_self", "plugin-switches_missed=0");
+}
+
+TEST(more_busy_cgroups_than_a_table_has_rows) {
+  _Static_assert(SLICES_ROWS_OF_ALL_CPUS / NR_POSSIBLE_CPUS < 1100, "too few");
+
+  boot(0);
+  struct task *task = spawn("/queue", 1);
+  start("os");
+  run_jobs(task, 1100);
+  next_read();
+  expect("queue", "os-cpus=0.011 os-context_switches=1100");
+  expect("_self", "plugin-errors=0");
+}
+
+TEST(a_table_that_fills_up_costs_one_interval) {
+  boot(0);
+  struct task *task = spawn("/queue", 1);
+  start("os");
+  replay.stalled = true;
+  run_jobs(task, 1100);
+  next_read();
+  expect_targets("");
+  expect("_self", "os-withheld=1 plugin-errors=1");
+  assert_int_equal(logged("its table filled up"), 1);
+
+  run_ms(task, 0, 100);
+  next_read();
+  expect("queue", "os-cpus=0.1");
+}
+
+TEST(a_birth_that_is_lost_costs_one_interval) {
+  boot(0);
+  make_cgroup("/old");
+  start("os");
+  machine.drops_bpf_records = true;
+  struct task *task = spawn("/new", 1);
+  remove_cgroup("/old");
+  machine.drops_bpf_records = false;
+  run_ms(task, 0, 100);
+  next_read();
+  expect_targets("");
+  assert_true(sent("_self", "plugin-errors") >= 1);
+  assert_int_equal(logged("came and went faster"), 1);
+
+  run_ms(task, 0, 200);
+  next_read();
+  expect("new", "os-cpus=0.2");
+  next_read();
+  expect_targets("new");
+}
+
+TEST(the_number_of_events_does_not_depend_on_the_cgroups) {
+  boot(0);
+  struct task *task = spawn("/queue", 1);
+  select_cgroups("/queue/*", "%{1}");
+  start("os core");
+  size_t before = perf_events_open();
+  run_jobs(task, 100);
+  next_read();
+  expect("_self", "plugin-targets=100");
+  assert_int_equal(perf_events_open(), before);
+}
+
+SUITE(ON_ENGINE("bpf", a_job_that_is_gone_before_anyone_looks_is_counted),
+      EACH_ENGINE(a_task_that_moves_itself_is_charged_to_each_cgroup_in_turn),
+      EACH_ENGINE(so_is_one_that_is_moved_from_another_cpu),
+      EACH_ENGINE(moving_a_sleeper_changes_no_count),
+      ON_ENGINE("bpf",
+                a_skipped_switch_is_counted_and_both_turns_go_to_the_longer),
+      ON_ENGINE("bpf", more_busy_cgroups_than_a_table_has_rows),
+      ON_ENGINE("bpf", a_table_that_fills_up_costs_one_interval),
+      ON_ENGINE("bpf", a_birth_that_is_lost_costs_one_interval),
+      ON_ENGINE("bpf", the_number_of_events_does_not_depend_on_the_cgroups));

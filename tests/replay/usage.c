@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: MIT
+/* The groups that come from a cgroup's own files: pressure and memory. */
+#include "replay/replay.h"
+
+#include <unistd.h>
+
+static void set_stalls(const char *cgroup, const char *file, int some_ms,
+                       int full_ms) {
+  cgroup_file(cgroup, file,
+              "some avg10=1.00 avg60=1.00 avg300=1.00 total=%d\n"
+              "full avg10=1.00 avg60=1.00 avg300=1.00 total=%d\n",
+              1000 * some_ms, 1000 * full_ms);
+}
+
+static void set_cpu_stalls(const char *cgroup, int some_ms) {
+  make_cgroup(cgroup);
+  set_stalls(cgroup, "cpu.pressure", some_ms, 0);
+}
+
+static void set_throttling(const char *cgroup, int periods, int throttled,
+                           int ms) {
+  cgroup_file(cgroup, "cpu.stat",
+              machine.has.cgroup_v1
+                  ? "nr_periods %d\nnr_throttled %d\nthrottled_time %d000000\n"
+                  : "nr_periods %d\nnr_throttled %d\nthrottled_usec %d000\n",
+              periods, throttled, ms);
+}
+
+TEST(stalls_are_a_share_of_the_interval) {
+  boot(0);
+  set_cpu_stalls("/a", 5000);
+  set_stalls("/a", "memory.pressure", 70, 60);
+  set_stalls("/a", "io.pressure", 0, 0);
+  start("pressure");
+  set_stalls("/a", "cpu.pressure", 5250, 100);
+  set_stalls("/a", "memory.pressure", 100, 80);
+  set_stalls("/a", "io.pressure", 1001, 5);
+  next_read();
+  expect_only("a", "pressure-cpu_some=25 pressure-cpu_full=10 "
+                   "pressure-memory_some=3 pressure-memory_full=2 "
+                   "pressure-io_some=100 pressure-io_full=0.5");
+  next_read();
+  expect("a", "pressure-cpu_some=0");
+}
+
+TEST(a_merged_target_has_the_worst_stall_and_the_sum_of_throttling) {
+  boot(0);
+  set_cpu_stalls("/a", 0);
+  set_cpu_stalls("/b", 0);
+  set_throttling("/a", 0, 0, 0);
+  set_throttling("/b", 0, 0, 0);
+  select_cgroups("/*", "both");
+  start("pressure");
+  set_cpu_stalls("/a", 400);
+  set_cpu_stalls("/b", 100);
+  set_throttling("/a", 10, 1, 50);
+  set_throttling("/b", 10, 4, 200);
+  next_read();
+  expect("both", "pressure-cpu_some=40 pressure-throttled=25 "
+                 "pressure-throttled_seconds=0.25");
+}
+
+TEST(a_total_that_falls_gives_no_value) {
+  boot(0);
+  set_cpu_stalls("/a", 5000);
+  start("pressure");
+  set_cpu_stalls("/a", 100);
+  next_read();
+  expect("a", "pressure-cpu_some=none pressure-cpu_full=0");
+  set_cpu_stalls("/a", 300);
+  next_read();
+  expect("a", "pressure-cpu_some=20");
+}
+
+TEST(a_new_cgroup_stalls_from_zero_and_a_removed_one_says_nothing) {
+  boot(0);
+  start("pressure");
+  pass_ms(500);
+  set_cpu_stalls("/a", 100);
+  next_read();
+  expect("a", "pressure-cpu_some=10");
+  remove_cgroup("/a");
+  next_read();
+  expect_targets("");
+  expect("_self", "pressure-withheld=0 plugin-errors=0");
+}
+
+TEST(the_root_has_no_full_cpu_stall) {
+  boot(0);
+  set_cpu_stalls("", 0);
+  select_cgroups("/", "root");
+  start("pressure");
+  set_cpu_stalls("", 300);
+  next_read();
+  expect_only("root", "pressure-cpu_some=30");
+}
+
+TEST(cgroup_v1_has_throttling_only) {
+  boot(.cgroup_v1 = true);
+  make_cgroup("/a");
+  set_throttling("/a", 100, 100, 1000);
+  start("pressure");
+  set_throttling("/a", 110, 108, 1800);
+  next_read();
+  expect_only("a", "pressure-throttled=80 pressure-throttled_seconds=0.8");
+  assert_int_equal(logged("pressure has only throttling"), 1);
+}
+
+static void set_memory(const char *cgroup, const char *limit) {
+  make_cgroup(cgroup);
+  cgroup_file(cgroup, "memory.current", "1000\n");
+  cgroup_file(cgroup, "memory.max", "%s\n", limit);
+  cgroup_file(cgroup, "memory.stat", "file 700\ninactive_file 300\n");
+  cgroup_file(cgroup, "memory.numa_stat",
+              "anon N0=100 N2=200\nfile N0=700 N2=0\nshmem N0=700 N2=0\n");
+}
+
+TEST(memory_adds_up_and_a_sum_lacks_what_one_part_lacks) {
+  boot(0);
+  set_memory("/a", "4096");
+  set_memory("/b", "max");
+  select_cgroups("/a", "a");
+  select_cgroups("/*", "both");
+  start("memory");
+  next_read();
+  expect("a", "memory-usage=1000 memory-limit=4096 memory-working_set=700");
+  expect_only("both", "memory-usage=2000 memory-working_set=1400 "
+                      "memory-resident=2000 memory-resident-node0=1600 "
+                      "memory-resident-node2=400");
+}
+
+TEST(a_cgroup_without_the_files_withholds_its_target) {
+  boot(0);
+  set_memory("/a", "max");
+  set_cpu_stalls("/a", 0);
+  make_cgroup("/bare");
+  select_cgroups("/*", "%{1}");
+  select_cgroups("/*", "both");
+  start("pressure memory");
+  next_read();
+  expect_targets("a");
+  expect("_self", "memory-withheld=2 pressure-withheld=2 plugin-errors=0");
+  assert_int_equal(logged("without the memory controller"), 1);
+  assert_int_equal(logged("without pressure files"), 1);
+}
+
+TEST(memory_on_cgroup_v1) {
+  boot(.cgroup_v1 = true);
+  make_cgroup("/a");
+  cgroup_file("/a", "memory.usage_in_bytes", "1000\n");
+  cgroup_file("/a", "memory.limit_in_bytes", "9223372036854771712\n");
+  cgroup_file("/a", "memory.stat",
+              "inactive_file 1\ntotal_inactive_file 400\n");
+  cgroup_file("/a", "memory.numa_stat",
+              "total=1 N0=1\nhierarchical_total=3 N0=3\n");
+  start("memory");
+  next_read();
+  expect("a", "memory-usage=1000 memory-working_set=600 memory-limit=none");
+  assert_near(sent("a", "memory-resident-node0"),
+              3.0 * (double)sysconf(_SC_PAGESIZE));
+}
+
+SUITE(REPLAY(stalls_are_a_share_of_the_interval),
+      REPLAY(a_merged_target_has_the_worst_stall_and_the_sum_of_throttling),
+      REPLAY(a_total_that_falls_gives_no_value),
+      REPLAY(a_new_cgroup_stalls_from_zero_and_a_removed_one_says_nothing),
+      REPLAY(the_root_has_no_full_cpu_stall),
+      REPLAY(cgroup_v1_has_throttling_only),
+      REPLAY(memory_adds_up_and_a_sum_lacks_what_one_part_lacks),
+      REPLAY(a_cgroup_without_the_files_withholds_its_target),
+      REPLAY(memory_on_cgroup_v1));
