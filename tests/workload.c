@@ -28,6 +28,9 @@ static const char usage[] =
     "  breed                threads that start a successor and end, for ever\n"
     "  faults N             on each line of input, fault N pages\n"
     "  loop N               on each line of input, run 2N instructions\n"
+    "  declare WORK         on each line of input, tell the x86 guest's "
+    "simulated\n"
+    "                       hardware of WORK: \"CYCLES INSTRUCTIONS BYTES\"\n"
     "  hop CGROUP MS        on input, spin MS ms, move there, and spin MS ms\n"
     "  jobs PARENT N PAGES  N short jobs, each in a cgroup of its own\n"
     "  pingpong CGROUP N    N round trips with a partner; prints ns a switch\n"
@@ -129,6 +132,15 @@ static void loop(long turns) {
 #else
   errx(1, "no loop of %ld known turns on this architecture", turns);
 #endif
+}
+
+static void declare(const char *work) {
+  const char *knob = "/sys/module/simhw/parameters/work";
+  int fd = open(knob, O_WRONLY);
+
+  if (fd < 0 || write(fd, work, strlen(work)) < 0)
+    err(1, "%s", knob);
+  close(fd);
 }
 
 static void start_thread(void *(*run)(void *)) {
@@ -258,6 +270,9 @@ static bool run(const char *mode, char **arguments) {
   } else if (strcmp(mode, "loop") == 0) {
     while (told_to())
       loop(number(arguments[0]));
+  } else if (strcmp(mode, "declare") == 0 && arguments[0]) {
+    while (told_to())
+      declare(arguments[0]);
   } else if (strcmp(mode, "hop") == 0 && arguments[0]) {
     while (told_to()) {
       spin_for((double)number(arguments[1]) / 1000);
