@@ -81,6 +81,12 @@ tests_cgperf_la_LIBADD = $(cgperf_la_LIBADD)
 tests_cgperf_la_LDFLAGS = $(cgperf_la_LDFLAGS) -rpath $(plugindir) \
 	$(WRAP_CALLS) -Wl,--wrap=MHD_start_daemon `$(WRAP_LINES)/plugin.c`
 
+# A clock that the system tests move by hand.
+noinst_LTLIBRARIES += tests/clock.la
+tests_clock_la_SOURCES = tests/clock.c
+tests_clock_la_CFLAGS = -std=c11 $(WARNINGS)
+tests_clock_la_LDFLAGS = -module -avoid-version -shared -rpath $(plugindir)
+
 # It needs clang: see scripts/fuzz.
 EXTRA_PROGRAMS = tests/fuzz/fuzz
 tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer

@@ -12,7 +12,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 SOURCE = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("CGPERF_BUILD", SOURCE)).resolve()
+BUILD = Path(os.environ.get("CGPERF_BUILD", SOURCE / "build/test")).resolve()
 COMMAND = BUILD / "cgperf"
 PLUGIN_DIR = BUILD / ".libs"
 WORKLOAD = BUILD / "tests/workload"

@@ -36,6 +36,12 @@ class Workload(subprocess.Popen):
         self.tell()
         self.ready()
 
+    def wait_until_asleep(self) -> "Workload":
+        """After saying that it is ready, it still runs for a moment."""
+        call = Path(f"/proc/{self.pid}/syscall")
+        wait_for(lambda: call.read_text() != "running\n", "a workload to sleep")
+        return self
+
     def cpu_seconds(self) -> float:
         return cpu_seconds(self.pid)
 

@@ -1,6 +1,7 @@
 """A real collectd with the plugin, whose values come back through csv."""
 
 import contextlib
+import mmap
 import re
 import subprocess
 import threading
@@ -55,7 +56,7 @@ def write_config(
 ) -> Path:
     """`plugin` is the inside of <Plugin cgperf>; None leaves the plugin out.
 
-    A `counted` plugin is the one with tests/faults.c.
+    A `counted` plugin is the one with tests/faults/.
     """
     folder.mkdir(parents=True, exist_ok=True)
     text = (
@@ -133,9 +134,12 @@ class Collectd:
             self.types[label] = kind
             if (target, label) == LAST_VALUE:
                 read.time = float(stamp)
-                read.seconds = read.time - self.reads[-1].time if self.reads else 0
+                read.seconds = self._length_of(read) if self.reads else 0
                 self.reads.append(read)
                 read = Read()
+
+    def _length_of(self, read: Read) -> float:
+        return read.time - self.reads[-1].time
 
     def _wait(self, condition: Callable[[], object], what: str) -> None:
         wait_for(lambda: condition() or self.has_ended(), what)
@@ -207,3 +211,48 @@ class Collectd:
         self._listener.join()
         self.process.stdout.close()
         return self.process.returncode
+
+
+class SteppedCollectd(Collectd):
+    """Its clock stands still until a test asks for a read, and then gains 1 s.
+
+    So a read never falls into the middle of a test's work, and a rate is exactly
+    the count. tests/clock.c is that clock. collectd's own Interval only says how
+    often it looks whether a read is due.
+    """
+
+    INTERVAL = 0.01
+
+    def __init__(self, config: Path, wrapper: Sequence[object] = ()) -> None:
+        path = config.with_name("clock")
+        path.write_bytes(bytes(8))
+        with path.open("r+b") as file:
+            self._nanoseconds = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+        self._nanoseconds[0] = 10**9
+        library = BUILD / "tests/.libs/clock.so"
+        preload = ["env", f"LD_PRELOAD={library}", f"CGPERF_CLOCK={path}"]
+        super().__init__(config, [*wrapper, *preload])
+
+    def _length_of(self, _: Read) -> float:
+        return 1
+
+    def read(self) -> Read:
+        """Ends the interval, and returns its values."""
+        count = len(self.reads)
+        self._nanoseconds[0] += 10**9
+        self._wait(lambda: len(self.reads) > count, "a read")
+        return self.reads[count]
+
+    def since(self, mark: int) -> list[Read]:
+        self.read()
+        return self.reads[mark:]
+
+    def fresh(self, count: int = 1) -> list[Read]:
+        return [self.read() for _ in range(1 + count)][1:]
+
+    def until(self, condition: Callable[[Read], object], what: str = "a value") -> Read:
+        try:
+            wait_for(lambda: condition(self.read()), what)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}; last read: {self.reads[-1]}") from None
+        return self.reads[-1]

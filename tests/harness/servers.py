@@ -1,5 +1,6 @@
 """carbon with graphite-web, and InfluxDB: Debian's own, on loopback."""
 
+import itertools
 import json
 import os
 import socket
@@ -13,15 +14,25 @@ from harness import stop, wait_for
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
+# Below the ports that the kernel gives to clients, so that no client can take one
+# between our choice and the server's start.
+_ports = itertools.count(10000 + os.getpid() % 100 * 100)
+
 
 def free_ports(count: int, kind: int = socket.SOCK_STREAM) -> list[int]:
-    sockets = [socket.socket(socket.AF_INET, kind) for _ in range(count)]
-    for each in sockets:
-        each.bind(("127.0.0.1", 0))
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
+    def is_free(port: int) -> bool:
+        with socket.socket(socket.AF_INET, kind) as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                return False
+        return True
+
+    return list(itertools.islice(filter(is_free, _ports), count))
+
+
+def is_bound_for_udp(port: int) -> bool:
+    return f":{port:04X} " in Path("/proc/net/udp").read_text()
 
 
 def is_listening(port: int) -> bool:
@@ -173,6 +184,10 @@ class InfluxDB(Server):
             'database = "udp"\nprecision = "ms"\n'
         )
         self.spawn(["influxd", "run", "-config", here / "influxdb.conf"], self.http)
+        wait_for(
+            lambda: all(map(is_bound_for_udp, (self.udp, self.network))),
+            "InfluxDB's UDP ports",
+        )
 
     def query(self, database: str, text: str) -> list[dict]:
         """The series of an InfluxQL query; none while there is no database."""

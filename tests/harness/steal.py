@@ -1,22 +1,34 @@
-"""cpu-clock runs on while a hypervisor has the CPU, and cpu.stat does not."""
+"""
+Time that a hypervisor steals makes a measurement of CPU time invalid: perf's
+cpu-clock runs on meanwhile, and the scheduler's accounts do not.
+"""
 
+import contextlib
 import os
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from pytest import approx
+MAX_SHARE = 0.01  # of a window's length
+ATTEMPTS = 5  # conftest.py runs a test at most this often
+
+
+class StolenTimeError(Exception):
+    pass
 
 
 def stolen_seconds() -> float:
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
-class Steal:
-    """What has been stolen since this was made."""
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """Put this around a measurement, and check the result after it.
 
-    def __init__(self) -> None:
-        self.before = stolen_seconds()
-
-    def added_to(self, seconds: float, margin: float) -> object:
-        """Equals the seconds plus any part of it, give or take the margin."""
-        half = (stolen_seconds() - self.before) / 2
-        return approx(seconds + half, abs=margin + half)
+    Only the stolen time decides whether the test runs again, never its result.
+    """
+    began, before = time.monotonic(), stolen_seconds()
+    yield
+    length, stolen = time.monotonic() - began, stolen_seconds() - before
+    if stolen > MAX_SHARE * length:
+        raise StolenTimeError(f"the host stole {stolen:.2f} s of {length:.2f} s")

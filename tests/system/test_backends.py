@@ -1,5 +1,6 @@
 """Known answers read back from Graphite and InfluxDB, with the shipped snippets."""
 
+import functools
 import itertools
 
 import pytest
@@ -8,6 +9,7 @@ from harness.servers import Graphite, InfluxDB
 from pytest import approx
 
 PAGES = 50000
+SERIES = "collectd.test.cgperf.service-web.operations_per_second.os-page_faults"
 MEASUREMENTS = {"udp": "cgperf", "net": "cgperf_value"}
 
 
@@ -25,6 +27,42 @@ def influxdb(root, tmp_path):
         yield server
 
 
+def send_one_read(cgroups, stepped, writers):
+    """Returns the page faults that the daemon has sent, once, for service-web."""
+    worker = cgroups.start("web.service", "faults", PAGES).ready()
+    daemon = stepped(f'<Cgroups>\nMatch "{cgroups.path}/*"\n</Cgroups>', more=writers)
+    worker.step()
+    faults = daemon.read()["service-web", "os-page_faults"]
+    daemon.stop()  # which empties the writers' buffers
+    assert faults == approx(PAGES, rel=0.01)
+    return faults
+
+
+def page_faults_in(influxdb, database):
+    """Pairs of a time in ms and a rate."""
+    series = influxdb.query(
+        database,
+        f"SELECT value FROM {MEASUREMENTS[database]} WHERE host = 'test' AND "
+        "instance = 'service-web' AND type = 'operations_per_second' AND "
+        "type_instance = 'os-page_faults'",
+    )
+    return series[0]["values"] if series else []
+
+
+def test_a_count_comes_back_from_graphite(cgroups, stepped, tmp_path):
+    with Graphite(tmp_path / "graphite") as graphite:
+        writer = snippet("graphite.conf", 2003, graphite.port)
+        faults = send_one_read(cgroups, stepped, writer)
+        assert wait_for(lambda: graphite.query(SERIES), SERIES) == {SERIES: [faults]}
+
+
+def test_a_count_comes_back_from_influxdb(cgroups, stepped, influxdb):
+    faults = send_one_read(cgroups, stepped, influxdb.snippets)
+    for database in MEASUREMENTS:
+        points = functools.partial(page_faults_in, influxdb, database)
+        assert [rate for _, rate in wait_for(points, database)] == [faults]
+
+
 def run_known_workload(cgroups, collectd, writers, interval):
     worker = cgroups.start("web.service", "faults", PAGES).ready()
     config = f'<Cgroups>\nMatch "{cgroups.path}/*"\n</Cgroups>'
@@ -35,14 +73,16 @@ def run_known_workload(cgroups, collectd, writers, interval):
     return daemon
 
 
+@pytest.mark.timed
 def test_graphite(cgroups, collectd, tmp_path):
     with Graphite(tmp_path / "graphite") as graphite:
         writer = snippet("graphite.conf", 2003, graphite.port)
         daemon = run_known_workload(cgroups, collectd, writer, 2)
         sent = daemon.reads[1:]
-        path = "collectd.test.cgperf.service-web.operations_per_second.os-page_faults"
-        wait_for(lambda: len(graphite.query(path).get(path, [])) >= len(sent), path)
-        rates = graphite.query(path)[path]
+        wait_for(
+            lambda: len(graphite.query(SERIES).get(SERIES, [])) >= len(sent), SERIES
+        )
+        rates = graphite.query(SERIES)[SERIES]
         assert "collectd.test.cgperf._self.gauge.plugin-targets" in graphite.query(
             "collectd.*.cgperf._self.*.*"
         )
@@ -52,26 +92,19 @@ def test_graphite(cgroups, collectd, tmp_path):
     assert faults == approx(PAGES, rel=0.01)
 
 
+@pytest.mark.timed
 def test_influxdb(cgroups, collectd, influxdb):
     daemon = run_known_workload(cgroups, collectd, influxdb.snippets, 1)
     sent = len(daemon.reads) - 1
-    for database, measurement in MEASUREMENTS.items():
-
-        def points(database=database, measurement=measurement):
-            series = influxdb.query(
-                database,
-                f"SELECT value FROM {measurement} WHERE host = 'test' AND "
-                "instance = 'service-web' AND type = 'operations_per_second' AND "
-                "type_instance = 'os-page_faults'",
-            )
-            return series[0]["values"] if series else []
-
-        wait_for(lambda: len(points()) >= sent, f"points in {database}")
+    for database in MEASUREMENTS:
+        points = functools.partial(page_faults_in, influxdb, database)
+        wait_for(lambda p=points: len(p()) >= sent, f"points in {database}")
         pairs = itertools.pairwise(points())
         faults = sum(rate * (end - start) / 1000 for (start, _), (end, rate) in pairs)
         assert faults == approx(PAGES, rel=0.01), database
 
 
+@pytest.mark.timed
 def test_20000_values_reach_influxdb_with_default_buffers(cgroups, collectd, influxdb):
     cgroups.make(*map(str, range(5000)))
     config = f'Collect "os"\nMaxTargets 5000\n{cgroups.block()}'

@@ -12,7 +12,7 @@ import pytest
 from harness import SOURCE, WORKLOAD, wait_for
 from harness.collectd import Collectd, counted, preflight, total, write_config
 from harness.host_root import HostRoot
-from harness.steal import Steal
+from harness.steal import undisturbed
 from pytest import approx
 
 pytestmark = pytest.mark.on("host", "wide")
@@ -29,13 +29,13 @@ def test_auto_prefers_it(collectd):
     assert collectd('Collect "os"').logged("with the bpf engine")
 
 
-def test_jobs_that_live_between_two_reads(cgroups, collectd):
+def test_jobs_that_live_between_two_reads(cgroups, stepped):
     blocks = (
         cgroups.block(),
         cgroups.block("queue/*"),
         cgroups.block("queue/*", "merged"),
     )
-    daemon = collectd(BPF + "".join(blocks), interval=1)
+    daemon = stepped(BPF + "".join(blocks))
     mark = daemon.mark()
     jobs(cgroups, 10, 10000)
     daemon.until(lambda read: read.targets() == {"queue"})
@@ -47,6 +47,7 @@ def test_jobs_that_live_between_two_reads(cgroups, collectd):
 
 
 @pytest.mark.on("host")
+@pytest.mark.timed
 def test_more_busy_cgroups_than_a_table_has_rows(cgroups, collectd):
     cgroups.make("queue")
     # The count itself: a rate times csv's milliseconds is off by more than a job.
@@ -65,6 +66,7 @@ def test_more_busy_cgroups_than_a_table_has_rows(cgroups, collectd):
 @pytest.mark.parametrize(
     ("overflow", "message"), [("table", "table filled up"), ("news", "came and went")]
 )
+@pytest.mark.timed
 def test_a_loss_is_counted_and_withheld(cgroups, collectd, overflow, message):
     worker = cgroups.start("a", "faults", 20000).ready()
     daemon = collectd(BPF + cgroups.block("a", "a") + cgroups.block("new", "new"))
@@ -90,6 +92,7 @@ def test_a_loss_is_counted_and_withheld(cgroups, collectd, overflow, message):
 
 
 @pytest.mark.parametrize("mover", ["itself", "another"])
+@pytest.mark.timed
 def test_a_task_that_is_moved_while_it_runs(cgroups, collectd, mover):
     """It starts in the root, so that not even waking it is a cgroup switch."""
     target = cgroups.make("new")
@@ -98,18 +101,20 @@ def test_a_task_that_is_moved_while_it_runs(cgroups, collectd, mover):
     (task.ready if mover == "itself" else task.pause)()
     (cgroups.mount / "cgroup.procs").write_text(str(task.pid))
     daemon = collectd(BPF + cgroups.block(), interval=3)
-    mark, steal = daemon.mark(), Steal()
-    if mover == "itself":
-        task.step()
-    else:
-        task.resume()
-        wait_for(lambda: task.cpu_seconds() > 0.7, "CPU time in the root")
-        cgroups.move(task, "new")
-        wait_for(lambda: task.cpu_seconds() > 1.4, "CPU time in the new cgroup")
-        task.pause()
+    mark = daemon.mark()
+    with undisturbed():
+        if mover == "itself":
+            task.step()
+        else:
+            task.resume()
+            wait_for(lambda: task.cpu_seconds() > 0.7, "CPU time in the root")
+            cgroups.move(task, "new")
+            wait_for(lambda: task.cpu_seconds() > 1.4, "CPU time in the new cgroup")
+            task.pause()
     # cpu.stat itself is a tick coarse about a move.
-    expected = steal.added_to(cgroups.usage_seconds("new"), 0.1)
-    assert total(daemon.since(mark), "new", "os-cpus") == expected
+    assert total(daemon.since(mark), "new", "os-cpus") == approx(
+        cgroups.usage_seconds("new"), abs=0.1
+    )
 
 
 @pytest.mark.on("wide")
@@ -158,6 +163,7 @@ def test_a_switch_inside_one_cgroup_runs_no_bpf(cgroups, collectd):
 
 
 @pytest.mark.on("host")
+@pytest.mark.timed
 def test_a_missed_switch_is_counted(cgroups, collectd):
     cgroups.start("a", "duty", 50, cpu=1)
     daemon = collectd(
@@ -173,6 +179,7 @@ def test_a_missed_switch_is_counted(cgroups, collectd):
 
 
 @pytest.mark.on("host")
+@pytest.mark.timed
 def test_a_failed_flush_gives_no_spike_afterwards(cgroups, tmp_path):
     cgroups.start("a", "spin", cpu=1)
     config = write_config(tmp_path, BPF + cgroups.block(), 0.3, counted=True)
@@ -228,8 +235,8 @@ def test_nothing_stays_after_sigkill(collectd, cgroups, tmp_path):
 
 
 @pytest.mark.on("host")
-def test_descriptors_do_not_depend_on_the_cgroups(cgroups, collectd):
-    daemon = collectd(BPF + cgroups.block())
+def test_descriptors_do_not_depend_on_the_cgroups(cgroups, stepped):
+    daemon = stepped(BPF + cgroups.block())
     before = daemon.fresh()[0]["_self", "plugin-descriptors"]
     cgroups.make(*map(str, range(200)))
     read = daemon.until(lambda read: len(read.targets()) == 200)

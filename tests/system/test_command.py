@@ -105,6 +105,7 @@ def test_check_with_hardware_and_without_privileges(root):
     assert re.search(r"^no  resctrl +.*cannot make groups", result.stdout, re.M)
 
 
+@pytest.mark.timed
 def test_stat_takes_names_and_paths(host, cgroups):
     cgroups.start("system.slice/web.service", "touch")
     full = f"{host.hierarchy}/system.slice/"
@@ -175,6 +176,7 @@ def contrasting(host, cgroups):
     return host
 
 
+@pytest.mark.timed
 def test_top_into_a_pipe(contrasting):
     arguments = "--interval", 0.5, "--count", 2, "--sort", "fault/s"
     text = cgperf("top", "--host-root", contrasting.path, *arguments).stdout

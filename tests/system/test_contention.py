@@ -29,6 +29,7 @@ def until_it_has_a_baseline(daemon, target):
     daemon.until(lambda read: (target, "contention-slowdown") in read, "a baseline")
 
 
+@pytest.mark.timed
 def test_two_cgroups_fight_for_one_cpu(cgroups, collectd, notes):
     cpu = max(os.sched_getaffinity(0))
     victim = cgroups.start("web", "-f", "spin", cpu=cpu)
@@ -116,12 +117,12 @@ def test_hitting_its_own_limit_blames_nobody(cgroups, collectd, notes):
     assert not notes.found()
 
 
-def test_the_block_adds_only_what_it_needs(cgroups, collectd):
+def test_the_block_adds_only_what_it_needs(cgroups, stepped):
     cgroups.start("all", "duty", 10)
     cgroups.start("some", "duty", 10)
     blocks = cgroups.block("all", "all", 'Collect "os"')
     blocks += cgroups.block("some", "some", 'Send "os-page_faults"')
-    read = collectd(blocks + BY_PRESSURE).fresh()[0]
+    read = stepped(blocks + BY_PRESSURE).fresh()[0]
     needed = {"os-cpus", "pressure-cpu_some", "pressure-cpu_full"}
     optional = {"pressure-throttled_seconds"}
     assert set(read.of("some")) - optional == needed | {"os-page_faults"}

@@ -34,11 +34,13 @@ def many(cgroups, count):
     cgroups.make(*map(str, range(count)))
 
 
-def test_loadplugin_alone_is_useful(cgroups, collectd):
-    cgroups.start("cgperf-test.service", "touch")
-    daemon = collectd("")
-    read = daemon.fresh(3)[-1]
-    assert read["service-cgperf-test", "os-page_faults"] > 0
+def test_loadplugin_alone_is_useful(cgroups, stepped):
+    worker = cgroups.start("cgperf-test.service", "faults", 20000).ready()
+    daemon = stepped("")
+    daemon.fresh(2)
+    worker.step()
+    read = daemon.read()
+    assert read["service-cgperf-test", "os-page_faults"] == approx(20000, rel=0.01)
     assert read["_self", "plugin-errors"] == 0
     assert read["_self", "os-available"] == 1
     assert read["_self", "core-available"] == has_pmu()
@@ -50,17 +52,17 @@ def test_loadplugin_alone_is_useful(cgroups, collectd):
     assert not daemon.logged("selects nothing")
 
 
-def test_a_block_that_selects_nothing_is_mentioned_once(cgroups, collectd):
+def test_a_block_that_selects_nothing_is_mentioned_once(cgroups, stepped):
     cgroups.make("a")
-    daemon = collectd(OS + cgroups.block() + cgroups.block("none/*"))
+    daemon = stepped(OS + cgroups.block() + cgroups.block("none/*"))
     daemon.fresh(2)
     (line,) = daemon.logged("selects nothing")
     assert f"block 2 (Match {cgroups.path}/none/*)" in line
 
 
-def test_blocks_of_one_name_unite_their_groups_and_values(cgroups, collectd):
+def test_blocks_of_one_name_unite_their_groups_and_values(cgroups, stepped):
     cgroups.make("a", "b")
-    daemon = collectd(
+    daemon = stepped(
         '<Group "g">\nEvent "minor-faults"\nEvent "major-faults"\n</Group>\n'
         + cgroups.block("a", "both", 'Collect "os"\nSend "os-cpu*"')
         + cgroups.block("b", "both", 'Collect "g"\nSend "*-minor_faults"')
@@ -71,21 +73,19 @@ def test_blocks_of_one_name_unite_their_groups_and_values(cgroups, collectd):
     daemon.until(lambda read: set(read.of("both")) == of_a)
 
 
-def test_skip_idle_sends_zeros_once(cgroups, collectd, engine):
+def test_skip_idle_sends_zeros_once(cgroups, stepped, engine):
     worker = cgroups.start("a", "faults", 1000).ready()
-    daemon = collectd(f'{OS}Engine "{engine}"\nSkipIdle true\n{cgroups.block()}')
+    daemon = stepped(f'{OS}Engine "{engine}"\nSkipIdle true\n{cgroups.block()}')
     for _ in range(2):
-        mark = daemon.mark()
         worker.step()
-        daemon.fresh(3)
-        sent = [read.of("a") for read in daemon.reads[mark:]]
-        last_busy = max(i for i, values in enumerate(sent) if values.get("os-cpus"))
-        assert sent[last_busy + 1 :][:3] == [OS_IDLE, {}, {}]
+        worker.wait_until_asleep()
+        assert daemon.read()["a", "os-cpus"] > 0
+        assert [daemon.read().of("a") for _ in range(3)] == [OS_IDLE, {}, {}]
 
 
-def test_max_targets(cgroups, collectd):
+def test_max_targets(cgroups, stepped):
     cgroups.make("late/a", "late/b", "early/z")
-    daemon = collectd(
+    daemon = stepped(
         f"{OS}MaxTargets 2\n" + cgroups.block("early/*") + cgroups.block("late/*")
     )
     assert daemon.fresh()[0].targets() == {"z", "a"}
@@ -103,9 +103,9 @@ def test_max_targets(cgroups, collectd):
     assert len(daemon.logged("MaxTargets is 2")) == 1
 
 
-def test_descriptors_are_high_and_closed_on_exec(cgroups, collectd, engine):
+def test_descriptors_are_high_and_closed_on_exec(cgroups, stepped, engine):
     many(cgroups, 20)
-    daemon = collectd(
+    daemon = stepped(
         f'{OS}Engine "{engine}"\n{cgroups.block()}',
         wrapper=["prlimit", "--nofile=1024:"],
     )
@@ -136,7 +136,7 @@ def test_running_out_of_descriptors(cgroups, collectd, base):
     assert 0 < len(measured) == read["_self", "plugin-targets"] < 200
     assert read["_self", "plugin-targets_dropped"] == 200 - len(measured)
     assert all(read.of(target) == OS_IDLE for target in measured)
-    assert b"collectd_load_shortterm" in servers.get(port, "/metrics")
+    wait_for_metric(port, b"collectd_load_shortterm")
     assert len(daemon.logged("out of descriptors")) == 1
 
     cgroups.remove(min(measured))
@@ -145,9 +145,9 @@ def test_running_out_of_descriptors(cgroups, collectd, base):
     )
 
 
-def test_a_quiet_tree_costs_no_walk_and_no_open(cgroups, collectd, engine, tmp_path):
+def test_a_quiet_tree_costs_no_walk_and_no_open(cgroups, stepped, engine, tmp_path):
     cgroups.start("a/b", "touch")
-    daemon = collectd(f'{OS}Engine "{engine}"\n{cgroups.block("**")}')
+    daemon = stepped(f'{OS}Engine "{engine}"\n{cgroups.block("**")}')
     calls = daemon.system_calls(2, tmp_path / "trace")
     assert any("online" in call for call in calls)
     assert not [c for c in calls if "perf_event_open" in c or cgroups.path in c]
@@ -160,6 +160,10 @@ def prometheus(port):
     )
 
 
+def wait_for_metric(port, name):
+    wait_for(lambda: name in servers.get(port, "/metrics"), name.decode())
+
+
 def test_prometheus_answers_beside_5000_descriptors(cgroups, collectd):
     port = servers.free_ports(1)[0]
     many(cgroups, 5000 // (4 * os.cpu_count()) + 1)
@@ -170,11 +174,10 @@ def test_prometheus_answers_beside_5000_descriptors(cgroups, collectd):
     )
     daemon.fresh()
     assert len(perf_descriptors(daemon.pid)) > 5000
-    assert b'collectd_cgperf_gauge{cgperf="0",type="os-cpus"' in servers.get(
-        port, "/metrics"
-    )
+    wait_for_metric(port, b'collectd_cgperf_gauge{cgperf="0",type="os-cpus"')
 
 
+@pytest.mark.timed
 def test_sigterm_does_not_wait_for_the_sender(cgroups, collectd):
     """Sending 20,000 values takes 8 s, and the end must not wait for that."""
     many(cgroups, 5000)
@@ -187,10 +190,10 @@ def test_sigterm_does_not_wait_for_the_sender(cgroups, collectd):
     assert len(daemon.reads) == 1
 
 
-def test_changes_missed_in_a_full_queue_are_found(cgroups, collectd):
+def test_changes_missed_in_a_full_queue_are_found(cgroups, stepped):
     queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
     cgroups.make("gone")
-    daemon = collectd(f'{OS}Engine "fd"\n' + cgroups.block("*", "%{base}"))
+    daemon = stepped(f'{OS}Engine "fd"\n' + cgroups.block("*", "%{base}"))
     daemon.process.send_signal(signal.SIGSTOP)
     for _ in range(queue // 2 + 1):
         cgroups.make("churn").rmdir()
@@ -227,6 +230,7 @@ def test_without_inotify_watches_the_tree_is_listed(cgroups, collectd):
 
 
 @pytest.mark.parametrize("made", ["before", "after"])
+@pytest.mark.slow
 def test_a_bottomless_chain_costs_only_its_own_values(cgroups, collectd, engine, made):
     digger = cgroups.start("pit", "faults", 20000).ready()
     bystander = cgroups.start("bystander", "faults", 20000).ready()
@@ -303,6 +307,7 @@ def test_names_beyond_name_max(cgroups, collectd, engine, length):
     assert before.fresh(2)[-1]["other", "rdt-bandwidth"] > 0
 
 
+@pytest.mark.timed
 def test_a_frozen_daemon_resumes_without_a_sliver_of_an_interval(cgroups, collectd):
     spinner = cgroups.start("a", "spin")
     daemon = collectd(OS + cgroups.block())

@@ -357,6 +357,7 @@ def test_links_lead_to_dashboards_and_their_variables(store):
     assert reached == {each["uid"] for each in dashboards[1:]}
 
 
+@pytest.mark.slow
 def test_carbon_keeps_sparse_series_when_it_rolls_up(tmp_path):
     """Two points in a step of 5 minutes, which has room for 30."""
     expected = {

@@ -9,7 +9,7 @@ import pytest
 from harness import SOURCE
 from harness.cgroups import find_hierarchy
 
-pytestmark = pytest.mark.usefixtures("root")
+pytestmark = [pytest.mark.timed, pytest.mark.usefixtures("root")]
 
 DEMO = SOURCE / "scripts/demo"
 

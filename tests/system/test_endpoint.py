@@ -67,6 +67,7 @@ def test_recordings_keep_off_ignored_cpus(cgroups, collectd, endpoint):
     assert re.search(rb"\D0 samples of cpu-clock", profile)
 
 
+@pytest.mark.timed
 def test_go_tool_pprof_reads_every_type(cgroups, collectd, endpoint, tmp_path):
     cgroups.start("a", "touch")
     cgroups.make("idle")
@@ -87,6 +88,7 @@ def test_go_tool_pprof_reads_every_type(cgroups, collectd, endpoint, tmp_path):
         assert run.returncode == (1 if "idel" in route else 0), text
 
 
+@pytest.mark.timed
 def test_a_merged_target_is_recorded_whole(cgroups, collectd, endpoint):
     cgroups.start("a", "spin", cpi=1)  # which names the process cpi-100
     cgroups.start("b", "spin", cpi=2)
@@ -109,6 +111,7 @@ def test_a_merged_target_is_recorded_whole(cgroups, collectd, endpoint):
     assert "names" in endpoint.get(f"heap?target={cgroups.path}/other").refusal(400)
 
 
+@pytest.mark.timed
 def test_the_index_links_to_every_profile(cgroups, collectd, endpoint):
     cgroups.start("<b>&", "threads", 1).ready()
     collectd(OS + cgroups.block("*", "web") + endpoint.block("MaxSeconds 1"))
@@ -187,6 +190,7 @@ def test_the_sample_block_serves_tls(cgroups, collectd, endpoint, token_file, tm
     assert not is_listening(endpoint.port)
 
 
+@pytest.mark.timed
 def test_recordings_overlap_up_to_a_cap_and_end_with_their_client(
     cgroups, collectd, endpoint, tmp_path
 ):
@@ -216,6 +220,7 @@ def test_recordings_overlap_up_to_a_cap_and_end_with_their_client(
     stayer.close()
 
 
+@pytest.mark.timed
 def test_connections_have_a_limit(cgroups, collectd, endpoint):
     collectd(OS + cgroups.block() + endpoint.block("MaxConnections 2"))
     with endpoint.connect(), endpoint.connect():
@@ -229,6 +234,7 @@ def test_connections_have_a_limit(cgroups, collectd, endpoint):
 
 
 @pytest.mark.parametrize("more", ["", EXEC], ids=["alone", "beside_exec"])
+@pytest.mark.timed
 def test_a_failing_child_is_only_an_error(cgroups, collectd, endpoint, tmp_path, more):
     command = tmp_path / "cgperf"
     block = endpoint.block("Timeout 2\nMaxMemory 512", command)

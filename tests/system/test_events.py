@@ -10,7 +10,7 @@ from harness import SOURCE, cgperf, wait_for
 from harness.collectd import counted, preflight, total
 from harness.hardware import CYCLES_PER_SECOND, collecting, paused, run_for
 from harness.host_root import HostRoot
-from harness.steal import Steal
+from harness.steal import undisturbed
 from pytest import approx
 
 DEVICES = Path("/sys/bus/event_source/devices")
@@ -149,15 +149,16 @@ def test_no_uncore_pmu_is_read_on_an_ignored_cpu(collectd):
     assert len(daemon.logged("which is in IgnoreCPUs")) == 1
 
 
+@pytest.mark.timed
 def test_ignored_cpus_get_no_events(cgroups, collectd, engine, tmp_path):
     last = max(os.sched_getaffinity(0))
     spinners = [paused(cgroups, "a", cpu=0), paused(cgroups, "isolated", cpu=last)]
     trace = ["strace", "-fD", "-o", tmp_path / "calls", "-e", "perf_event_open,bpf"]
     text = f'IgnoreCPUs "{last}"\n' + collecting(engine, "os", cgroups.block())
     daemon = collectd(text, wrapper=[*trace, "--seccomp-bpf"])
-    steal = Steal()
-    reads, (used, _) = run_for(daemon, spinners, 1)
-    assert total(reads, "a", "os-cpus") == steal.added_to(used, 0.1 * used)
+    with undisturbed():
+        reads, (used, _) = run_for(daemon, spinners, 1)
+    assert total(reads, "a", "os-cpus") == approx(used, rel=0.1)
     assert total(reads, "isolated", "os-cpus") == 0
     calls = (tmp_path / "calls").read_text()
     assert ", 0, -1, PERF_FLAG" in calls
@@ -167,6 +168,7 @@ def test_ignored_cpus_get_no_events(cgroups, collectd, engine, tmp_path):
 
 
 @pytest.mark.on("host", "guest")
+@pytest.mark.timed
 def test_a_pause_file_releases_every_counter(cgroups, collectd, engine, tmp_path):
     file = tmp_path / "pause"
     spinner = paused(cgroups, "a")
@@ -187,9 +189,9 @@ def test_a_pause_file_releases_every_counter(cgroups, collectd, engine, tmp_path
         file.unlink()
         first = daemon.until(lambda read: ("a", "os-cpus") in read)
         assert (first["a", "os-cpus"], first["_self", "plugin-paused"]) == (0, 0)
-    steal = Steal()
-    reads, (used,) = run_for(daemon, [spinner], 1)
-    assert total(reads, "a", "os-cpus") == steal.added_to(used, 0.1 * used)
+    with undisturbed():
+        reads, (used,) = run_for(daemon, [spinner], 1)
+    assert total(reads, "a", "os-cpus") == approx(used, rel=0.1)
     assert not any(read["_self", "plugin-errors"] for read in daemon.reads)
 
 

@@ -1,5 +1,5 @@
 """
-Each allocation and system call fails once, in a real collectd: see tests/faults.c.
+Each allocation and system call fails once, in a real collectd: see tests/faults/.
 
 By default the first call from each place fails. With CGPERF_SOAK, later calls do too,
 and so do those that only a PMU and resctrl bring.
@@ -26,6 +26,10 @@ PAGES = 2000
 KERNEL_LOSS = 1
 REFUSED = "plugin init callbacks failed"
 BESIDE = 4  # most of a run is waiting
+# The kernel skips the bpf engine's hook after a task that is preempted in a BPF
+# system call. So no daemon may run on the CPU of the workers.
+*DAEMONS_CPUS, WORKERS_CPU = sorted(os.sched_getaffinity(0))
+ON_OTHER_CPUS = ["taskset", "-c", ",".join(map(str, DAEMONS_CPUS))]
 SOAK = bool(os.environ.get("CGPERF_SOAK"))
 EXPECTED = {"a": PAGES, "b": PAGES, "both": 2 * PAGES}
 TOKEN = "0123456789abcdef0123"
@@ -63,7 +67,9 @@ class Bench:
         (folder / "token").touch(0o600)
         (folder / "token").write_text(TOKEN)
         self.folder, self.cgroups, self.usual = folder, cgroups, set()
-        self.workers = [cgroups.start(x, "faults", PAGES).ready() for x in "ab"]
+        self.workers = [
+            cgroups.start(x, "faults", PAGES, cpu=WORKERS_CPU).ready() for x in "ab"
+        ]
         for worker in self.workers:
             worker.step()
         text = f'Engine "{engine}"\n{OWN}' + cgroups.block(
@@ -112,14 +118,12 @@ class Bench:
             """Such a read takes its counts along. The log may tell a little later."""
             return daemon.fresh() and daemon.logged("a read was dropped")
 
-        # Turns may then have gone to the wrong cgroup: see docs/performance.md.
-        blurred = any(read.get(("_self", "plugin-switches_missed")) for read in reads)
         for target, expected in EXPECTED.items():
             counts = [read.get((target, "own-count")) for read in reads]
             counted = sum(filter(None, counts))
             if expected - KERNEL_LOSS <= counted <= 1.01 * expected:
                 whole.add(target)
-            elif not blurred:
+            else:
                 assert counted < expected, (target, reads)
                 assert None in counts or dropped(), (target, reads)
         for read in reads:
@@ -161,7 +165,9 @@ class Bench:
         return {place: int(calls) for place, calls in places}
 
     def run(self, fault="0 1"):
-        with Collectd(self.config, ["env", f"CGPERF_FAULT={fault}"]) as daemon:
+        with Collectd(
+            self.config, [*ON_OTHER_CPUS, "env", f"CGPERF_FAULT={fault}"]
+        ) as daemon:
             try:
                 wait_for(
                     lambda: (

@@ -120,7 +120,7 @@ def container(root):
 
 @pytest.mark.on("host", "v1")
 def test_a_container_measures_the_host_under_host_root(
-    cgroups, collectd, engine, tmp_path
+    cgroups, stepped, engine, tmp_path
 ):
     worker = cgroups.start("web.service", "faults", PAGES).ready()
     root = tmp_path / "host"
@@ -131,7 +131,7 @@ def test_a_container_measures_the_host_under_host_root(
         'echo $$ >"$0" && exec "$@"',
         cgroups.make("box") / "cgroup.procs",
     ]
-    daemon = collectd(
+    daemon = stepped(
         f'HostRoot "{root}"\nEngine "{engine}"\nCollect "os"\n'
         + cgroups.block("*.service", "%{name}")
         + cgroups.block("*.scope", "%{name}"),

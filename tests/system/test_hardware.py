@@ -193,6 +193,7 @@ def paused_after(daemon, cgroups, name, **options):
 
 
 @pytest.mark.on("wide", "host")
+@pytest.mark.timed
 def test_agrees_with_perf_stat(cgroups, collectd, engine, tmp_path):
     if not has_pmu():
         pytest.skip("hardware: no PMU")

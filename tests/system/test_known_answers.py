@@ -1,11 +1,12 @@
 """Software events through a real collectd, against what the kernel accounts."""
 
+import itertools
 import os
 
 import pytest
 from harness import wait_for
 from harness.collectd import total
-from harness.steal import Steal
+from harness.steal import undisturbed
 from pytest import approx
 
 pytestmark = pytest.mark.on("host", "v1")
@@ -17,44 +18,56 @@ def os_only(engine, *blocks):
     return f'Engine "{engine}"\nCollect "os"\n' + "".join(blocks)
 
 
-def test_page_faults(cgroups, collectd, engine):
+def test_page_faults(cgroups, stepped, engine):
     worker = cgroups.start("a", "faults", PAGES).ready()
     cgroups.start("bystander", "touch")
-    daemon = collectd(os_only(engine, cgroups.block()))
+    daemon = stepped(os_only(engine, cgroups.block()))
     mark = daemon.mark()
     worker.step()
     assert total(daemon.since(mark), "a", "os-page_faults") == approx(PAGES, rel=0.01)
 
 
 @pytest.mark.on("host")
+@pytest.mark.timed
 def test_cpu_time_agrees_with_cpu_stat(cgroups, collectd, engine):
     spinner = cgroups.start("a", "spin")
     spinner.pause()
     daemon = collectd(os_only(engine, cgroups.block()))
-    mark, before, steal = daemon.mark(), cgroups.usage_seconds("a"), Steal()
-    spinner.resume()
-    wait_for(lambda: cgroups.usage_seconds("a") > before + 2, "2 s of CPU time")
-    spinner.pause()
+    mark, before = daemon.mark(), cgroups.usage_seconds("a")
+    with undisturbed():
+        spinner.resume()
+        wait_for(lambda: cgroups.usage_seconds("a") > before + 2, "2 s of CPU time")
+        spinner.pause()
     used = cgroups.usage_seconds("a") - before
-    expected = steal.added_to(used, 0.03 * used)
-    assert total(daemon.since(mark), "a", "os-cpus") == expected
+    assert total(daemon.since(mark), "a", "os-cpus") == approx(used, rel=0.03)
 
 
+@pytest.mark.timed
 def test_a_task_that_never_leaves_its_cpu_counts_in_each_interval(
-    cgroups, collectd, engine
+    cgroups, stepped, engine
 ):
-    cgroups.start("a", "spin", cpu=1)
-    daemon = collectd(os_only(engine, cgroups.block()))
-    for read in daemon.fresh(4):
-        assert 0.05 < read["a", "os-cpus"] < 1.1
+    spinner = cgroups.start("a", "spin", cpu=1)
+    daemon = stepped(os_only(engine, cgroups.block()))
+
+    def read_after_a_second():
+        """The task's CPU time just before a read, its value, and the time after."""
+        goal = spinner.cpu_seconds() + 1
+        wait_for(lambda: spinner.cpu_seconds() > goal, "1 s of CPU time")
+        before = spinner.cpu_seconds()
+        return before, daemon.read()["a", "os-cpus"], spinner.cpu_seconds()
+
+    with undisturbed():
+        reads = [read_after_a_second() for _ in range(4)]
+    for (earliest, _, latest), (before, cpus, after) in itertools.pairwise(reads):
+        assert 0.97 * (before - latest) < cpus < 1.03 * (after - earliest)
 
 
-def test_nested_and_merged_targets(cgroups, collectd, engine):
+def test_nested_and_merged_targets(cgroups, stepped, engine):
     workers = [
         cgroups.start(name, "faults", PAGES * (i + 1)).ready()
         for i, name in enumerate(["p/x", "p/y/deep/er", "q"])
     ]
-    daemon = collectd(
+    daemon = stepped(
         os_only(
             engine,
             cgroups.block("*"),
@@ -74,8 +87,8 @@ def test_nested_and_merged_targets(cgroups, collectd, engine):
         assert total(reads, target, "os-page_faults") == approx(share * PAGES, rel=0.01)
 
 
-def test_a_cgroup_is_followed_from_birth_to_removal(cgroups, collectd, engine):
-    daemon = collectd(os_only(engine, cgroups.block("**/job", "job")))
+def test_a_cgroup_is_followed_from_birth_to_removal(cgroups, stepped, engine):
+    daemon = stepped(os_only(engine, cgroups.block("**/job", "job")))
     for _ in range(2):  # the second is another cgroup with the same path
         cgroups.make("made/later/job")
         daemon.until(lambda read: "job" in read.targets())
@@ -90,12 +103,12 @@ def test_a_cgroup_is_followed_from_birth_to_removal(cgroups, collectd, engine):
 
 
 def test_a_path_longer_than_path_max_counts_toward_its_ancestor(
-    cgroups, collectd, engine
+    cgroups, stepped, engine
 ):
     worker = cgroups.start("top", "faults", PAGES).ready()
-    daemon = collectd(os_only(engine, cgroups.block()))
+    daemon = stepped(os_only(engine, cgroups.block()))
     cgroups.bury(worker, "top", ["d" * 200] * 40)
-    later = collectd(os_only(engine, cgroups.block()))
+    later = stepped(os_only(engine, cgroups.block()))
     marks = {daemon: daemon.mark(), later: later.mark()}
     worker.step()
     for each, mark in marks.items():
@@ -115,13 +128,13 @@ def test_the_root_does_not_count_idle_time(cgroups, collectd, engine):
     assert 0.5 < cpus < 2.5
 
 
-def test_formulas_and_names_of_a_users_group(cgroups, collectd, engine, tmp_path):
+def test_formulas_and_names_of_a_users_group(cgroups, stepped, engine, tmp_path):
     (tmp_path / "groups.json").write_text(
         '{"groups": [{"name": "filed", "events": ["minor-faults"],'
         ' "gauges": {"count": "minor_faults"}}]}'
     )
     worker = cgroups.start("a", "faults", PAGES).ready()
-    daemon = collectd(
+    daemon = stepped(
         f"""
         engine "{engine}"
         COLLECT "mine" "filed"

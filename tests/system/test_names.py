@@ -223,10 +223,10 @@ def test_a_delegated_subtree_takes_nobodys_name(host, owner):
     assert set(targets(host)) - before == {"docker-0123456789ab"}
 
 
-def test_nor_the_place_of_a_service(live_host, collectd):
+def test_nor_the_place_of_a_service(live_host, stepped):
     live_host.cgroup("/system.slice/zabbix.service")
     live_host.cgroup(*(f"{USER}/docker-{i:012x}{'c' * 52}.scope" for i in range(20)))
-    read = collectd(f'{live_host.option}Collect "os"\nMaxTargets 3').fresh()[0]
+    read = stepped(f'{live_host.option}Collect "os"\nMaxTargets 3').fresh()[0]
     assert "service-zabbix" in read.targets()
     assert read["_self", "plugin-targets_dropped"] == 19
 
@@ -293,6 +293,7 @@ def test_placeholders_and_kinds(live_host, collectd):
     assert len(targets(host)["ns-shop"]) == len(targets(host)["k8s-shop_web_app"]) == 2
 
 
+@pytest.mark.timed
 def test_late_metadata_leaves_no_series_under_the_id(
     live_host, cgroups, collectd, engine
 ):
@@ -308,6 +309,7 @@ def test_late_metadata_leaves_no_series_under_the_id(
     assert set().union(*(read.targets() for read in daemon.reads)) == {"docker-web"}
 
 
+@pytest.mark.timed
 def test_without_metadata_a_container_gets_its_short_id(live_host, cgroups, collectd):
     daemon = collectd(f'{live_host.option}Collect "os"')
     cgroups.make(f"docker/{OTHER}")  # never gets a task, so it keeps waiting

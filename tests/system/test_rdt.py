@@ -91,6 +91,7 @@ def test_bandwidth_and_occupancy(cgroups, collectd, engine):
 
 
 @pytest.mark.on("host")
+@pytest.mark.timed
 def test_on_real_hardware(cgroups, collectd):
     if not has_resctrl():
         pytest.skip("hardware: no resctrl")
@@ -467,7 +468,7 @@ def test_it_is_removed_by_one_that_only_reads_too(cgroups, collectd):
 
 @pytest.mark.on("host")
 def test_skip_idle_goes_by_the_counters_where_there_is_no_bandwidth(
-    cgroups, collectd, tmp_path
+    cgroups, stepped, tmp_path
 ):
     worker = cgroups.start("a", "faults", 1000).ready()
     host = HostRoot(tmp_path / "host", cgroups.dir)
@@ -486,14 +487,15 @@ def test_skip_idle_goes_by_the_counters_where_there_is_no_bandwidth(
         f'{host.option}SkipIdle true\nMaxRMIDs 0\n<Cgroups>\nMatch "/a"\n</Cgroups>'
     )
 
-    alone = collectd(f'Collect "rdt"\n{options}', interval=0.1)
+    alone = stepped(f'Collect "rdt"\n{options}')
     alone.until(lambda read: ("a", "rdt-llc_occupancy") in read)
     assert all(read["a", "rdt-llc_occupancy"] == 4096 for read in alone.fresh(3))
 
-    daemon = collectd(rdt(options), interval=0.1)
+    daemon = stepped(rdt(options))
     daemon.fresh(12)
     mark = daemon.mark()
     worker.step()
+    worker.wait_until_asleep()
     assert any(("a", "rdt-llc_occupancy") in read for read in daemon.since(mark))
     assert not daemon.fresh(3)[-1].targets()
 

@@ -20,6 +20,7 @@ from harness.profiling import (
     perf_record,
     wrk,
 )
+from harness.steal import undisturbed
 from pytest import approx
 
 
@@ -37,6 +38,7 @@ def pprof(*arguments):
     return subprocess.check_output(command, text=True)
 
 
+@pytest.mark.timed
 def test_a_known_split(cgroups, burn):
     program = launch(cgroups, "a/b", burn, "split", 3000).ready()
     launch(cgroups, "other", burn, "kernel", 1000).ready().tell()
@@ -50,6 +52,7 @@ def test_a_known_split(cgroups, burn):
     assert "of cpu-clock at 997 Hz" in recording.messages
 
 
+@pytest.mark.timed
 def test_pprof_has_the_cpu_time_and_no_kernel_address(cgroups, burn, tmp_path):
     files = [tmp_path / f"p.{ending}" for ending in ("pb.gz", "svg", "folded")]
     program = launch(cgroups, "a", burn, "kernel", 1500).ready()
@@ -57,7 +60,8 @@ def test_pprof_has_the_cpu_time_and_no_kernel_address(cgroups, burn, tmp_path):
     with Recording(
         "--title", "Zeros", "--frequency", 499, *outputs, cgroups.path
     ) as recording:
-        program.step()
+        with undisturbed():
+            program.step()
         stacks = recording.finish()
     assert stacks.share("main;serve;read_zeros;.*read;.*;vfs_read") > 0.8
     assert Stacks.parse(files[2].read_text()) == stacks
@@ -65,13 +69,13 @@ def test_pprof_has_the_cpu_time_and_no_kernel_address(cgroups, burn, tmp_path):
 
     top = pprof("-top", "-unit=ms", files[0])
     assert "File: burn" in top
-    # Time that a hypervisor steals is sampled, but the program does not count it.
-    assert 1350 < float(re.search(r"of ([\d.]+)ms total", top)[1]) < 2000
+    assert float(re.search(r"of ([\d.]+)ms total", top)[1]) == approx(1500, rel=0.1)
     for text in pprof("-raw", files[0]), files[1].read_text(), files[2].read_text():
         assert not re.search(r"ffff[0-9a-f]{12}", text)
 
 
 @pytest.mark.on("host", "v1")
+@pytest.mark.timed
 def test_nested_and_repeated_cgroups_count_once(cgroups, burn):
     names = "a/deep", "b", "c"
     programs = [launch(cgroups, name, burn, "faults", 4000).ready() for name in names]
@@ -132,6 +136,7 @@ def test_faults_go_to_the_code_that_touches(cgroups, burn, tmp_path):
 
 
 @pytest.mark.parametrize("rate", [["--period", 100], ["--frequency", 200]])
+@pytest.mark.timed
 def test_another_event(cgroups, burn, tmp_path, rate):
     program = launch(cgroups, "a", burn, "faults", 20000).ready()
     output = tmp_path / "p.pb.gz"
@@ -163,6 +168,7 @@ def test_heap_counts_shared_pages_once(cgroups, burn, tmp_path):
     assert one[f"burn;{shared}"] == 500 * mmap.PAGESIZE
 
 
+@pytest.mark.timed
 def test_a_deep_cgroup_spoils_no_recording(cgroups, burn):
     found, lost = (launch(cgroups, "a", burn, "split", 200).ready() for _ in "ab")
     cgroups.bury(found, "a", ["long" * 50] * 40)
@@ -175,6 +181,7 @@ def test_a_deep_cgroup_spoils_no_recording(cgroups, burn):
     assert "too deep" in heap.stderr and "too deep" in recording.messages
 
 
+@pytest.mark.timed
 def test_a_process_with_new_threads_and_no_first_one(cgroups, burn):
     program = launch(cgroups, "a", burn, "threads", 400).ready()
     wait_for(lambda: ") Z" in Path(f"/proc/{program.pid}/stat").read_text(), "an exit")
@@ -190,6 +197,7 @@ def test_a_process_with_new_threads_and_no_first_one(cgroups, burn):
 
 
 @pytest.mark.parametrize("frequency", [499, 1999])
+@pytest.mark.timed
 def test_a_restarted_service_is_followed(cgroups, burn, frequency):
     directory = str(cgroups.make("a"))
     with Recording("--frequency", frequency, f"{cgroups.path}/a") as recording:
@@ -205,6 +213,7 @@ def test_a_restarted_service_is_followed(cgroups, burn, frequency):
 
 
 @pytest.mark.on("host", "v1")
+@pytest.mark.timed
 def test_a_job_in_a_cgroup_that_is_gone_when_we_look(cgroups, burn):
     cgroups.make("a")
     with Recording(f"{cgroups.path}/a") as recording:
@@ -228,16 +237,18 @@ def test_the_files_of_other_cgroups_are_left_alone(cgroups, burn, tmp_path):
         assert str(theirs) not in recording.descriptors()
 
 
+@pytest.mark.timed
 def test_lost_samples_are_counted(cgroups, burn):
     program = launch(cgroups, "a", burn, "split", 1000).ready()
     with Recording("--frequency", 2000, cgroups.path) as recording:
         os.sched_setaffinity(program.pid, [min(os.sched_getaffinity(0))])
-        with recording.paused():
+        with undisturbed():
+            with recording.paused():
+                program.step()
             program.step()
-        program.step()
         recording.finish()
     assert recording.count("lost") > 1000
-    assert 3600 < recording.count("samples") + recording.count("lost") < 5000
+    assert recording.count("samples") + recording.count("lost") == approx(4000, rel=0.1)
 
 
 def test_an_idle_cgroup_gives_a_valid_profile(cgroups, tmp_path):
@@ -248,6 +259,7 @@ def test_an_idle_cgroup_gives_a_valid_profile(cgroups, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.timed
 def test_a_file_appears_whole_or_not_at_all(cgroups, burn, tmp_path, number):
     program = launch(cgroups, "a", burn, "split", 300).ready()
     limit = ["env", "--default-signal=HUP", "prlimit", f"--as={2 << 30}"]

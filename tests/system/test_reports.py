@@ -352,6 +352,7 @@ def test_search_counts_nested_matches_once(browser):
         assert text_of(browser, ".matched") == f"Matched: {share}.0%"
 
 
+@pytest.mark.timed
 def test_a_recorded_flame_graph_zooms_and_searches(cgroups, browser):
     need("xmllint")
     for name in "one", "two":
@@ -424,6 +425,7 @@ def upload(endpoint, place, status=0, **more):
     return result
 
 
+@pytest.mark.slow
 def test_an_upload_is_signed_and_arrives_whole(tmp_path):
     make_run("a", [work(a=1)])
     make_run("r", [work(**{f"function{n}": 10 for n in range(8000)})])

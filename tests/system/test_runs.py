@@ -15,9 +15,11 @@ import pytest
 from harness import BUILD, COMMAND, resctrl, stop, wait_for
 from harness.cgroups import find_hierarchy
 from harness.endpoint import Endpoint, profile_block
+from harness.hardware import paused
 from harness.profiling import PROGRAMS, build
 from harness.runs import Stub, go_top, need, pprof, profile, report
 from harness.servers import free_ports, is_listening
+from harness.steal import undisturbed
 
 SNAPSHOT = pprof({("main", "keep"): 1000}, None)
 QUICK = ["--mode", "heap", "--interval", 0.1]
@@ -90,6 +92,7 @@ def table(functions):
     return {each["name"]: (each["flat"], each["cum"]) for each in functions}
 
 
+@pytest.mark.timed
 def test_a_go_leak_heads_the_report_and_the_numbers_are_pprofs(leaky):
     (port,) = free_ports(1)
     profile("start", "r", "--interval", 1, f"api=http://127.0.0.1:{port}")
@@ -117,6 +120,7 @@ def test_a_go_leak_heads_the_report_and_the_numbers_are_pprofs(leaky):
     assert table(memory["allocated"]) == go_top("alloc_space", heaps[-1])[1]
 
 
+@pytest.mark.timed
 def test_a_source_is_restarted_and_then_killed_for_good(leaky):
     (port,) = free_ports(1)
     service = leaky(port)
@@ -136,6 +140,7 @@ def test_a_source_is_restarted_and_then_killed_for_good(leaky):
     assert "no run is collecting" in profile("stop", status=1).stderr
 
 
+@pytest.mark.timed
 def test_cgroups_come_restart_and_go(cgroups):
     spinner = cgroups.start("web-1", "spin")
     sources = [f"web={cgroups.path}/web-*", f"db={cgroups.path}/db"]
@@ -148,7 +153,6 @@ def test_cgroups_come_restart_and_go(cgroups):
     wait_for_more(3, "db", "cpu")
     assert go_top("cpu", files("db", "cpu")[-1])[0] > 0
 
-    used = spinner.cpu_seconds()
     for name, process in [("db", second), ("web-1", spinner)]:
         process.kill()
         cgroups.remove(name)
@@ -159,14 +163,31 @@ def test_cgroups_come_restart_and_go(cgroups):
     assert (web["cpu"]["total"], table(web["cpu"]["functions"])) == go_top(
         "cpu", *files("web", "cpu")
     )
-    counted = sum(
-        row["seconds"] * row["os-cpus"] for row in manifest()["sources"][0]["counters"]
-    )
-    assert web["cpu"]["total"] / 1e9 == pytest.approx(counted, rel=0.3)
-    assert 0 < counted < 1.3 * used
     assert "CPUs</text>" in Path("profiles/r/report.html").read_text()
 
 
+@pytest.mark.timed
+def test_a_runs_samples_and_counters_agree_with_cpu_stat(cgroups):
+    spinner = paused(cgroups, "web-1", cpu=1)
+    profile("start", "r", "--interval", 0.7, f"web={cgroups.path}/web-*")
+    wait_for_more(2, "web", "cpu")
+    before = cgroups.usage_seconds("web-1")
+    with undisturbed():
+        spinner.resume()
+        wait_for(lambda: cgroups.usage_seconds("web-1") > before + 3, "CPU time")
+        spinner.end()
+    used = cgroups.usage_seconds("web-1") - before
+    cgroups.remove("web-1")
+    wait_for_the_end()
+
+    (web,) = report("stop")["sources"]
+    rows = manifest()["sources"][0]["counters"]
+    counted = sum(row["seconds"] * row["os-cpus"] for row in rows)
+    assert counted == pytest.approx(used, rel=0.03)
+    assert web["cpu"]["total"] / 1e9 == pytest.approx(used, rel=0.03)
+
+
+@pytest.mark.timed
 def test_the_plugins_endpoint_is_a_source(cgroups, collectd):
     need("openssl")
     command = ["openssl", "req", "-x509", "-newkey", "ec", "-noenc", "-subj", "/CN=t"]
@@ -216,6 +237,7 @@ def test_the_hardware_counters_are_in_the_report(cgroups):
     assert not resctrl.ours()
 
 
+@pytest.mark.timed
 def test_compare_names_a_planted_slowdown(root, paced):
     profile("run", "a", "--interval", 1, "--", paced, 50, 4)
     profile("run", "b", "--interval", 1, "--", paced, 30, 24)
@@ -227,6 +249,7 @@ def test_compare_names_a_planted_slowdown(root, paced):
     assert Path("profiles/b/compare-a.md").read_text() == result.stdout
 
 
+@pytest.mark.timed
 def test_twenty_pairs_of_like_runs_raise_no_alarm(root, paced):
     def run(number):
         # Several intervals, so that a late collector still gets a snapshot of memory.
@@ -260,6 +283,7 @@ def test_run_passes_on_a_failure_and_leaves_no_cgroup(root):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.timed
 def test_a_signal_leaves_a_usable_run_and_no_process(root, paced, number):
     script = (
         f"{paced} 9999 4; true" if number == signal.SIGKILL else f"exec {paced} 9999 4"
@@ -299,6 +323,7 @@ def test_stop_signals_nobody_and_a_run_is_never_overwritten():
     wait_for(lambda: not our_processes(), "the collectors to exit")
 
 
+@pytest.mark.timed
 def test_a_second_ctrl_c_does_not_wait_for_a_download():
     release = threading.Event()
 
@@ -341,6 +366,7 @@ def stalled(request):
         (lambda r: r.send(b"in use\n", 500, X_Go_Pprof=1), 60, "HTTP 500: in use"),
     ],
 )
+@pytest.mark.timed
 def test_three_bad_downloads_end_a_source(answer, timeout, problem):
     with Stub(answer) as stub:
         profile("start", "r", *QUICK, "--timeout", timeout, f"s={stub.url}")
@@ -350,6 +376,7 @@ def test_three_bad_downloads_end_a_source(answer, timeout, problem):
     assert problem in profile("stop", status=1).stderr
 
 
+@pytest.mark.timed
 def test_only_failures_in_a_row_count_and_a_stalled_source_delays_no_other():
     codes = itertools.cycle([200, 500, 500])
     release = threading.Event()
@@ -366,6 +393,7 @@ def test_only_failures_in_a_row_count_and_a_stalled_source_delays_no_other():
     assert f"never reached `127.0.0.1_{slow.server_port}`" in output
 
 
+@pytest.mark.timed
 def test_waiting_has_an_end_and_the_delay_is_kept():
     (port,) = free_ports(1)
     profile("start", "r", *QUICK, "--wait", 0.2, f"http://127.0.0.1:{port}")
@@ -381,6 +409,7 @@ def test_waiting_has_an_end_and_the_delay_is_kept():
     assert times[0] - began >= 1
 
 
+@pytest.mark.timed
 def test_the_delay_leaves_out_a_commands_warm_up(root):
     script = """
         echo | timeout 0.3 "$0" kernel 200
@@ -405,6 +434,7 @@ def test_a_run_that_ends_within_its_delay_fails(root):
     assert not files("command", run="none")
 
 
+@pytest.mark.timed
 def test_a_source_may_be_a_targets_name(cgroups):
     name = f"service-web{os.getpid()}"
     cgroups.start(f"web{os.getpid()}.service", "spin")
@@ -421,6 +451,7 @@ def test_an_endpoint_is_asked_to_sample_for_the_whole_interval():
     assert [r.path for r in stub.requests] == ["/debug/pprof/profile?seconds=600"]
 
 
+@pytest.mark.timed
 def test_credentials_are_sent_and_never_stored():
     Path("token").write_bytes(b"\xef\xbb\xbfsecret-token \r\n")
     with Stub(lambda request: request.send(SNAPSHOT)) as stub:
@@ -443,6 +474,7 @@ def test_credentials_are_sent_and_never_stored():
         assert path.is_dir() or b"secret" not in path.read_bytes()
 
 
+@pytest.mark.timed
 def test_a_full_disk_leaves_only_whole_profiles(root):
     script = """
         mkdir profiles && mount -t tmpfs -o size=40k none profiles
@@ -486,6 +518,7 @@ def test_wrong_usage_makes_no_run(arguments, message):
     assert not Path("profiles").exists()
 
 
+@pytest.mark.timed
 def test_the_make_targets_wrap_a_command(cgroups, tmp_path):
     cgroups.start("a", "spin")
     make = ["make", "-s", "-C", BUILD, "-o", "all", f"PROFILE_DIR={tmp_path}/profiles"]

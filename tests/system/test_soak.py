@@ -48,7 +48,7 @@ def holdings(daemon):
 
 
 def live_allocations(process):
-    """tests/faults.c counts them; the plain plugin has none to show."""
+    """tests/faults/ counts them; the plain plugin has none to show."""
     plugin = BUILD / "tests/.libs/cgperf.so"
     base = re.search(rf"^(\w+)-.* {plugin}$", (process / "maps").read_text(), re.M)
     if not base:
@@ -168,6 +168,7 @@ def test_a_clock_that_steps_bends_no_rate(cgroups, collectd, engine):
         assert 0.7 < read["a", "os-cpus"] < 1.3
 
 
+@pytest.mark.timed
 def test_a_writer_that_stalls_stops_no_read(cgroups, collectd, tmp_path):
     host = HostRoot(tmp_path / "host", cgroups.dir)
     worker = cgroups.start("a", "faults", 20000).ready()

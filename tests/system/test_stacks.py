@@ -10,6 +10,8 @@ import pytest
 from harness import wait_for
 from harness.profiling import PROGRAMS, Recording, build, launch
 
+pytestmark = pytest.mark.timed
+
 MAIN = "_start;.*;main;serve"
 
 # Above 1000 Hz only the cgroup is sampled, so that others cannot fill the rings.

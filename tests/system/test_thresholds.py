@@ -5,6 +5,8 @@ import re
 import pytest
 from harness import SOURCE, wait_for
 
+pytestmark = pytest.mark.timed
+
 RULES = (SOURCE / "plugin-conf/thresholds.conf").read_text()
 LOG = 'LoadPlugin logfile\n<Plugin logfile>\nFile "stderr"\n</Plugin>\n'
 ALERT = re.compile(

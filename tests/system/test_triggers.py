@@ -55,6 +55,7 @@ def started(tmp_path):
     return file.read_text().split() if file.exists() else []
 
 
+@pytest.mark.timed
 def test_a_threshold_warning_leaves_a_profile(cgroups, start, notes, kept):
     cgroups.start("leaky", "touch")
     daemon = start("RecordSeconds 1", more=RULE)
@@ -68,6 +69,7 @@ def test_a_threshold_warning_leaves_a_profile(cgroups, start, notes, kept):
     assert not daemon.logged("UNKNOWN plugin")
 
 
+@pytest.mark.timed
 def test_only_trouble_with_a_target_here_starts_one(cgroups, start, notes, tmp_path):
     cgroups.make("new", "gone", "okay", "remote", "foreign", "echo", "asked")
     daemon = start("", stand_in(tmp_path, "echo >$2"), more=RULE)
@@ -90,6 +92,7 @@ def test_only_trouble_with_a_target_here_starts_one(cgroups, start, notes, tmp_p
     wait_for(lambda: daemon.logged('there is no target "stranger"'), "a complaint")
 
 
+@pytest.mark.timed
 def test_a_missing_series_with_long_names_starts_nothing(
     cgroups, collectd, notes, kept, tmp_path
 ):
@@ -133,6 +136,7 @@ def test_a_target_cools_down(cgroups, start, notes, tmp_path):
     assert started(tmp_path) == ["a", "b"]
 
 
+@pytest.mark.timed
 def test_the_oldest_recordings_make_room(cgroups, start, notes, kept, tmp_path):
     cgroups.make("a")
     kept.mkdir()

@@ -37,6 +37,7 @@ def controlled(cgroups):
 
 
 @pytest.mark.on("host", "guest")
+@pytest.mark.timed
 def test_stall_shares_give_the_kernels_total_back(cgroups, collectd):
     if not has_psi():
         pytest.skip("hardware: the kernel was booted without PSI")
@@ -92,7 +93,7 @@ def test_memory_with_its_limit_and_its_node(cgroups, collectd, controlled):
     assert values["memory-resident-node0"] < 2 * MIB
 
 
-def test_merged_targets_and_missing_files(collectd, tmp_path):
+def test_merged_targets_and_missing_files(stepped, tmp_path):
     host = HostRoot(tmp_path / "host")
     host.write("proc/pressure/cpu", "")
     host.write("sys/fs/cgroup/cgroup.controllers", "cpu memory\n")
@@ -113,7 +114,7 @@ def test_merged_targets_and_missing_files(collectd, tmp_path):
         stall(name, 5_000_000)
     host.cgroup("bare")
     blocks = {"%{1}": '"/*"', "both": '"/a" "/b"', "with-bare": '"/a" "/bare"'}
-    daemon = collectd(
+    daemon = stepped(
         host.option
         + 'Collect "pressure" "memory"\n'
         + "".join(
@@ -136,12 +137,7 @@ def test_merged_targets_and_missing_files(collectd, tmp_path):
     assert len(daemon.logged("without the memory controller")) == 1
     assert len(daemon.logged("without pressure files")) == 1
 
-    mark = daemon.mark()
     stall("a", 5_100_000)
-    daemon.fresh()
-    assert total(daemon.reads[mark:], "both", "pressure-cpu_some") == approx(
-        10, rel=0.1
-    )
+    assert daemon.read()["both", "pressure-cpu_some"] == 10
     stall("a", 0)
-    daemon.fresh(2)
-    assert max(read.get(("a", "pressure-cpu_some"), 0) for read in daemon.reads) < 50
+    assert ("a", "pressure-cpu_some") not in daemon.read()
