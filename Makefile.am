@@ -40,6 +40,19 @@ cgperf_SOURCES =
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = src/cli/completion/cgperf
 
+# For editors and clangd: how to compile each C file. One set of flags serves all.
+BUILT_SOURCES += compile_commands.json
+CLEANFILES += compile_commands.json
+ANY_FLAGS = $(tests_cgperf_la_CPPFLAGS) -iquote $(srcdir)/tests/unit $(CMOCKA_CFLAGS) \
+	$(NCURSES_CFLAGS) $(CPPFLAGS) $(AM_CFLAGS)
+compile_commands.json: Makefile
+	$(AM_V_GEN)for file in $(sort $(filter %.c,$(DIST_SOURCES))); do \
+		printf '{"directory": "%s", "file": "%s", "arguments": [' \
+			'$(abs_builddir)' $(srcdir)/$$file; \
+		printf '%s\n' $(CC) $(ANY_FLAGS) -c | sed 's/"/\\"/g; s/.*/"&", /' | tr -d '\n'; \
+		printf '"%s"]}\n' $(srcdir)/$$file; \
+	done | sed '1s/^/[/; $$!s/$$/,/; $$s/$$/]/' >$@
+
 # Documents. The folders are shipped whole.
 
 dist_man_MANS = docs/cgperf.1 docs/collectd-cgperf.5
@@ -99,7 +112,12 @@ check-local: check-TESTS
 	@$(if $(CMOCKA_LIBS),:,echo "SKIPPED the unit tests: they need libcmocka-dev")
 	@grep -hE '^SKIPPED|need| passed' tests/system/run.log | cut -d: -f1,3- | sort -u
 
-.PHONY: bench soak
+.PHONY: bench soak unit-tests
+
+# Builds the unit tests and the replays, and nothing else.
+unit-tests: $(BUILT_SOURCES)
+	$(MAKE) $(AM_MAKEFLAGS) tests/unit/unit tests/replay/replay
+
 soak:
 	$(srcdir)/scripts/soak
 

@@ -3,6 +3,7 @@
 
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." || exit
 top=$PWD
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/cgperf
 
 die() {
 	echo "${0##*/}: $*" >&2
@@ -62,7 +63,7 @@ install_packages() (
 # conda_tool NAME: prints the path of a program that Debian 12 lacks, or has too
 # old, and takes it from conda-forge if micromamba is there.
 conda_tool() {
-	local home=${XDG_CACHE_HOME:-$HOME/.cache}/cgperf/$1
+	local home=$cache/$1
 
 	if [ ! -x "$home/bin/$1" ] && command -v micromamba >/dev/null; then
 		micromamba create -y -q -p "$home" -c conda-forge "$1" >&2
@@ -70,21 +71,43 @@ conda_tool() {
 	PATH=$home/bin:$PATH command -v "$1"
 }
 
-# build NAME [CONFIGURE_OPTION]...: builds in build/NAME.
-build() {
-	local dir=$top/build/$1 log=$top/build/$1.log
+# quietly NAME COMMAND...: the output goes to build/NAME.log, and is shown only if
+# the command fails.
+quietly() {
+	local log=$top/build/$1.log
+
+	mkdir -p "$top/build"
+	"${@:2}" >"$log" 2>&1 || {
+		tail -n 40 "$log" >&2
+		die "$2 failed; see $log"
+	}
+}
+
+# configure_build NAME [CONFIGURE_OPTION]...: prepares build/NAME, once.
+configure_build() {
+	local dir=$top/build/$1
 
 	[ ! -e config.status ] || die "the source tree is configured itself: run make distclean"
+	[[ configure -nt configure.ac && Makefile.in -nt Makefile.am ]] || quietly "$1" autoreconf -fi
 	mkdir -p "$dir"
-	{
-		{ [[ configure -nt configure.ac && Makefile.in -nt Makefile.am ]] || autoreconf -fi; } &&
-			{ [ -e "$dir/Makefile" ] || (cd "$dir" && ../../configure "${@:2}"); } &&
-			make -C "$dir" -j"$(nproc)"
-	} >"$log" 2>&1 || {
-		tail -n 40 "$log" >&2
-		die "the build failed; see $log"
-	}
+	[ -e "$dir/Makefile" ] || quietly "$1" env -C "$dir" ../../configure "${@:2}"
+}
+
+# make_in NAME [TARGET]...: runs make in build/NAME. Where ccache is installed, it
+# reuses what any checkout has compiled from the same source.
+make_in() {
+	PATH=/usr/lib/ccache:$PATH CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$top CCACHE_NOHASHDIR=1 \
+		quietly "$1" make -C "build/$1" -j"$(nproc)" "${@:2}"
+	# clangd looks in build/.
+	[ -e build/compile_commands.json ] || ln -sf "$1/compile_commands.json" build/
 	# What sudo made must not keep the tree's owner from building.
-	chown -R --reference=. build build-aux autom4te.cache aclocal.m4 configure configured.h.in \
-		Makefile.in
+	[ "$(id -u)" != 0 ] ||
+		chown -R --reference=. build build-aux autom4te.cache aclocal.m4 configure \
+			configured.h.in Makefile.in
+}
+
+# build NAME [CONFIGURE_OPTION]...: builds everything in build/NAME.
+build() {
+	configure_build "$@"
+	make_in "$1"
 }
