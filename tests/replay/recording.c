@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "replay/recording.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "profile/folded.h"
 #include "replay/replay.h"
@@ -22,23 +21,35 @@ static struct task *tasks[2];
 static char maps[1024];
 static int turn; /* records go to each CPU in turn */
 
-static size_t read_stored(const char *name, char *ret, size_t room) {
+static void read_stored(const char *name, const char *ending, char *ret,
+                        size_t room) {
   char path[PATH_MAX];
 
-  text_format(path, sizeof(path), STORED "%s", name);
+  text_format(path, sizeof(path), STORED "%s%s", name, ending);
   FILE *file = fopen(path, "r");
   assert_non_null(file);
   size_t size = fread(ret, 1, room, file);
   fclose(file);
   assert_true(size < room);
   ret[size] = '\0';
+}
+
+/* Returns the number of bytes. Line ends are skipped. */
+static size_t decode_hex(const char *text, unsigned char *ret) {
+  size_t size = 0;
+
+  for (; *(text += *text == '\n'); text += 2)
+    ret[size++] =
+        (unsigned char)strtoul((char[]){text[0], text[1], 0}, NULL, 16);
   return size;
 }
 
 void recording_install(const char *name, const char *path) {
-  char bytes[8192];
-  size_t size = read_stored(name, bytes, sizeof(bytes));
+  char text[16384];
+  unsigned char bytes[sizeof(text) / 2];
 
+  read_stored(name, ".hex", text, sizeof(text));
+  size_t size = decode_hex(text, bytes);
   fixture_file(path, "%s", "");
   int fd = openat(fixture.root, path, O_WRONLY | O_CLOEXEC);
   assert_int_equal(write(fd, bytes, size), size);
@@ -67,7 +78,7 @@ struct task *recording_prepare(const char *cgroup) {
   boot(0);
   if (ARCH_IS_ARM64)
     skip();
-  read_stored("records.txt", records, sizeof(records));
+  read_stored("records", ".txt", records, sizeof(records));
   rest = records;
   *maps = '\0';
   turn = 0;
@@ -109,9 +120,7 @@ static void play_sample(int cpu, const struct task *task, char *line) {
   *sample = (struct raw_sample){0};
   for (size_t i = 0; i < NR_PERF_REGISTERS; i++)
     sample->registers[i] = take_number(&line);
-  for (; *line; line += 2)
-    sample->stack[sample->stack_size++] =
-        (unsigned char)strtoul((char[]){line[0], line[1], 0}, NULL, 16);
+  sample->stack_size = decode_hex(line, sample->stack);
   emit_sample(cpu, task, sample);
 }
 

@@ -6,6 +6,7 @@
 #include "metrics/group_file.h"
 
 #include <poll.h>
+#include <sys/resource.h>
 
 /* Only rounding may part a value from the one that a test states. */
 #define ROUNDING 1e-12
@@ -49,7 +50,13 @@ static void make_fixture(void) {
 }
 
 int replay_set_up(void **state) {
+  struct rlimit limit;
   struct error error;
+
+  /* The library would raise it, and so make other calls the first time. */
+  assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+  limit.rlim_cur = limit.rlim_max;
+  assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
 
   replay = (struct replay){0};
   log_set_sink(keep_message);
