@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,15 +33,22 @@ __attribute__((constructor)) static void map_file(void) {
   now = memory;
 }
 
-/* A thread that spins on the clock gains 1 ns a call, or it would never stop.
+/*
+ * A thread that waits for a time, by sleeping or by spinning on the clock,
+ * would never stop. So it runs ahead of the others until the test moves the
+ * clock.
  */
+static _Thread_local int64_t ahead;
+
 static int64_t read_clock(void) {
   static _Thread_local int64_t last, calls;
   int64_t ns = *now;
 
-  calls = ns == last ? calls + 1 : 0;
+  if (ns != last)
+    ahead = calls = 0;
   last = ns;
-  return calls > SPIN ? ns + calls - SPIN : ns;
+  ahead += ++calls > SPIN;
+  return ns + ahead;
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
@@ -50,6 +58,18 @@ int clock_gettime(clockid_t clock, struct timespec *ret) {
 
   int64_t ns = read_clock();
   *ret = (struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND};
+  return 0;
+}
+
+int nanosleep(const struct timespec *time, struct timespec *left) {
+  ahead += time->tv_sec * NS_PER_SECOND + time->tv_nsec;
+  return (int)syscall(SYS_nanosleep, time, left);
+}
+
+/* No timer expires between two reads, as no time passes. */
+int timerfd_settime(int fd, int flags, const struct itimerspec *setting,
+                    struct itimerspec *old) {
+  (void)fd, (void)flags, (void)setting, (void)old;
   return 0;
 }
 

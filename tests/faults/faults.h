@@ -2,7 +2,7 @@
 /*
  * Fault injection. calls.c wraps the allocations and system calls of whatever
  * it is linked with, and asks fault_strikes() before each whether it fails.
- * Makemodule.am takes the names to wrap from the WRAP lines.
+ * Makefile.am takes the names to wrap from the WRAP lines.
  */
 #ifndef CGPERF_FAULTS_FAULTS_H
 #define CGPERF_FAULTS_FAULTS_H

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import socket
+import struct
 import subprocess
 import urllib.parse
 import urllib.request
@@ -143,6 +144,18 @@ class Graphite(Server):
         subprocess.run(migrate, env=env, check=True, capture_output=True)
         serve = ["graphite-manage", "runserver", "--noreload", f"127.0.0.1:{self.web}"]
         self.spawn(serve, self.web, env=env)
+
+    def wait_until_stored(self, series: str) -> None:
+        """A query fails if it meets a file that carbon is still making."""
+        file = self.folder / f"whisper/{series.replace('.', '/')}.wsp"
+
+        def is_whole() -> bool:
+            data = file.read_bytes() if file.exists() else b""
+            # After 16 bytes, the first archive's offset, step and number of points.
+            offset, _, points = struct.unpack(">3L", data[16:28].ljust(12, b"\xff"))
+            return len(data) >= offset + 12 * points
+
+        wait_for(is_whole, f"the file of {series}")
 
     def query(self, target: str) -> dict[str, list[float]]:
         """The values of each series that has any, oldest first."""

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 MAX_SHARE = 0.01  # of a window's length
-ATTEMPTS = 5  # conftest.py runs a test at most this often
+# Steal comes in bursts of a minute or so. conftest.py runs a test at most this often.
+ATTEMPTS = 12
 
 
 class StolenTimeError(Exception):

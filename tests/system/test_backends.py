@@ -53,6 +53,7 @@ def test_a_count_comes_back_from_graphite(cgroups, stepped, tmp_path):
     with Graphite(tmp_path / "graphite") as graphite:
         writer = snippet("graphite.conf", 2003, graphite.port)
         faults = send_one_read(cgroups, stepped, writer)
+        graphite.wait_until_stored(SERIES)
         assert wait_for(lambda: graphite.query(SERIES), SERIES) == {SERIES: [faults]}
 
 
@@ -79,6 +80,7 @@ def test_graphite(cgroups, collectd, tmp_path):
         writer = snippet("graphite.conf", 2003, graphite.port)
         daemon = run_known_workload(cgroups, collectd, writer, 2)
         sent = daemon.reads[1:]
+        graphite.wait_until_stored(SERIES)
         wait_for(
             lambda: len(graphite.query(SERIES).get(SERIES, [])) >= len(sent), SERIES
         )

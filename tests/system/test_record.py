@@ -43,7 +43,8 @@ def test_a_known_split(cgroups, burn):
     program = launch(cgroups, "a/b", burn, "split", 3000).ready()
     launch(cgroups, "other", burn, "kernel", 1000).ready().tell()
     with Recording("--frequency", 997, f"{cgroups.path}/a") as recording:
-        program.step()
+        with undisturbed():
+            program.step()
         stacks = recording.finish()
     assert stacks.share("split;seventy") == approx(0.7, abs=0.03)
     assert stacks.share("split;thirty") == approx(0.3, abs=0.03)
@@ -125,8 +126,11 @@ def test_nginx_agrees_with_perf(cgroups, tmp_path):
 def test_faults_go_to_the_code_that_touches(cgroups, burn, tmp_path):
     program = launch(cgroups, "a", burn, "faults", 24000).ready()
     output = tmp_path / "faults.pb.gz"
-    with Recording("--type", "faults", "-o", output, cgroups.path) as recording:
+    # With short stacks, all of its samples fit into one ring on any host.
+    options = "--type", "faults", "--stack-bytes", 1024, "-o", output
+    with Recording(*options, cgroups.path) as recording:
         program.step()
+        recording.wait_until_idle()
         stacks = recording.finish()
     assert stacks.share("main;serve;faults;touch_most") == approx(0.75, abs=0.03)
     assert recording.count("events") == approx(24000, rel=0.005)

@@ -168,19 +168,25 @@ def test_cgroups_come_restart_and_go(cgroups):
 
 @pytest.mark.timed
 def test_a_runs_samples_and_counters_agree_with_cpu_stat(cgroups):
+    """Meanwhile another source appears, for which the counters are reopened."""
     spinner = paused(cgroups, "web-1", cpu=1)
-    profile("start", "r", "--interval", 0.7, f"web={cgroups.path}/web-*")
+    sources = [f"web={cgroups.path}/web-*", f"db={cgroups.path}/db"]
+    profile("start", "r", "--interval", 0.7, *sources)
     wait_for_more(2, "web", "cpu")
     before = cgroups.usage_seconds("web-1")
     with undisturbed():
         spinner.resume()
-        wait_for(lambda: cgroups.usage_seconds("web-1") > before + 3, "CPU time")
+        wait_for_more(1, "web", "cpu")
+        cgroups.make("db")
+        wait_for_more(1, "db", "cpu")
+        wait_for(lambda: cgroups.usage_seconds("web-1") > before + 5, "CPU time")
         spinner.end()
     used = cgroups.usage_seconds("web-1") - before
-    cgroups.remove("web-1")
+    for name in "web-1", "db":
+        cgroups.remove(name)
     wait_for_the_end()
 
-    (web,) = report("stop")["sources"]
+    web, _ = report("stop")["sources"]
     rows = manifest()["sources"][0]["counters"]
     counted = sum(row["seconds"] * row["os-cpus"] for row in rows)
     assert counted == pytest.approx(used, rel=0.03)
@@ -239,8 +245,9 @@ def test_the_hardware_counters_are_in_the_report(cgroups):
 
 @pytest.mark.timed
 def test_compare_names_a_planted_slowdown(root, paced):
-    profile("run", "a", "--interval", 1, "--", paced, 50, 4)
-    profile("run", "b", "--interval", 1, "--", paced, 30, 24)
+    with undisturbed():
+        profile("run", "a", "--interval", 1, "--", paced, 50, 4)
+        profile("run", "b", "--interval", 1, "--", paced, 30, 24)
 
     result = profile("compare", "--fail-over", 10, "a", "b", status=3)
     findings = [line for line in result.stdout.splitlines() if "Regression" in line]
@@ -256,7 +263,7 @@ def test_twenty_pairs_of_like_runs_raise_no_alarm(root, paced):
         options = ["--no-counters", "--interval", 0.4]
         profile("run", number, *options, "--", paced, 24 + number % 3 * 4, 4)
 
-    with ThreadPoolExecutor(4) as pool:
+    with undisturbed(), ThreadPoolExecutor(4) as pool:
         list(pool.map(run, range(40)))
     over_the_limit = 0
     for pair in range(20):

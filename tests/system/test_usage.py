@@ -8,6 +8,7 @@ from harness import has_psi
 from harness.collectd import total
 from harness.hardware import paused, run_for
 from harness.host_root import HostRoot
+from harness.steal import undisturbed
 from pytest import approx
 
 MIB = 1 << 20
@@ -50,7 +51,8 @@ def test_stall_shares_give_the_kernels_total_back(cgroups, collectd):
     cgroups.make("idle")
     daemon = collectd('Collect "pressure"\n' + cgroups.block())
     before = waited()
-    reads, _ = run_for(daemon, spinners, 1)
+    with undisturbed():
+        reads, _ = run_for(daemon, spinners, 1)
     assert waited() - before > 0.8
     assert total(reads, "a", "pressure-cpu_some") / 100 == approx(
         waited() - before, rel=0.03
