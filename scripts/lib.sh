@@ -93,17 +93,24 @@ configure_build() {
 	[ -e "$dir/Makefile" ] || quietly "$1" env -C "$dir" ../../configure "${@:2}"
 }
 
+# What sudo has made must not keep the tree's owner from building.
+give_back_build() {
+	[ "$(id -u)" != 0 ] ||
+		chown -fR --reference=. build build-aux autom4te.cache aclocal.m4 configure \
+			configured.h.in Makefile.in || true
+}
+
 # make_in NAME [TARGET]...: runs make in build/NAME. Where ccache is installed, it
 # reuses what any checkout has compiled from the same source.
 make_in() {
-	PATH=/usr/lib/ccache:$PATH CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$top CCACHE_NOHASHDIR=1 \
-		quietly "$1" make -C "build/$1" -j"$(nproc)" "${@:2}"
+	local status=0
+
+	(PATH=/usr/lib/ccache:$PATH CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$top CCACHE_NOHASHDIR=1 \
+		quietly "$1" make -C "build/$1" -j"$(nproc)" "${@:2}") || status=$?
 	# clangd looks in build/.
 	[ -e build/compile_commands.json ] || ln -sf "$1/compile_commands.json" build/
-	# What sudo made must not keep the tree's owner from building.
-	[ "$(id -u)" != 0 ] ||
-		chown -R --reference=. build build-aux autom4te.cache aclocal.m4 configure \
-			configured.h.in Makefile.in
+	give_back_build
+	return $status
 }
 
 # build NAME [CONFIGURE_OPTION]...: builds everything in build/NAME.
