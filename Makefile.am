@@ -56,8 +56,8 @@ compile_commands.json: Makefile
 # Documents. The folders are shipped whole.
 
 dist_man_MANS = docs/cgperf.1 docs/collectd-cgperf.5
-EXTRA_DIST = LICENSE README.md \
-	.ci .clang-format .clang-tidy ruff.toml debian docs plugin-conf scripts \
+EXTRA_DIST = CONTRIBUTING.md LICENSE NEWS.md README.md \
+	.ci .clang-format .clang-tidy .editorconfig ruff.toml debian docs plugin-conf scripts \
 	tests/bench tests/guest tests/harness tests/package tests/packages tests/pytest.ini tests/system
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

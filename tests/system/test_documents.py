@@ -5,6 +5,7 @@ import re
 from harness import SOURCE
 
 PAGES = [SOURCE / "README.md", *SOURCE.glob("docs/*.md")]
+PAGES += [SOURCE / "CONTRIBUTING.md", SOURCE / "NEWS.md"]
 
 
 def source_text():
