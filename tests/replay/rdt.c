@@ -144,6 +144,42 @@ TEST(a_group_that_is_removed_from_outside_is_made_again) {
   expect("a", "rdt-bandwidth=4e9");
 }
 
+/* A target with threads in two classes needs a group in each of them. */
+TEST(losing_one_of_two_groups_withholds_the_sum) {
+  boot(.rmids = 32);
+  struct task *rich = spawn("/a", 1), *poor = spawn("/a", 1);
+  resctrl_put("gold", rich);
+  switch_to(0, rich);
+  switch_to(1, poor);
+  start("rdt");
+  pass_ms(500);
+  resctrl_remove_group_of(rich);
+  next_read();
+  expect("a", "rdt-bandwidth=none rdt-llc_occupancy=none rdt-coverage=50");
+  next_read();
+  expect("a", "rdt-bandwidth=8e9 rdt-coverage=100");
+}
+
+TEST(a_thread_that_leaves_one_of_two_groups_withholds_the_sum) {
+  boot(.rmids = 32);
+  struct task *visitor = spawn("/pod/x", 1);
+  switch_to(0, visitor);
+  switch_to(1, spawn("/pod/x", 1));
+  switch_to(2, spawn("/pod/y", 1));
+  spawn("/outside", 1);
+  select_cgroups("/pod", "pod");
+  select_cgroups("/pod/*", "%{1}");
+  start("rdt");
+  pass_ms(500);
+  move_task(visitor, "/outside", NULL);
+  next_read();
+  expect("pod", "rdt-bandwidth=none");
+  expect("x", "rdt-bandwidth=none");
+  expect("y", "rdt-bandwidth=4e9");
+  next_read();
+  expect("pod", "rdt-bandwidth=8e9 rdt-coverage=100");
+}
+
 TEST(what_a_killed_instance_left_is_removed) {
   boot(.rmids = 32);
   struct task *task = spawn("/a", 1);
@@ -221,6 +257,8 @@ SUITE(REPLAY(bandwidth_is_the_traffic_of_the_interval),
       REPLAY(a_thread_keeps_its_class),
       REPLAY(groups_of_other_tools_are_read_and_never_robbed),
       REPLAY(a_group_that_is_removed_from_outside_is_made_again),
+      REPLAY(losing_one_of_two_groups_withholds_the_sum),
+      REPLAY(a_thread_that_leaves_one_of_two_groups_withholds_the_sum),
       REPLAY(what_a_killed_instance_left_is_removed),
       REPLAY(a_quarter_of_the_rmids_is_left_to_others),
       REPLAY(parents_get_rmids_before_children),
