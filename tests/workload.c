@@ -101,7 +101,9 @@ static void fault(long pages) {
  * A kernel may skip the bpf engine's hook at a switch, and the engine then
  * gives the turns on both sides to the longer: see docs/performance.md. For an
  * exact answer, work begins after a nap, so that the turn before it is short,
- * and a burst of faults is not preempted, so that it is one turn.
+ * and a burst of faults is not preempted, so that it is one turn. Another nap
+ * ends that turn, because leaving SCHED_FIFO makes the kernel forget its
+ * length.
  */
 static void nap(int signal_number) {
   (void)signal_number;
@@ -265,6 +267,7 @@ static bool run(const char *mode, char **arguments) {
       allow_preemption(false);
       nap(0);
       fault(number(arguments[0]));
+      nap(0);
       allow_preemption(true);
     }
   } else if (strcmp(mode, "loop") == 0) {
