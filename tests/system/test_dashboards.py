@@ -37,37 +37,49 @@ EPISODE = [
 ]
 
 # web has a CPI of 0.5 on alpha, where it is busy, and 4 on beta, where it is not.
+# The workloads declare their work, as cycles, instructions and bytes of memory traffic.
 IN_THE_GUEST = f"""
-import json, os, pathlib
+import json, os, pathlib, re
+from harness import wait_for
 from harness.cgroups import Cgroups
-from harness.collectd import Collectd, write_config
+from harness.collectd import SteppedCollectd, write_config
 
-def is_whole(read):
-    needed = "core-cpi", "cache-miss", "rdt-bandwidth", "pressure-throttled"
-    needed += "topdown-retiring", "numa-remote_share"
-    busy = all((f"service-{{x}}", y) in read for x in ("web", "db") for y in needed)
-    idle = read.get(("service-idle", "core-cycles")) == 0
-    return busy and idle and read.seconds > 0.4
+# pressure-throttled is sent only if a period of the CPU limit has ended. Setting
+# the limit starts one, which a task that runs so briefly may not.
+def pass_a_period(cgroup):
+    def periods():
+        return re.search(r"nr_periods (.*)", (cgroup / "cpu.stat").read_text())[1]
+
+    before = periods()
+    (cgroup / "cpu.max").write_text("200000")
+    wait_for(lambda: periods() != before, "the end of a period")
+
+def work_and_read(workers, daemon):
+    for cgroup, worker in workers.items():
+        worker.step()
+        worker.wait_until_asleep()
+        pass_a_period(cgroup)
+    read = daemon.read()
+    return [[*key, daemon.types[key[1]], value] for key, value in read.items()]
 
 out, sent = pathlib.Path(os.environ["OUT"]), {{}}
-for host, mode, cpi in ("alpha", ["spin"], 0.5), ("beta", ["duty", 30], 4):
+for host, web in ("alpha", (2e9, 4e9, 2e9)), ("beta", (6e8, 1.5e8, 6e8)):
     with Cgroups(".slice") as cgroups:
-        cgroups.start("web.service", *mode, cpi=cpi)
-        cgroups.start("db.service", "touch", cpi=2)
-        cgroups.start("idle.service", "threads", 1).ready()
+        workers = {{}}
+        for name, work in ("web.service", web), ("db.service", (1e9, 5e8, 1e9)):
+            worker = cgroups.start(name, "declare", "%d %d %d" % work)
+            workers[cgroups.dir / name] = worker.ready()
+        cgroups.start("idle.service", "threads", 1).ready().wait_until_asleep()
         for parent in cgroups.mount, cgroups.dir:
             (parent / "cgroup.subtree_control").write_text("+cpu +memory")
-        for name in "web", "db":
-            (cgroups.dir / f"{{name}}.service/cpu.max").write_text("200000")
-            (cgroups.dir / f"{{name}}.service/memory.max").write_text("1G")
+        for cgroup in workers:
+            (cgroup / "cpu.max").write_text("200000")
+            (cgroup / "memory.max").write_text("1G")
         text = {COLLECT!r} + cgroups.block(name="%{{name}}")
-        config = write_config(out / host, text)
-        with Collectd(config) as daemon:
-            daemon.started().until(is_whole)
-            sent[host] = [
-                [[*key, daemon.types[key[1]], value] for key, value in read.items()]
-                for read in (daemon.until(is_whole) for _ in range({READS}))
-            ]
+        config = write_config(out / host, text, SteppedCollectd.INTERVAL)
+        with SteppedCollectd(config) as daemon:
+            daemon.started()
+            sent[host] = [work_and_read(workers, daemon) for _ in range({READS})]
 (out / "sent.json").write_text(json.dumps(sent))
 """
 
@@ -171,7 +183,7 @@ def sent(tmp_path_factory):
     subprocess.run(
         [
             *(SOURCE / "tests/guest/x86/run", "--out", out),
-            *("--append", "simhw.counters=32 simhw.slots=1"),
+            *("--append", "simhw.declared=1 simhw.counters=32 simhw.slots=1"),
             *("--env", f"CGPERF_BUILD={BUILD}", "--env", f"PYTHONPATH={SOURCE}/tests"),
             *("/usr/bin/python3", "-B", "-c", IN_THE_GUEST),
         ],
@@ -303,8 +315,8 @@ def test_cpi_is_total_cycles_over_total_instructions(show, sent):
         host: cpi(hosts={host}) for host in HOSTS
     }
     assert target.panel("Cycles per instruction by host") == {
-        "alpha": approx([0.5] * READS, rel=0.02),
-        "beta": approx([4] * READS, rel=0.02),
+        "alpha": approx([0.5] * READS),
+        "beta": approx([4] * READS),
     }
     # The mean of the two would be 2.25.
     assert max(by_target["service-web"]) < 1.5
