@@ -134,6 +134,7 @@ include src/cli/Makemodule.am
 include src/contention/Makemodule.am
 include src/counters/Makemodule.am
 include src/endpoint/Makemodule.am
+include src/measure/Makemodule.am
 include src/metrics/Makemodule.am
 include src/monitor/Makemodule.am
 include src/plugin/Makemodule.am

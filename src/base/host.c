@@ -75,6 +75,16 @@ int host_busy_time(const struct host *host, const bool *ignored,
   return status;
 }
 
+uint64_t host_cache_of(const struct host *host, int cpu) {
+  char path[64];
+  uint64_t id;
+
+  text_format(path, sizeof(path),
+              "sys/devices/system/cpu/cpu%d/cache/index3/id", cpu);
+  return file_read_u64(host->root, path, &id) < 0 ? CACHES_UNKNOWN
+                                                  : cache_with_id(id);
+}
+
 int host_task(const struct host *host, pid_t tid, struct task_state *ret) {
   /* Counted from the field after the name, which proc(5) numbers 3. */
   enum { FLAGS = 6, UTIME = 11, STIME = 12, STARTTIME = 19, FIELDS };

@@ -27,6 +27,19 @@ struct busy_time {
 int host_busy_time(const struct host *host, const bool *ignored,
                    struct busy_time *ret);
 
+/*
+ * A set of last-level caches is a uint64_t. Caches whose ids are 64 apart share
+ * a bit, so a set can be too large, but never too small.
+ */
+#define CACHES_UNKNOWN UINT64_MAX
+
+static inline uint64_t cache_with_id(uint64_t id) {
+  return UINT64_C(1) << id % 64;
+}
+
+/* The set that has this CPU's cache, or CACHES_UNKNOWN. */
+uint64_t host_cache_of(const struct host *host, int cpu);
+
 struct task_state {
   bool exiting;     /* or a zombie */
   uint64_t runtime; /* ns */

@@ -48,6 +48,14 @@ bool text_ends_with(const char *text, const char *suffix) {
   return whole >= tail && strcmp(text + whole - tail, suffix) == 0;
 }
 
+char *text_trim(char *text) {
+  char *end = text + strlen(text);
+
+  while (end > text && strchr(TEXT_SPACE, end[-1]))
+    *--end = '\0';
+  return text + strspn(text, TEXT_SPACE);
+}
+
 size_t text_mark_length(const char *text) {
   return text_after(text, "\xef\xbb\xbf") ? 3 : 0;
 }
@@ -92,6 +100,12 @@ static int to_unsigned(const char *text, const char *digits, int base,
 
 int text_to_u64(const char *text, uint64_t *ret) {
   return to_unsigned(text, TEXT_DIGITS, 10, ret);
+}
+
+char *text_lower(char *text) {
+  for (char *c = text; *c; c++)
+    *c = (char)tolower((unsigned char)*c);
+  return text;
 }
 
 int text_to_literal(const char *text, uint64_t *ret) {

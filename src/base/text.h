@@ -29,6 +29,13 @@ void text_list(char *buffer, size_t size, const char *item);
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
+/* Cuts off the space at the end, and returns where the space at the start ends.
+ */
+char *text_trim(char *text);
+
+/* Changes the text itself, and returns it. */
+char *text_lower(char *text);
+
 /* The bytes of a byte order mark at the start: 3 or 0. */
 size_t text_mark_length(const char *text);
 

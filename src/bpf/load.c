@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "bpf/load.h"
 
+#include "base/array.h"
 #include "base/fd.h"
 #include "base/text.h"
 
@@ -58,7 +59,8 @@ static const char *show_verifier_log(char *text) {
 }
 
 static int explain(int status, const char *needs, struct error *error) {
-  if (status == -EPERM)
+  /* SELinux refuses with EACCES, as the verifier does, but leaves no log. */
+  if (status == -EPERM || (status == -EACCES && !refusal.verifier_log))
     return fail(error, EPERM,
                 "not allowed to load BPF; run as root, or with CAP_BPF and "
                 "CAP_PERFMON");
@@ -80,10 +82,29 @@ int bpf_load(struct bpf_object_skeleton *skeleton, const char *needs,
 
   libbpf_set_print(printer);
   if (status < 0)
-    explain(status, needs, error);
+    status = explain(status, needs, error);
   free(refusal.verifier_log);
   refusal = (struct refusal){0};
   return status;
+}
+
+/* The call has no arguments, so the verifier refuses it for one reason or the
+ * other. */
+bool bpf_has_helper(enum bpf_func_id helper) {
+  const struct bpf_insn call[] = {
+      {.code = BPF_JMP | BPF_CALL, .imm = (int)helper},
+      {.code = BPF_JMP | BPF_EXIT}};
+  char log[1024] = "";
+  struct bpf_prog_load_opts options = {.sz = sizeof(options),
+                                       .log_level = 1,
+                                       .log_buf = log,
+                                       .log_size = sizeof(log)};
+
+  int fd = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "Dual MIT/GPL",
+                         call, COUNT_OF(call), &options);
+  if (fd >= 0)
+    close(fd);
+  return !strstr(log, "cannot use helper") && !strstr(log, "unknown func");
 }
 
 int bpf_keep_map(const struct bpf_map *map) {

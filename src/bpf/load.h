@@ -22,6 +22,9 @@
 int bpf_load(struct bpf_object_skeleton *skeleton, const char *needs,
              struct error *error);
 
+/* False only if the verifier says that tracing programs may not call it. */
+bool bpf_has_helper(enum bpf_func_id helper);
+
 /* Each gives a kept descriptor of its own, or a negative errno. */
 int bpf_keep_map(const struct bpf_map *map);
 int bpf_keep_program(const struct bpf_program *program);

@@ -19,6 +19,10 @@
 
 #define WATCHED (IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
 
+/* A move writes one of these. The last changes when a cgroup's first task
+ * comes. */
+#define ARRIVAL_FILES "cgroup.procs cgroup.threads tasks cgroup.events"
+
 /* Reads of the inotify queue per call, so that a storm cannot keep us there. */
 #define MAX_BATCHES 256
 
@@ -262,8 +266,10 @@ static void add_watch(struct tree *tree, struct cgroup *cgroup, int dir) {
 
   bool allowed = tree->by_watch.count < tree->max_watches;
   int watch =
-      allowed ? inotify_add_watch(tree->inotify, file_link(dir).text, WATCHED)
-              : -1;
+      allowed
+          ? inotify_add_watch(tree->inotify, file_link(dir).text,
+                              WATCHED | (tree->notes_arrivals ? IN_MODIFY : 0))
+          : -1;
   if (watch < 0)
     lose_watch(tree, allowed ? errno : ENOSPC);
   else if (map_put(&tree->by_watch, (uint64_t)watch, cgroup) < 0)
@@ -329,6 +335,9 @@ static void scan_from(struct tree *tree, struct cgroup *top, bool newborn) {
   for (struct cgroup *at = top; at; at = cgroup_next(at, top)) {
     int status = list_children(tree, at, newborn);
 
+    if (newborn) /* a task may have come before the watch */
+      tree_note_arrival(tree, at->id);
+
     at->opaque = false;
     if (status == -EACCES || status == -ENAMETOOLONG)
       make_opaque(tree, at, status);
@@ -391,6 +400,9 @@ void tree_follow(struct tree *tree) {
         tree->stale = true;
       else if (parent && (event->mask & IN_ISDIR) && event->len)
         refresh_child(tree, parent, event->name);
+      else if (parent && event->len &&
+               text_has_word(ARRIVAL_FILES, " ", event->name))
+        tree_note_arrival(tree, parent->id);
       at += sizeof(*event) + event->len;
     }
   }
@@ -439,6 +451,15 @@ void tree_kill(struct tree *tree, uint64_t id) {
 
   if (cgroup)
     kill_subtree(tree, cgroup);
+}
+
+void tree_note_arrival(struct tree *tree, uint64_t id) {
+  size_t count = tree->entered.count;
+
+  if (tree->notes_arrivals &&
+      (!count || tree->entered.items[count - 1] != id) &&
+      array_push(&tree->entered, id) < 0)
+    tree->stale = true;
 }
 
 void tree_bury(struct tree *tree, uint64_t before) {
@@ -525,6 +546,7 @@ void tree_free(struct tree *tree) {
     kill_subtree(tree, tree->root);
   tree_bury(tree, UINT64_MAX);
   map_done(&tree->by_id);
+  free(tree->entered.items);
   fd_drop(&tree->cpuacct);
   fd_drop(&tree->mount);
   free(tree);

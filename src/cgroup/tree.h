@@ -21,11 +21,12 @@
 struct cgroup {
   uint64_t id; /* the inode number, which is also BPF's cgroup id */
   struct cgroup *parent;
-  void *user;     /* the observer's */
-  uint64_t died;  /* when its removal was seen; 0 while it lives */
-  uint16_t depth; /* 0 for the root */
-  bool opaque;    /* it could not be listed, so children may be missing */
-  bool active;    /* the engine has seen it run or wait in this interval */
+  void *user;      /* the observer's */
+  uint64_t died;   /* when its removal was seen; 0 while it lives */
+  uint16_t depth;  /* 0 for the root */
+  bool opaque;     /* it could not be listed, so children may be missing */
+  bool active;     /* the engine has seen it run or wait in this interval */
+  uint64_t caches; /* the engine's own: see engine_caches_used() */
   LIST_HEAD(, cgroup) children; /* those that live */
 
   /* The tree's own. */
@@ -60,6 +61,13 @@ struct tree {
   bool scan_wanted;    /* it would make an opaque one clear */
   int inotify;         /* readable when tree_follow() has work; or -1 */
 
+  /*
+   * With notes_arrivals, which is set before the first scan, these are the ids
+   * of the cgroups that tasks may have entered. The user empties the list.
+   */
+  bool notes_arrivals;
+  ARRAY(uint64_t) entered;
+
   /* The tree's own. */
   struct tree_observer observer;
   struct map by_id, by_watch;
@@ -88,6 +96,7 @@ void tree_scan(struct tree *tree);
 void tree_add(struct tree *tree, uint64_t parent_id, uint64_t id,
               const char *name);
 void tree_kill(struct tree *tree, uint64_t id);
+void tree_note_arrival(struct tree *tree, uint64_t id);
 
 /* Frees the cgroups that died before the given time. */
 void tree_bury(struct tree *tree, uint64_t before);

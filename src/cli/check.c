@@ -1,290 +1,310 @@
 // SPDX-License-Identifier: MIT
 #include "cli/cli.h"
 
-#include "base/file.h"
+#include "base/json.h"
 #include "base/text.h"
-#include "cli/choose.h"
-#include "counters/layout.h"
-#include "rdt/resctrl.h"
-#include "usage/hierarchies.h"
+#include "cli/signals.h"
+#include "cli/survey.h"
+#include "measure/measure.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdarg.h>
 #include <string.h>
-#include <sys/param.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-/* What the lines above have found, for those below. */
-struct findings {
-  const struct options *options;
-  struct tree *tree;
-  struct cpus cpus;
-  struct hierarchies hierarchies;
-  bool bpf, sched, rdt;
-  struct error no_sched, no_rdt;
-  size_t events, series; /* of the default groups that work, for each target */
-  bool any_group;
-};
+enum colour { RED = 31, GREEN, YELLOW };
 
-static void say(bool good, const char *topic, const char *format, ...)
-    PRINTF_LIKE(3);
+/* The parser's callback has no argument for it. */
+static bool measuring;
 
-static void say(bool good, const char *topic, const char *format, ...) {
-  const char *verdict = good ? "ok" : "no";
-  va_list args;
-
+static void print_verdict(enum colour colour, int width, const char *word) {
   if (isatty(STDOUT_FILENO) && !getenv("NO_COLOR"))
-    printf("\033[%dm%s\033[m", good ? 32 : 33, verdict);
+    printf("\033[%dm%-*s\033[m", colour, width, word);
   else
-    fputs(verdict, stdout);
-  printf("  %-16s", topic);
-  va_start(args, format);
-  vprintf(format, args);
-  va_end(args);
-  putchar('\n');
+    printf("%-*s", width, word);
 }
 
-static void check_privileges(const struct findings *findings) {
-  struct layout layout;
-  struct error error;
-  char paranoid[16] = "unknown";
+static void print_result(enum result result) {
+  static const enum colour colours[] = {
+      [RESULT_ABSENT] = YELLOW, [RESULT_RIGHT] = GREEN, [RESULT_WRONG] = RED};
 
-  file_read_short(findings->options->host.root,
-                  "proc/sys/kernel/perf_event_paranoid", paranoid,
-                  sizeof(paranoid));
-  const struct group *os =
-      catalog_find(&findings->options->settings.catalog, "os", &error);
-  if (os && layout_choose(&layout, os, &findings->cpus, TRIAL_OPEN, &error) ==
-                -EACCES)
-    say(false, "privileges", "%s; it is %s here", error.text, paranoid);
-  else
-    say(true, "privileges", "user %u may count (perf_event_paranoid is %s)",
-        geteuid(), paranoid);
+  print_verdict(colours[result], 8, result_name(result));
 }
 
-static void check_pmu(const struct cpus *cpus, const struct cpu *cpu) {
-  const char *name = cpus->pmus[cpu->pmu].name;
-  struct probe probe;
-  size_t count = 0;
-
-  ARRAY_FOREACH (other, &cpus->online)
-    count += other->pmu == cpu->pmu;
-  int status = probe_counters(cpu, &probe);
-  if (status < 0)
-    say(false, "PMU", "%s on %zu CPUs cannot be tried (%s); run this as root",
-        name, count, strerror(-status));
-  else
-    say(probe.free == probe.present, "PMU",
-        "%s on %zu CPUs: %zu of %zu general counters are free%s", name, count,
-        probe.free, probe.present,
-        probe.free == probe.present
-            ? ""
-            : "; the rest are pinned by another tool or by the NMI watchdog "
-              "(sysctl kernel.nmi_watchdog=0)");
+static void print_survey(const struct survey *survey) {
+  ARRAY_FOREACH (line, &survey->lines) {
+    print_verdict(line->good ? GREEN : YELLOW, 4, line->good ? "ok" : "no");
+    printf("%-16s %s\n", line->topic, line->text);
+  }
 }
 
-static void check_pmus(const struct cpus *cpus) {
-  bool checked[CPUS_MAX_PMUS] = {false};
+static void print_number(double number, const char *after) {
+  printf(fabs(number) < 1000 ? "%.3g%s" : "%.0f%s", number, after);
+}
 
-  if (cpus->nr_pmus == 0) {
-    say(false, "PMU",
-        "none, so no cycles or misses; in a VM, ask for a virtual PMU (QEMU: "
-        "-cpu host,pmu=on) or an instance type that has one");
+/* The survey has said why a group is not run at all. */
+static void print_check(const struct check *check) {
+  if (!check->engine)
     return;
+  print_result(check->result);
+  printf("%-4s%-27s", check->engine, check->name);
+  if (isfinite(check->measured + check->low)) {
+    print_number(check->measured, " (expected ");
+    if (check->low == check->high)
+      print_number(check->low, "): ");
+    else if (isinf(check->high))
+      print_number(check->low, " or more): ");
+    else {
+      print_number(check->low, " to ");
+      print_number(check->high, "): ");
+    }
   }
-  if (probe_counts_nothing())
-    say(false, "PMU",
-        "claims to run but counts next to nothing; in a VM, the host's own "
-        "pinned events have probably taken the counters");
-  ARRAY_FOREACH (cpu, &cpus->online) {
-    if (!checked[cpu->pmu])
-      check_pmu(cpus, cpu);
-    checked[cpu->pmu] = true;
+  puts(check->note);
+  fflush(stdout);
+}
+
+static void print_summary(const struct measurement *measurement) {
+  static const enum result order[] = {RESULT_RIGHT, RESULT_WRONG,
+                                      RESULT_ABSENT};
+
+  putchar('\n');
+  ARRAY_FOREACH (cost, &measurement->costs) {
+    printf("Collecting %s, the %s engine adds ", cost->groups, cost->engine);
+    if (isnan(cost->added_ns))
+      printf("less than this host's noise");
+    else
+      printf("%.0f ns", cost->added_ns);
+    printf(" to a switch of %.0f ns between two targets.\n", cost->base_ns);
+  }
+  putchar('\n');
+  for (size_t i = 0; i < COUNT_OF(order); i++) {
+    char names[4096] = "";
+
+    ARRAY_FOREACH (group, &measurement->settings->catalog.groups)
+      if (measurement_result(measurement, *group) == order[i])
+        text_list(names, sizeof(names), (*group)->name);
+    if (*names) {
+      print_result(order[i]);
+      puts(names);
+    }
   }
 }
 
-static int count_group(void *count, const char *path, const char *name,
-                       uint64_t inode) {
-  (void)path;
-  (void)name;
-  (void)inode;
-  ++*(size_t *)count;
+static void put_text(yajl_gen json, const char *key, const char *text) {
+  json_put_string(json, key);
+  if (text)
+    json_put_string(json, text);
+  else
+    yajl_gen_null(json);
+}
+
+static void put_number(yajl_gen json, const char *key, double number) {
+  json_put_string(json, key);
+  if (isfinite(number))
+    json_put_number(json, number);
+  else
+    yajl_gen_null(json);
+}
+
+static void put_survey(yajl_gen json, const struct survey *survey) {
+  put_text(json, "version", CGPERF_VERSION);
+  put_text(json, "cpu", survey->cpus.model.name);
+  put_text(json, "kernel", survey->kernel);
+  json_put_string(json, "findings");
+  yajl_gen_array_open(json);
+  ARRAY_FOREACH (line, &survey->lines) {
+    yajl_gen_map_open(json);
+    put_text(json, "topic", line->topic);
+    json_put_string(json, "ok");
+    yajl_gen_bool(json, line->good);
+    put_text(json, "text", line->text);
+    yajl_gen_map_close(json);
+  }
+  yajl_gen_array_close(json);
+
+  json_put_string(json, "variants");
+  yajl_gen_map_open(json);
+  ARRAY_FOREACH (line, &survey->lines) {
+    if (!line->variant)
+      continue;
+    json_put_string(json, line->group->name);
+    yajl_gen_array_open(json);
+    for (size_t e = 0; e < line->variant->nr_events; e++)
+      json_put_string(json, line->variant->events[e].event);
+    yajl_gen_array_close(json);
+  }
+  yajl_gen_map_close(json);
+}
+
+static void put_measurement(yajl_gen json,
+                            const struct measurement *measurement) {
+  json_put_string(json, "checks");
+  yajl_gen_array_open(json);
+  ARRAY_FOREACH (check, &measurement->checks) {
+    yajl_gen_map_open(json);
+    put_text(json, "name", check->name);
+    put_text(json, "group", check->group->name);
+    put_text(json, "engine", check->engine);
+    put_text(json, "result", result_name(check->result));
+    put_number(json, "expected", check->expected);
+    put_number(json, "low", check->low);
+    put_number(json, "high", check->high);
+    put_number(json, "measured", check->measured);
+    put_text(json, "note", check->note);
+    yajl_gen_map_close(json);
+  }
+  yajl_gen_array_close(json);
+
+  json_put_string(json, "groups");
+  yajl_gen_map_open(json);
+  ARRAY_FOREACH (group, &measurement->settings->catalog.groups)
+    put_text(json, (*group)->name,
+             result_name(measurement_result(measurement, *group)));
+  yajl_gen_map_close(json);
+
+  json_put_string(json, "switch_costs");
+  yajl_gen_array_open(json);
+  ARRAY_FOREACH (cost, &measurement->costs) {
+    yajl_gen_map_open(json);
+    put_text(json, "engine", cost->engine);
+    put_text(json, "groups", cost->groups);
+    put_number(json, "base_ns", round(cost->base_ns));
+    put_number(json, "added_ns", round(cost->added_ns));
+    yajl_gen_map_close(json);
+  }
+  yajl_gen_array_close(json);
+}
+
+/* `measurement` may be NULL. */
+static int print_json(const struct survey *survey,
+                      const struct measurement *measurement) {
+  yajl_gen json = json_writer(stdout);
+  if (!json)
+    return -ENOMEM;
+
+  yajl_gen_map_open(json);
+  put_survey(json, survey);
+  if (measurement)
+    put_measurement(json, measurement);
+  yajl_gen_map_close(json);
+  yajl_gen_free(json);
   return 0;
 }
 
-static void check_resctrl(struct findings *findings) {
-  struct resctrl fs = {.root = -1};
-  size_t used = 0;
+/* Each group is either to be measured, or absent for the survey's reason. */
+static int offer_groups(const struct survey *survey,
+                        struct measurement *measurement) {
+  int status = 0;
 
-  findings->rdt =
-      resctrl_open(&fs, &findings->options->host, &findings->no_rdt) == 0;
-  if (!findings->rdt) {
-    say(false, "resctrl", "%s", findings->no_rdt.text);
-    return;
+  ARRAY_FOREACH (line, &survey->lines) {
+    struct check absent = {.group = line->group,
+                           .measured = NAN,
+                           .expected = NAN,
+                           .low = NAN,
+                           .high = NAN};
+
+    if (status < 0 || !line->group)
+      continue;
+    text_format(absent.name, sizeof(absent.name), "%s", line->group->name);
+    text_format(absent.note, sizeof(absent.note), "%s", line->text);
+    status = line->good ? array_push(&measurement->groups, line->group)
+                        : measurement_add(measurement, &absent);
   }
-  resctrl_walk(&fs, count_group, &used);
-
-  const char *remedy =
-      geteuid() != 0 || faccessat(fs.root, "mon_groups", W_OK, AT_EACCESS) < 0
-          ? "; cannot make groups, so run as root, with a writable mount"
-      : used >= fs.rmids ? "; remove unused groups, or lower MaxRMIDs"
-                         : "";
-  say(!*remedy, "resctrl", "%s: %zu of %" PRIu64 " RMIDs are in use%s", fs.path,
-      used, fs.rmids, remedy);
-  resctrl_close(&fs);
+  return status;
 }
 
-static void check_bpf(struct findings *findings) {
-  const struct engine_request request = {.kind = ENGINE_BPF, .waits = true};
-  struct engine *engine = NULL;
+/* Each round would repeat the warnings. Notices are about the workloads. */
+static strings_t logged;
+
+static void log_without_repeats(int level, const char *message) {
+  if (level > LOG_WARNING)
+    return;
+  ARRAY_FOREACH (earlier, &logged)
+    if (strcmp(*earlier, message) == 0)
+      return;
+  strings_add(&logged, message);
+  log_to_stderr(level, message);
+}
+
+static enum exit_status run_workloads(struct options *options,
+                                      const struct survey *survey) {
+  struct measurement measurement = {
+      .settings = &options->settings,
+      .host = &options->host,
+      .tree = survey->tree,
+      .has_bpf = survey->bpf,
+      .stop = signals_catch((const int[]){SIGQUIT, SIGPIPE, 0}, NULL),
+      .on_check = options->json ? NULL : print_check};
+  enum exit_status result = EXIT_DONE;
   struct error error;
 
-  findings->bpf = engine_new(&request, findings->tree, &findings->cpus, &engine,
-                             &error) == 0;
-  findings->sched = findings->bpf && engine->times_waits;
-  if (findings->bpf) {
-    say(true, "BPF",
-        "works, so cgroups are measured at the scheduler's switch");
-    fail(&findings->no_sched, ENODEV, "%s", engine_why_no_waits(engine));
-  } else {
-    say(false, "BPF", "%s; the fd engine is used instead", error.text);
-    fail(&findings->no_sched, ENODEV, "it needs BPF; see that line above");
-  }
-  engine_free(engine);
-}
+  log_set_sink(log_without_repeats);
+  if (!options->json)
+    puts("\nRunning workloads with known answers, on one CPU:");
+  fflush(stdout);
 
-static int try_group(const struct findings *findings, const struct group *group,
-                     struct layout *layout, struct error *error) {
-  switch (group->source) {
-  case SOURCE_SCHED:
-    *error = findings->no_sched;
-    return findings->sched ? 0 : -ENODEV;
-  case SOURCE_RDT:
-    *error = findings->no_rdt;
-    return findings->rdt ? 0 : -ENODEV;
-  case SOURCE_PRESSURE:
-    return findings->hierarchies.of[FACET_PRESSURE].version
-               ? 0
-               : fail(error, ENODEV, NO_PSI);
-  case SOURCE_MEMORY:
-    return findings->hierarchies.of[FACET_MEMORY].version
-               ? 0
-               : fail(error, ENODEV, NO_MEMORY_CONTROLLER);
-  default:
-    if (findings->bpf &&
-        layout_resolve(layout, group, &findings->cpus, error) == 0 &&
-        layout->accounted)
-      return 0;
-    return layout_choose(layout, group, &findings->cpus, TRIAL_RUN, error);
-  }
-}
+  int status =
+      measurement.stop < 0 ? -errno : offer_groups(survey, &measurement);
+  status =
+      status < 0 ? fail_errno(&error, status) : measure(&measurement, &error);
+  if (status == 0 && !options->json)
+    print_summary(&measurement);
+  else if (status == 0 && (status = print_json(survey, &measurement)) < 0)
+    fail_errno(&error, status);
+  ARRAY_FOREACH (check, &measurement.checks)
+    result = check->result == RESULT_WRONG ? EXIT_FAILED : result;
 
-static void check_group(struct findings *findings, const struct group *group) {
-  char topic[GROUP_NAME_SIZE + 8], parts[64] = "";
-  struct layout layout = {0};
-  struct error error;
-
-  bool works = try_group(findings, group, &layout, &error) == 0;
-  text_format(topic, sizeof(topic), "group %s ", group->name);
-  if (works && layout.nr_sets > 1)
-    text_format(parts, sizeof(parts), "; in %zu parts that take turns",
-                layout.nr_sets);
-  say(works, topic, "%s%s", works ? group->description : error.text, parts);
-  findings->any_group |= works;
-  if (!works || !text_has_word(DEFAULT_GROUPS, " ", group->name))
-    return;
-  for (size_t s = 0; s < layout.nr_sets; s++) {
-    struct event_set set;
-
-    layout_set(&layout, &findings->cpus, s, &set);
-    findings->events += findings->bpf && set.accounted ? 0 : set.nr_opened;
-  }
-  findings->series +=
-      group->nr_series - (layout.nr_sets && layout.kind == PMU_KERNEL);
-}
-
-static void check_descriptors(const struct findings *findings, size_t cgroups) {
-  size_t each = findings->cpus.online.count * findings->events;
-  size_t needed = findings->bpf ? each : each * cgroups;
-  struct rlimit limit;
-
-  if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-    return;
-  bool enough = needed + FD_SETSIZE < limit.rlim_max;
-  say(enough, "descriptors",
-      "%zu for the counters; the hard limit here is %ju%s", needed,
-      (uintmax_t)limit.rlim_max,
-      enough ? "" : "; give collectd a higher LimitNOFILE");
-}
-
-static void check_targets(const struct findings *findings) {
-  struct roster roster = {0};
-  struct error error;
-  size_t cgroups = 0;
-
-  if (find_default_targets(findings->options, &roster, &error) < 0) {
-    say(false, "targets", "%s", error.text);
-    roster_done(&roster);
-    return;
-  }
-  size_t count = roster.entries.count, placed = MIN(count, DEFAULT_MAX_TARGETS);
-  for (size_t i = 0; i < placed; i++)
-    cgroups += roster.entries.items[i].cgroups.count;
-  roster_done(&roster);
-
-  if (count == 0)
-    say(false, "targets",
-        "no services, containers, VMs or jobs; select cgroups with Match");
-  else
-    say(count == placed, "targets",
-        "%zu by default, which give up to %zu series%s", count,
-        placed * findings->series,
-        count == placed ? "" : "; raise MaxTargets to have them all");
-  check_descriptors(findings, cgroups);
+  log_set_sink(log_to_stderr);
+  strings_done(&logged);
+  free(measurement.groups.items);
+  free(measurement.checks.items);
+  free(measurement.costs.items);
+  if (measurement.stop >= 0)
+    close(measurement.stop);
+  return status < 0 ? complain(EXIT_FAILED, "%s", error.text) : result;
 }
 
 static enum exit_status run(struct options *options) {
-  struct findings findings = {.options = options};
-  struct error error;
+  struct survey survey = {.options = options};
 
-  if (tree_new(&options->host, (struct tree_observer){0}, &findings.tree,
-               &error) < 0) {
-    say(false, "cgroups", "%s", error.text);
-    return EXIT_FAILED;
-  }
-  say(true, "cgroups", "v%d at %s", findings.tree->version,
-      findings.tree->mount_path);
+  survey_take(&survey);
+  if (!options->json)
+    print_survey(&survey);
 
-  if (cpus_init(&findings.cpus, &options->host, NULL, &error) < 0) {
-    say(false, "CPUs", "%s; is sysfs mounted there?", error.text);
-  } else {
-    hierarchies_init(&findings.hierarchies, &options->host, findings.tree);
-    say(true, "CPUs", "%zu of the model %s%s", findings.cpus.online.count,
-        findings.cpus.model.name, findings.cpus.model.smt ? ", with SMT" : "");
-    check_privileges(&findings);
-    check_pmus(&findings.cpus);
-    check_resctrl(&findings);
-    check_bpf(&findings);
-    ARRAY_FOREACH (group, &options->settings.catalog.groups)
-      check_group(&findings, *group);
-    check_targets(&findings);
-  }
-  hierarchies_done(&findings.hierarchies);
-  cpus_done(&findings.cpus);
-  tree_free(findings.tree);
-  return findings.any_group ? EXIT_DONE : EXIT_FAILED;
+  enum exit_status result = survey.any_group ? EXIT_DONE : EXIT_FAILED;
+  if (measuring && survey.any_group && !survey.incomplete)
+    result = run_workloads(options, &survey);
+  else if (survey.incomplete ||
+           (options->json && print_json(&survey, NULL) < 0))
+    result = complain(EXIT_FAILED, "%s", strerror(ENOMEM));
+  survey_done(&survey);
+  return result;
+}
+
+static int own_option(int val, const char *value, struct error *error) {
+  (void)value;
+  (void)error;
+  measuring = val == OPTION_LONG;
+  return 0;
 }
 
 const struct command check_command = {
     .name = "check",
-    .summary = "what this host can measure, and how to get the rest",
-    .help =
-        "Usage: cgperf check [OPTION]...\n"
-        "Tries everything that the plugin needs, and gives a remedy for "
-        "what is\nmissing. It fails only if no group works.\n\n" HELP_GROUP_FILE
-            HELP_HOST_ROOT "\nExample:\n  sudo cgperf check\n",
-    .options = "group-file",
+    .summary = "what this host can measure, and whether its numbers are right",
+    .help = "Usage: cgperf check [OPTION]...\n"
+            "Tries everything that the plugin needs, and gives a remedy for "
+            "what is\nmissing. It fails if no group works, or if a number is "
+            "wrong.\n\n"
+            "  --measure          also run workloads with known answers, and "
+            "say for each\n"
+            "                     group whether it is right, wrong or absent. "
+            "That keeps\n"
+            "                     one CPU busy for up to about 30 seconds\n"
+            "  --json             print JSON\n" HELP_GROUP_FILE HELP_EVENT_FILE
+                HELP_HOST_ROOT "\nExamples:\n  sudo cgperf check\n"
+            "  sudo cgperf check --measure >report.txt\n",
+    .options = "json group-file event-file",
+    .own_options =
+        (const struct option[]){{"measure", no_argument, NULL, OPTION_LONG},
+                                {0}},
+    .own_option = own_option,
     .run = run,
 };

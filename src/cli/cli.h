@@ -4,6 +4,7 @@
 #define CGPERF_CLI_CLI_H
 
 #include "base/clock.h"
+#include "counters/event_list.h"
 #include "monitor/monitor.h"
 
 #include <getopt.h>
@@ -13,7 +14,7 @@ enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_REGRESSION };
 struct options {
   struct settings settings; /* --host-root, --engine, --collect, --group-file */
   struct host host;
-  strings_t events;
+  struct event_list events;
   const char *sort;
   double seconds; /* or --interval */
   uint64_t count;
@@ -50,6 +51,9 @@ extern const struct command check_command, cleanup_command, events_command,
 #define HELP_HOST_ROOT                                                         \
   "  --host-root DIR    where the host's /proc, /sys, /run and /var are\n"
 #define HELP_GROUP_FILE "  --group-file FILE  more groups, as for GroupFile\n"
+#define HELP_EVENT_FILE                                                        \
+  "  --event-file PATH  more names of events, from perf's or Intel's JSON "    \
+  "files\n"
 #define HELP_ENGINE "  --engine NAME      auto (the default), bpf or fd\n"
 
 /* Logs to standard error, but for LOG_INFO. */

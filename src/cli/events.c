@@ -45,6 +45,8 @@ static void list_group(struct listing *listing, const struct group *group) {
       text_list(events, sizeof(events), layout.variant->events[i].event);
     if (*layout.variant->description)
       printf("  %-10s for %s\n", "", layout.variant->description);
+    if (*layout.variant->caveat)
+      printf("  %-10s but %s\n", "", layout.variant->caveat);
     printf("  %-10s events: %s\n", "", events);
     series = layout.variant->series & ~BIT(SERIES_RUNNING);
   }
@@ -75,7 +77,7 @@ static enum exit_status list(const struct options *options,
   ARRAY_FOREACH (group, &options->settings.catalog.groups)
     list_group(&listing, *group);
   listing.heading = "Events:";
-  event_list(cpus, list_event, &listing);
+  event_names_visit(cpus, list_event, &listing);
   if (!listing.shown)
     return complain(EXIT_FAILED, "no group or event matches \"%s\"", pattern);
   return EXIT_DONE;
@@ -98,16 +100,30 @@ static void print_encoding(const char *name, const struct event *event,
   putchar('\n');
 }
 
-static enum exit_status encode(const struct options *options,
+static int list_arguments(struct options *options, struct error *error) {
+  int status = 0;
+
+  for (int i = 0; i < options->nr_arguments && status == 0; i++)
+    status = event_list_parse(&options->events, options->arguments[i], error);
+  return status < 0
+             ? status
+             : event_list_expand(&options->events, &options->host, error);
+}
+
+static enum exit_status encode(struct options *options,
                                const struct cpus *cpus) {
   enum exit_status result = EXIT_DONE;
+  struct error error;
 
   if (options->nr_arguments == 0)
     return complain(EXIT_USAGE, "name an EVENT; see \"cgperf events --help\"");
-  for (int i = 0; i < options->nr_arguments; i++) {
-    const char *name = options->arguments[i];
+  if (list_arguments(options, &error) < 0)
+    return complain(EXIT_FAILED, "%s", error.text);
+  if (options->events.events.count == 0)
+    return EXIT_FAILED;
+  ARRAY_FOREACH (listed, &options->events.events) {
+    const char *name = listed->name;
     struct event event;
-    struct error error;
 
     if (event_resolve(cpus, name, &event, &error) < 0)
       result = complain(EXIT_FAILED, "%s", error.text);
@@ -138,7 +154,9 @@ static enum exit_status run(struct options *options) {
   struct error error;
   struct cpus cpus;
 
-  if (cpus_init(&cpus, &options->host, NULL, &error) < 0)
+  int status = cpus_init(&cpus, &options->host, NULL, &error);
+  cpus.event_table = &options->settings.event_table;
+  if (status < 0)
     result = complain(EXIT_FAILED, "%s", error.text);
   else
     result = encoding ? encode(options, &cpus) : list(options, &cpus);
@@ -156,11 +174,12 @@ const struct command events_command = {
         "this CPU.\n"
         "PATTERN is a part of a name, or a shell pattern; case is ignored.\n\n"
         "  --encode           show what the kernel would be asked to "
-        "count\n" HELP_GROUP_FILE HELP_HOST_ROOT "\nExamples:\n"
+        "count\n" HELP_GROUP_FILE HELP_EVENT_FILE HELP_HOST_ROOT "\nExamples:\n"
         "  cgperf events topdown\n"
         "  cgperf events 'CYCLE_ACTIVITY:*'\n"
-        "  cgperf events --encode cpu/event=0x3c,cmask=1/u\n",
-    .options = "group-file",
+        "  cgperf events --encode cpu/event=0x3c,cmask=1/u\n"
+        "  cgperf events --event-file graniterapids_core.json offcore\n",
+    .options = "group-file event-file",
     .own_options =
         (const struct option[]){{"encode", no_argument, NULL, OPTION_LONG},
                                 {0}},

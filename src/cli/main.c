@@ -11,7 +11,7 @@ static const struct command cgperf = {
     .name = "cgperf",
     .summary = "how well the hardware serves each service, container and VM",
     .help = "Examples:\n"
-            "  sudo cgperf check\n"
+            "  sudo cgperf check --measure\n"
             "  sudo cgperf top\n"
             "  sudo cgperf stat --seconds 5 service-nginx\n"
             "  sudo cgperf profile record -o nginx.svg service-nginx\n"
@@ -70,7 +70,7 @@ static enum exit_status run(const struct command *command, const char *path,
     result = command->run(&options);
 
   host_close(&options.host);
-  strings_done(&options.events);
+  event_list_done(&options.events);
   settings_done(&options.settings);
   return result;
 }

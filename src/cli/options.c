@@ -11,8 +11,10 @@
 
 enum {
   COLLECT = 256,
+  BY_CPU,
   COUNT,
   ENGINE,
+  EVENT_FILE,
   GROUP_FILE,
   HOST_ROOT,
   JSON,
@@ -21,9 +23,12 @@ enum {
 };
 
 static const struct option all_options[] = {
+    {"by-cpu", no_argument, NULL, BY_CPU},
     {"collect", required_argument, NULL, COLLECT},
     {"count", required_argument, NULL, COUNT},
     {"engine", required_argument, NULL, ENGINE},
+    {"event", required_argument, NULL, 'e'},
+    {"event-file", required_argument, NULL, EVENT_FILE},
     {"events", required_argument, NULL, 'e'},
     {"group-file", required_argument, NULL, GROUP_FILE},
     {"help", no_argument, NULL, 'h'},
@@ -39,32 +44,6 @@ static int add_list(strings_t *strings, char *list, struct error *error) {
     if (strings_add(strings, strsep(&list, ",")) < 0)
       return fail_errno(error, -ENOMEM);
   return 0;
-}
-
-/* As perf has them: "{cpu/event=0x3c,umask=0/u,page-faults}". */
-static int add_events(strings_t *events, char *list, struct error *error) {
-  bool between_slashes = false;
-  char *event = list, *out = list;
-
-  if (strstr(list, "}:"))
-    return fail(error, EINVAL,
-                "-e takes a modifier after each event, not after \"}\"");
-  for (const char *at = list;; at++) {
-    char c = *at;
-
-    between_slashes ^= c == '/';
-    if (c && (c != ',' || between_slashes)) {
-      if (c != '{' && c != '}')
-        *out++ = c;
-      continue;
-    }
-    *out++ = '\0';
-    if (strings_add(events, event) < 0)
-      return fail_errno(error, -ENOMEM);
-    if (!c)
-      return 0;
-    event = out;
-  }
 }
 
 int parse_seconds(const char *text, double *ret, struct error *error) {
@@ -87,7 +66,14 @@ static int apply(struct options *options, int letter, char *value,
   case COLLECT:
     return add_list(&settings->collect, value, error);
   case 'e':
-    return add_events(&options->events, value, error);
+    return event_list_parse(&options->events, value, error);
+  case EVENT_FILE:
+    return strings_add(&settings->event_files, value) < 0
+               ? fail_errno(error, -ENOMEM)
+               : 0;
+  case BY_CPU:
+    settings->by_cpu = true;
+    return 0;
   case ENGINE:
     return engine_kind_parse(value, &settings->engine, error);
   case GROUP_FILE:
@@ -188,7 +174,7 @@ int options_parse(struct options *options, const struct command *command,
   if (status == 0 && options->nr_arguments > command->max_arguments)
     return fail(error, EINVAL, "unexpected argument \"%s\"",
                 options->arguments[command->max_arguments]);
-  return status;
+  return status == 0 ? settings_load_events(&options->settings, error) : status;
 }
 
 int options_check_groups(const struct options *options, struct error *error) {

@@ -290,6 +290,7 @@ static enum exit_status run(struct options *options) {
   if (check_usage(options, &error) < 0)
     return complain(EXIT_USAGE, "%s; see \"cgperf profile record --help\"",
                     error.text);
+  request.sampling.event_table = &options->settings.event_table;
   make_title(options, title, sizeof(title));
   /* A file that passes a limit on its size then costs only itself. */
   signal(SIGXFSZ, SIG_IGN);
@@ -332,12 +333,12 @@ const struct command record_command = {
         "127)\n"
         "  --ignore-cpus LIST take no samples on these CPUs, such as 2-5,8\n"
         "  --stack-bytes N    how much of a stack to copy (default 32768, at "
-        "most 61440)\n" HELP_HOST_ROOT "\nExamples:\n"
+        "most 61440)\n" HELP_EVENT_FILE HELP_HOST_ROOT "\nExamples:\n"
         "  sudo cgperf profile record -o nginx.svg service-nginx\n"
         "  sudo cgperf profile record --type faults --seconds 60 -o web.pb.gz "
         "docker-web\n"
         "  sudo cgperf profile record --type heap --format folded --pid 1234\n",
-    .options = "seconds",
+    .options = "seconds event-file",
     .own_options =
         (const struct option[]){
             {"event", required_argument, NULL, EVENT},

@@ -82,12 +82,3 @@ bool is_worth_naming(const struct wait_summary *waits,
 
   return neighbour->caused >= fmax(LEAST_DELAY, LEAST_DELAY_SHARE * wanted);
 }
-
-double snapshot_value(const struct snapshot *snapshot, const char *target,
-                      const char *label) {
-  ARRAY_FOREACH (value, &snapshot->values)
-    if (strcmp(value->series->label, label) == 0 &&
-        strcmp(value_target(snapshot, value), target) == 0)
-      return value->number;
-  return NAN;
-}

@@ -30,8 +30,4 @@ enum wake session_wait(struct session *session, uint64_t deadline, int input);
 bool is_worth_naming(const struct wait_summary *waits,
                      const struct neighbour *neighbour);
 
-/* A value of a snapshot, or NaN. */
-double snapshot_value(const struct snapshot *snapshot, const char *target,
-                      const char *label);
-
 #endif

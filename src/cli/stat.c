@@ -5,12 +5,12 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/choose.h"
+#include "cli/event_groups.h"
 #include "cli/session.h"
 
 #include <math.h>
 #include <string.h>
 
-#define EVENTS_GROUP "events"
 #define STAT_GROUPS "os sched core cache rdt"
 
 static int choose_targets(struct options *options, struct roster *ret,
@@ -19,26 +19,6 @@ static int choose_targets(struct options *options, struct roster *ret,
                               options->nr_arguments, ret, error);
 
   return status < 0 ? status : select_roster(&options->settings, ret, error);
-}
-
-static int define_events(struct options *options, struct error *error) {
-  struct settings *settings = &options->settings;
-  struct group *group;
-
-  int status = group_new(EVENTS_GROUP, SOURCE_COUNTERS, &group, error);
-  if (status < 0)
-    return status;
-  ARRAY_FOREACH (event, &options->events) {
-    status = group_add_any_event(group, *event, *event, error);
-    if (status < 0) {
-      group_free(group);
-      return fail_in(error, status, "-e %s", *event);
-    }
-  }
-  status = catalog_add(&settings->catalog, group, error);
-  if (status == 0 && strings_add(&settings->collect, EVENTS_GROUP) < 0)
-    status = fail_errno(error, -ENOMEM);
-  return status;
 }
 
 static bool belongs(const struct snapshot *snapshot, const struct value *value,
@@ -229,11 +209,20 @@ static enum exit_status run(struct options *options) {
 
   if (options->nr_arguments == 0)
     return complain(EXIT_USAGE, "name a CGROUP; see \"cgperf stat --help\"");
-  if ((options->events.count && define_events(options, &error) < 0) ||
-      options_check_groups(options, &error) < 0)
-    return complain(EXIT_USAGE, "%s", error.text);
 
-  int status = settings_default_groups(&options->settings, STAT_GROUPS, &error);
+  bool lists_events = options->events.events.count > 0;
+  int status = lists_events ? event_groups_define(options, &error) : 0;
+  if (status < 0)
+    return complain(EXIT_FAILED, "-e: %s", error.text);
+  if (options_check_groups(options, &error) < 0)
+    return complain(EXIT_USAGE, "%s", error.text);
+  if (lists_events && options->settings.collect.count == 0)
+    return complain(
+        EXIT_FAILED,
+        "nothing could be measured: none of the events can be counted here");
+
+  options->settings.patient = true;
+  status = settings_default_groups(&options->settings, STAT_GROUPS, &error);
   if (status == 0)
     status = choose_targets(options, &targets, &error);
 
@@ -255,13 +244,18 @@ const struct command stat_command = {
         "  --seconds N        how long (default 2); Ctrl-C ends it early\n"
         "  --collect GROUPS   groups, between commas (default "
         "os,sched,core,cache,rdt)\n"
-        "  -e, --events LIST  events, between commas, counted as one group\n"
+        "  -e, --events LIST  events as for \"perf stat -e\"; those in "
+        "{braces} are counted\n"
+        "                     together if they fit\n"
+        "  --by-cpu           also print each CPU's counts\n"
         "  --json             print JSON\n" HELP_ENGINE HELP_GROUP_FILE
-            HELP_HOST_ROOT "\nExamples:\n"
+            HELP_EVENT_FILE HELP_HOST_ROOT "\nExamples:\n"
         "  sudo cgperf stat service-nginx docker-web\n"
         "  sudo cgperf stat --seconds 10 --collect core,branch /system.slice\n"
-        "  sudo cgperf stat -e cycles:u,page-faults --json /\n",
-    .options = "seconds collect events json engine group-file",
+        "  sudo cgperf stat -e '{cycles,instructions}:u,page-faults' --json "
+        "/\n",
+    .options =
+        "seconds collect event events json engine group-file event-file by-cpu",
     .seconds = 2,
     .max_arguments = INT_MAX,
     .run = run,

@@ -61,13 +61,15 @@ static void measure_traits(const double *in, double seconds, enum signal signal,
   }
 }
 
-static void measure_activity(const double *in, enum signal signal,
+static void measure_activity(const double *in,
+                             const struct contention_settings *settings,
                              struct interval *ret) {
-  bool memory = signal == SIGNAL_CPI;
+  bool memory = settings->signal == SIGNAL_CPI;
+  bool misses = memory && !settings->misses_are_not_traffic;
 
   ret->activity[BY_BANDWIDTH] = memory ? (float)in[IN_BANDWIDTH] : NAN;
   ret->activity[BY_OCCUPANCY] = memory ? (float)in[IN_OCCUPANCY] : NAN;
-  ret->activity[BY_MISSES] = memory ? (float)in[IN_MISSES] * CACHE_LINE : NAN;
+  ret->activity[BY_MISSES] = misses ? (float)in[IN_MISSES] * CACHE_LINE : NAN;
   ret->activity[BY_CPUS] = (float)in[IN_CPUS];
   ret->activity[BY_REFERENCES] = memory ? (float)in[IN_REFERENCES] : NAN;
   ret->activity[BY_WORK] = (float)in[memory ? IN_INSTRUCTIONS : IN_CPUS];
@@ -161,7 +163,7 @@ void history_add(struct history *history, uint64_t now, double seconds,
       baseline_note(&history->baselines[t], traits[t]);
   }
 
-  measure_activity(observation->inputs, settings->signal, &interval);
+  measure_activity(observation->inputs, settings, &interval);
   put(history, size, &interval);
   if (history->changing >= BASELINE_SAMPLES)
     history_relearn(history, size);

@@ -33,6 +33,10 @@ struct contention_settings {
   enum signal signal;
   bool automatic, also_sched;
 
+  /* `cache` counts a private cache here, whose misses need not reach a
+   * neighbour. */
+  bool misses_are_not_traffic;
+
   size_t window, outliers, relearn_after; /* intervals */
   double min_cpus, min_sched_cpus;        /* MinCPUs sets both */
   double min_score;

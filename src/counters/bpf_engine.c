@@ -7,6 +7,7 @@
  */
 #include "counters/backend.h"
 
+#include "base/confinement.h"
 #include "base/fd.h"
 #include "sched/programs.h"
 
@@ -20,13 +21,23 @@
 /* Counts are withheld if more than this share of them is in doubt. */
 #define MAX_DOUBTFUL 0.01
 
+/* Where the programs keep a set that has perf events. */
+struct place {
+  size_t first_event; /* among a CPU's */
+  size_t first_word;  /* in a row */
+  uint64_t bit;       /* in `leaders` */
+};
+
 struct shared {
   struct programs *programs;
-  ARRAY(size_t) first_word; /* in a row, of each set that has perf events */
-  ARRAY(int) fds;           /* the events of all CPUs */
-  ARRAY(int) flushed;       /* what programs_flush() gave for each online CPU */
-  const struct cpu *cpu;    /* whose rows are being read */
-  bool counting;            /* on every CPU */
+  ARRAY(struct place) places; /* of each set */
+  uint64_t leaders;
+  bool has_clocks;       /* see programs_need_clocks() */
+  bool any_unwanted;     /* some set is left unread for some cgroup */
+  ARRAY(int) fds;        /* the events of all CPUs */
+  ARRAY(int) flushed;    /* what programs_flush() gave for each online CPU */
+  const struct cpu *cpu; /* whose rows are being read */
+  bool counting;         /* on every CPU */
   bool flush_wanted;
   bool saw_unknown; /* a row of a cgroup that is not in the tree */
   bool out_of_memory;
@@ -46,6 +57,8 @@ static int on_record(void *data, void *bytes, size_t size) {
     shared->flush_wanted = true;
   else if (record->type == RECORD_MKDIR)
     tree_add(engine->tree, record->parent, record->id, record->name);
+  else if (record->type == RECORD_ARRIVAL)
+    tree_note_arrival(engine->tree, record->id);
   else
     tree_kill(engine->tree, record->id);
   return ++shared->records_seen < MAX_RECORDS ? 0 : -EAGAIN;
@@ -95,11 +108,18 @@ static void charge_accounts(struct engine *engine, struct meter *meter,
 static void charge_counters(struct engine *engine, struct meter *meter,
                             const struct cgroup_row *row) {
   const struct shared *shared = engine->backend;
+  const struct place *place = &shared->places.items[meter->set];
   const __u64 *words = row->words;
   struct reading difference;
 
+  /* The meter is newer than what the programs knew. */
+  if (row->unread & place->bit) {
+    meter->doubtful += row->ran.runtime;
+    return;
+  }
+
   /* A set's words are laid out as a reading is. */
-  memcpy(&difference, words + shared->first_word.items[meter->set],
+  memcpy(&difference, words + place->first_word,
          (2 + engine->sets[meter->set].size) * sizeof(*words));
   meter_add(engine, meter, shared->cpu, &difference);
 }
@@ -126,6 +146,34 @@ static void take_wait_row(void *data, const struct wait_row *row) {
                                    row->key.count});
 }
 
+/* A failure only costs reads, or is mended by the cgroup's next row. */
+static void update_unwanted(struct engine *engine, const struct cgroup_row *row,
+                            uint64_t wanted) {
+  struct shared *shared = engine->backend;
+  const struct cgroup *cgroup = tree_find(engine->tree, row->key.cgroup);
+  uint64_t unwanted = shared->leaders & ~wanted;
+
+  if (!cgroup || cgroup->died || !row->ran.runtime || unwanted == row->unread)
+    return;
+  programs_set_unwanted(shared->programs, cgroup->id, unwanted);
+  shared->any_unwanted |= unwanted != 0;
+}
+
+/* A cgroup that is running now learns of the change at the flush. */
+static int want_counts(struct engine *engine, struct meter *meter,
+                       bool newborn) {
+  struct shared *shared = engine->backend;
+  const struct cgroup *top = meter->cgroup;
+
+  (void)newborn;
+  if (!shared->any_unwanted || engine->sets[meter->set].accounted || top->died)
+    return 0;
+  for (const struct cgroup *at = top; at; at = cgroup_next(at, top))
+    shared->flush_wanted |=
+        programs_set_unwanted(shared->programs, at->id, 0) == 0;
+  return 0;
+}
+
 static void take_cgroup_row(void *data, const struct cgroup_row *row) {
   struct engine *engine = data;
   struct shared *shared = engine->backend;
@@ -134,6 +182,7 @@ static void take_cgroup_row(void *data, const struct cgroup_row *row) {
                                            [WAIT_UNEXPLAINED] =
                                                row->unexplained,
                                            [WAIT_LIMITED] = row->limited};
+  uint64_t wanted = 0;
 
   for (uint64_t i = 0; engine->times_waits && i < NR_WAIT_TOTALS; i++)
     if (totals[i])
@@ -147,10 +196,14 @@ static void take_cgroup_row(void *data, const struct cgroup_row *row) {
       shared->out_of_memory = true;
     else
       at->active = true;
+    at->caches |= at->active ? shared->cpu->cache : 0;
     for (struct meter *meter = map_get(&engine->by_cgroup, at->id); meter;
-         meter = meter->next_of_cgroup)
+         meter = meter->next_of_cgroup) {
       charge_meter(engine, meter, row);
+      wanted |= shared->places.items[meter->set].bit;
+    }
   }
+  update_unwanted(engine, row, wanted);
 }
 
 static void read_tables(struct engine *engine, const struct cpu *cpu,
@@ -222,20 +275,25 @@ static void stop_counting(struct engine *engine) {
 
 static int open_sets(struct engine *engine, const struct cpu *cpu) {
   struct shared *shared = engine->backend;
-  size_t index = 0;
 
   for (const struct event_set *set = engine->sets;
        set < engine->sets + engine->nr_sets; set++) {
     if (set->accounted)
       continue;
-    if (array_reserve(&shared->fds, set->size) < 0)
+    size_t count = set->size + shared->has_clocks;
+    if (array_reserve(&shared->fds, count) < 0)
       return -ENOMEM;
 
+    size_t first = shared->places.items[set - engine->sets].first_event;
     int *fds = shared->fds.items + shared->fds.count;
-    int status = set_open(set, cpu, -1, fds);
-    shared->fds.count += set->size;
-    for (size_t e = 0; e < set->size && status == 0; e++)
-      status = programs_set_event(shared->programs, cpu->id, index++, fds[e]);
+    int status = shared->has_clocks ? set_open_with_clock(set, cpu, fds)
+                                    : set_open(set, cpu, -1, fds);
+    shared->fds.count += count;
+    /* A clock is opened last, and read first. */
+    for (size_t e = 0; e < count && status == 0; e++)
+      status =
+          programs_set_event(shared->programs, cpu->id,
+                             first + (e + shared->has_clocks) % count, fds[e]);
     if (status < 0)
       return status;
   }
@@ -309,30 +367,40 @@ static void bpf_collect(struct engine *engine) {
   }
 }
 
+/*
+ * At a switch, the time between reading a set and the end of the program goes
+ * to the next cgroup. CPI shows that most, so the first group is read last.
+ */
 static int lay_out(struct engine *engine, struct sched_config *config,
                    struct error *error) {
   struct shared *shared = engine->backend;
 
-  for (size_t s = 0; s < engine->nr_sets; s++) {
+  if (array_reserve(&shared->places, engine->nr_sets) < 0)
+    return fail_errno(error, -ENOMEM);
+  shared->places.count = engine->nr_sets;
+  for (size_t s = engine->nr_sets; s-- > 0;) {
     __u32 size = (__u32)engine->sets[s].size;
 
-    if (array_push(&shared->first_word, config->nr_words) < 0)
-      return fail_errno(error, -ENOMEM);
+    shared->places.items[s] =
+        (struct place){config->nr_events, config->nr_words, 0};
     if (engine->sets[s].accounted)
       continue;
     if (__builtin_popcountll(config->leaders) == SCHED_MAX_SETS ||
-        config->nr_events + size > SCHED_MAX_EVENTS)
+        config->nr_events + size + config->has_clocks > SCHED_MAX_EVENTS)
       return fail(error, E2BIG, "it takes at most %d groups and %d events",
                   SCHED_MAX_SETS, SCHED_MAX_EVENTS);
-    config->leaders |= 1ULL << config->nr_events;
-    config->nr_events += size;
+    shared->places.items[s].bit = 1ULL << config->nr_events;
+    shared->leaders = config->leaders |= shared->places.items[s].bit;
+    config->nr_events += size + config->has_clocks;
     config->nr_words += 2 + size;
   }
   return 0;
 }
 
 static int bpf_start(struct engine *engine, struct error *error) {
-  struct sched_config config = {.times_waits = engine->wants_waits};
+  struct sched_config config = {.times_waits = engine->wants_waits,
+                                .reports_arrivals =
+                                    engine->tree->notes_arrivals};
 
   if (engine->tree->version != 2)
     return fail(error, EOPNOTSUPP, "perf_event is on cgroup v1");
@@ -340,9 +408,12 @@ static int bpf_start(struct engine *engine, struct error *error) {
   if (!shared)
     return fail_errno(error, -ENOMEM);
 
+  config.has_clocks = shared->has_clocks = programs_need_clocks();
   int status = lay_out(engine, &config, error);
   if (status == 0)
     status = programs_new(config, on_record, engine, &shared->programs, error);
+  if (status == -EPERM)
+    confinement_explain(engine->cpus->host, "load BPF", error);
   if (status < 0)
     return status;
   status = start_counting(engine);
@@ -364,7 +435,7 @@ static void bpf_stop(struct engine *engine) {
   if (shared->programs)
     stop_counting(engine);
   programs_free(shared->programs);
-  free(shared->first_word.items);
+  free(shared->places.items);
   free(shared->fds.items);
   free(shared->flushed.items);
   free(shared);
@@ -375,6 +446,7 @@ const struct engine_ops bpf_engine = {
     .name = "bpf",
     .start = bpf_start,
     .stop = bpf_stop,
+    .attach = want_counts,
     .let_go = stop_counting,
     .reopen = restart_counting,
     .follow = bpf_follow,

@@ -23,7 +23,9 @@ static uint64_t generation_of(const struct cpus *cpus, int cpu) {
   return fstatat(cpus->folder, path, &about, 0) == 0 ? about.st_ino : 0;
 }
 
-static int assign_pmus(struct cpus *cpus) {
+static int assign_pmus_and_caches(struct cpus *cpus) {
+  ARRAY_FOREACH (cpu, &cpus->online)
+    cpu->cache = host_cache_of(cpus->host, cpu->id);
   for (size_t pmu = 1; pmu < cpus->nr_pmus; pmu++) {
     bool listed[CPUS_MAX];
 
@@ -64,13 +66,25 @@ int cpus_refresh(struct cpus *cpus) {
   }
   if (status == 0 && now.online.count == 0)
     status = -ENODEV;
-  if (status < 0 || same_cpus(cpus, &now) || (status = assign_pmus(&now)) < 0) {
+  if (status < 0 || same_cpus(cpus, &now) ||
+      (status = assign_pmus_and_caches(&now)) < 0) {
     free(now.online.items);
     return status;
   }
   free(cpus->online.items);
   *cpus = now;
   return 1;
+}
+
+bool cpus_pmu_is_mediated(const struct cpus *cpus) {
+  char path[64], value[8];
+
+  text_format(path, sizeof(path),
+              "sys/module/kvm_%s/parameters/enable_mediated_pmu",
+              cpus->model.vendor == VENDOR_AMD ? "amd" : "intel");
+  return cpus->nr_pmus &&
+         file_read_short(cpus->host->root, path, value, sizeof(value)) == 0 &&
+         strcmp(value, "Y") == 0;
 }
 
 static int survey(struct cpus *cpus) {
@@ -81,6 +95,7 @@ static int survey(struct cpus *cpus) {
     if (pmu->kind == PMU_CORE && cpus->nr_pmus < CPUS_MAX_PMUS)
       cpus->pmus[cpus->nr_pmus++] = *pmu;
   status = model_detect(cpus->host, &cpus->model);
+  cpus->mediated = cpus_pmu_is_mediated(cpus);
   return status < 0 ? status : cpus_refresh(cpus);
 }
 
@@ -90,6 +105,9 @@ int cpus_init(struct cpus *cpus, const struct host *host, const bool *ignored,
 
   *cpus = (struct cpus){
       .host = host, .ignored = ignored, .folder = fd_keep(folder)};
+  for (int id = 0; ignored && id < CPUS_MAX; id++)
+    cpus->ignored_caches |= ignored[id] ? host_cache_of(host, id) : 0;
+
   int status = cpus->folder < 0 ? cpus->folder : survey(cpus);
   if (status == -ENODEV && ignored)
     return fail(error, ENODEV,

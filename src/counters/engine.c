@@ -30,6 +30,18 @@ void meter_note(struct engine *engine, struct meter *meter) {
   meter->noted = true;
 }
 
+static void add_by_cpu(struct engine *engine, struct meter *meter,
+                       const struct cpu *cpu,
+                       const struct reading *difference) {
+  if (!meter->by_cpu)
+    meter->by_cpu = calloc(engine->cpus->online.count, sizeof(struct tally));
+  if (meter->by_cpu)
+    tally_add(&meter->by_cpu[cpu - engine->cpus->online.items], difference,
+              engine->sets[meter->set].size);
+  else
+    meter->partial = true;
+}
+
 void meter_add(struct engine *engine, struct meter *meter,
                const struct cpu *cpu, const struct reading *difference) {
   if (difference->enabled == 0 ||
@@ -37,6 +49,10 @@ void meter_add(struct engine *engine, struct meter *meter,
     return;
   tally_add(&meter->tallies[cpu->pmu], difference,
             engine->sets[meter->set].size);
+  if (engine->by_cpu)
+    add_by_cpu(engine, meter, cpu, difference);
+  if (!engine->sees_scheduler)
+    meter->caches |= cpu->cache;
   meter->active = true;
   meter_note(engine, meter);
 }
@@ -68,6 +84,8 @@ void meter_divide_cpu_time(const struct engine *engine, struct meter *meter) {
         tally->counts[i] = ns;
       else if (set->accounts[i] == ACCOUNT_SYSTEM_TIME)
         tally->counts[i] = ns * meter->system_share;
+      else if (set->accounts[i] == ACCOUNT_USER_TIME)
+        tally->counts[i] = ns * (1 - meter->system_share);
     }
     ns = 0;
   }
@@ -166,6 +184,7 @@ void engine_release(struct engine *engine, struct meter *meter) {
   TAILQ_REMOVE(&engine->meters, meter, link);
   if (meter->noted)
     LIST_REMOVE(meter, noted_link);
+  free(meter->by_cpu);
   free(meter);
 }
 
@@ -233,15 +252,19 @@ void engine_reset(struct engine *engine) {
   engine->began_late = false;
   engine->at_boundary = true;
   engine->missed_children = engine->tasks_moved = engine->waits_lost = false;
-  ARRAY_FOREACH (cgroup, &engine->active)
+  ARRAY_FOREACH (cgroup, &engine->active) {
     (*cgroup)->active = false;
+    (*cgroup)->caches = 0;
+  }
   engine->active.count = 0;
   waits_clear(&engine->waits);
   for (struct meter *meter = LIST_FIRST(&engine->noted); meter; meter = next) {
     next = LIST_NEXT(meter, noted_link);
     memset(meter->tallies, 0, engine->nr_tallies * sizeof(struct tally));
     meter->active = false;
-    meter->doubtful = 0;
+    meter->doubtful = meter->caches = 0;
+    free(meter->by_cpu);
+    meter->by_cpu = NULL;
     if (meter->failure == 0) {
       meter->partial = meter->noted = false;
       LIST_REMOVE(meter, noted_link);
@@ -317,6 +340,7 @@ int engine_new(const struct engine_request *request, struct tree *tree,
   *engine = (struct engine){.fd = -1,
                             .nr_tallies = cpus->nr_pmus ? cpus->nr_pmus : 1,
                             .wants_waits = request->waits,
+                            .by_cpu = request->by_cpu,
                             .tree = tree,
                             .cpus = cpus,
                             .sets = request->sets,
@@ -330,6 +354,21 @@ int engine_new(const struct engine_request *request, struct tree *tree,
   }
   *ret = engine;
   return 0;
+}
+
+uint64_t engine_caches_used(const struct engine *engine,
+                            const struct cgroup *cgroup) {
+  unsigned all_pmus = (1U << engine->nr_tallies) - 1;
+
+  if (engine->blind || engine->missed_children)
+    return CACHES_UNKNOWN;
+  if (engine->sees_scheduler)
+    return cgroup->caches | engine->cpus->ignored_caches;
+  for (const struct meter *meter = map_get(&engine->by_cgroup, cgroup->id);
+       meter; meter = meter->next_of_cgroup)
+    if (!meter->partial && engine->sets[meter->set].pmus == all_pmus)
+      return meter->caches | engine->cpus->ignored_caches;
+  return CACHES_UNKNOWN;
 }
 
 const char *engine_why_no_waits(const struct engine *engine) {

@@ -23,12 +23,19 @@ struct meter {
   bool partial; /* it missed a part: the tallies must not be used */
   int failure;  /* 0, or why it is not counting, as a negative errno */
 
+  /*
+   * With by_cpu, and if it is active: the same counts as `tallies`, for each of
+   * cpus->online. Of a cgroup's times, only the bpf engine's cpu-time is there.
+   */
+  struct tally *by_cpu;
+
   struct cgroup *cgroup;
   size_t set;
 
   /* The engine's own. */
   size_t users;
   void *backend;
+  uint64_t caches;   /* under the fd engine: see engine_caches_used() */
   uint64_t doubtful; /* ns whose counts are missing, or may be another's */
   struct cpu_time cpu_time; /* of an accounted set, in this interval */
   double system_share;      /* of the CPU time; NaN if it cannot be known */
@@ -63,7 +70,7 @@ struct engine {
   struct waits waits;
 
   /* For the backends. */
-  bool wants_waits;
+  bool wants_waits, by_cpu;
   struct error why_not_bpf;
   const struct engine_ops *ops;
   void *backend;
@@ -86,6 +93,7 @@ struct engine_request {
   size_t nr_sets;
   bool waits;    /* are wanted */
   bool activity; /* would be of use */
+  bool by_cpu;   /* each CPU's counts are wanted */
 };
 
 /*
@@ -97,6 +105,15 @@ int engine_new(const struct engine_request *request, struct tree *tree,
 
 /* Why it does not time waits, for a message. */
 const char *engine_why_no_waits(const struct engine *engine);
+
+/*
+ * The last-level caches under which the cgroup, or one below it, has run in
+ * this interval. The fd engine knows that only for a cgroup that has a meter,
+ * and otherwise gives CACHES_UNKNOWN. Those of ignored CPUs are always
+ * included.
+ */
+uint64_t engine_caches_used(const struct engine *engine,
+                            const struct cgroup *cgroup);
 
 /* Every meter must have been released. */
 void engine_free(struct engine *engine);

@@ -6,9 +6,14 @@
 #include "counters/accounts.h"
 #include "counters/cpus.h"
 
+/* The letters after the I matter only to perf's own sampling and grouping. */
+#define EVENT_MODIFIERS "ukhGHIpPSWbDe"
+
 struct event {
   enum pmu_kind kind;
   enum account_kind account;
+  bool
+      is_duration; /* duration_time: its count is the interval's length in ns */
 
   /* For each core PMU, or only the first on a host without one. */
   struct perf_event_attr attrs[CPUS_MAX_PMUS];
@@ -22,15 +27,17 @@ struct event {
 };
 
 /*
- * Takes what perf takes for one event, and libpfm's names. Guest and host time
- * both count unless the name says otherwise. Nothing is ever pinned, exclusive
- * or sampled.
+ * Takes what perf takes for one event, the names of cpus->event_table, and
+ * libpfm's. Guest and host time both count, unless the name says otherwise or
+ * the PMU is mediated. Nothing is ever pinned, exclusive or sampled.
  */
 int event_resolve(const struct cpus *cpus, const char *name, struct event *ret,
                   struct error *error);
 
-/* Visits perf's generic names, sysfs's, and libpfm's for this host's CPU. */
-void event_list(const struct cpus *cpus, event_visitor *visit, void *data);
+/* Visits every name that event_resolve() takes on this host, but tracepoints.
+ */
+void event_names_visit(const struct cpus *cpus, event_visitor *visit,
+                       void *data);
 
 /* Whether it counts nanoseconds, an idle CPU's too. */
 static inline bool event_is_clock(const struct perf_event_attr *attr) {

@@ -6,6 +6,7 @@
 
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
@@ -41,38 +42,61 @@ static const struct generic {
     {"alignment-faults", NULL, SOFTWARE(ALIGNMENT_FAULTS)},
     {"cgroup-switches", NULL, SOFTWARE(CGROUP_SWITCHES)},
     {"emulation-faults", NULL, SOFTWARE(EMULATION_FAULTS)},
+    {"dummy", NULL, SOFTWARE(DUMMY)},
 };
 
-/* In the order of the kernel's constants. */
-static const char *const caches[] = {"L1-dcache", "L1-icache", "LLC", "dTLB",
-                                     "iTLB",      "branch",    "node"};
-static const char *const accesses[][2] = {{"loads", "load-misses"},
-                                          {"stores", "store-misses"},
-                                          {"prefetches", "prefetch-misses"}};
+/*
+ * A cache event is CACHE[-OPERATION][-RESULT], with the last two in any order.
+ * Each table is in the order of the kernel's constants, and each row has the
+ * spellings that perf takes, the usual one first.
+ */
+static const char *const caches[] = {"L1-dcache l1-d l1d L1-data",
+                                     "L1-icache l1-i l1i L1-instruction",
+                                     "LLC L2",
+                                     "dTLB d-tlb Data-TLB",
+                                     "iTLB i-tlb Instruction-TLB",
+                                     "branch branches bpu btb bpc",
+                                     "node",
+                                     NULL};
+static const char *const operations[] = {
+    "load loads read", "store stores write",
+    "prefetch prefetches speculative-read speculative-load", NULL};
+static const char *const results[] = {"refs reference ops access",
+                                      "misses miss", NULL};
 
-#define NR_CACHE_EVENTS (COUNT_OF(caches) * COUNT_OF(accesses) * 2)
+/* If the text begins with a word of the table, steps over it and gives its row.
+ */
+static int take_word(const char **text, const char *const *table) {
+  for (int row = 0; table[row]; row++) {
+    for (const char *word = table[row]; *word; word += strspn(word, " ")) {
+      size_t length = strcspn(word, " ");
+      const char *rest = *text;
 
-/* Names one of them, and returns its config. */
-static uint64_t cache_event(size_t index, char *name, size_t size) {
-  size_t miss = index % 2, access = index / 2 % COUNT_OF(accesses);
-  size_t cache = index / 2 / COUNT_OF(accesses);
-
-  text_format(name, size, "%s-%s", caches[cache], accesses[access][miss]);
-  return cache | access << 8 | miss << 16;
-}
-
-static bool resolve_cache(const char *name, struct perf_event_attr *attr) {
-  for (size_t i = 0; i < NR_CACHE_EVENTS; i++) {
-    char known[32];
-    uint64_t config = cache_event(i, known, sizeof(known));
-
-    if (strcasecmp(name, known) == 0) {
-      attr->type = PERF_TYPE_HW_CACHE;
-      attr->config = config;
-      return true;
+      if (strncasecmp(rest, word, length) == 0 &&
+          (!rest[length] || (rest[length] == '-' && rest[length + 1]))) {
+        *text += length + (rest[length] == '-');
+        return row;
+      }
+      word += length;
     }
   }
-  return false;
+  return -1;
+}
+
+/* What is left out means reads, and all of them and not only the misses. */
+static bool resolve_cache(const char *name, struct perf_event_attr *attr) {
+  int cache = take_word(&name, caches);
+  int result = take_word(&name, results);
+  int operation = take_word(&name, operations);
+
+  if (result < 0)
+    result = take_word(&name, results);
+  if (cache < 0 || *name)
+    return false;
+  attr->type = PERF_TYPE_HW_CACHE;
+  attr->config =
+      (unsigned)(cache | MAX(operation, 0) << 8 | MAX(result, 0) << 16);
+  return true;
 }
 
 static bool resolve_named(const char *name, struct perf_event_attr *attr) {
@@ -108,6 +132,10 @@ bool generic_resolve(const char *name, struct perf_event_attr *attr) {
 }
 
 void generic_list(event_visitor *visit, void *data) {
+  static const char *const endings[] = {"loads",      "load-misses",
+                                        "stores",     "store-misses",
+                                        "prefetches", "prefetch-misses"};
+
   for (size_t i = 0; i < COUNT_OF(generics); i++) {
     const struct generic *generic = &generics[i];
     char description[64] = "";
@@ -118,10 +146,13 @@ void generic_list(event_visitor *visit, void *data) {
           generic->type == PERF_TYPE_SOFTWARE ? "software" : "hardware",
           description);
   }
-  for (size_t i = 0; i < NR_CACHE_EVENTS; i++) {
-    char name[32];
+  for (const char *const *cache = caches; *cache; cache++) {
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+      char name[32];
 
-    cache_event(i, name, sizeof(name));
-    visit(data, name, "cache", "");
+      text_format(name, sizeof(name), "%.*s-%s", (int)strcspn(*cache, " "),
+                  *cache, endings[i]);
+      visit(data, name, "cache", "");
+    }
   }
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "counters/layout.h"
 
+#include "counters/trial.h"
 #include "counters/uncore.h"
 
 #include <string.h>
@@ -13,11 +14,12 @@ static int check_accounts(struct layout *layout, struct error *error) {
 
   for (size_t i = 0; i < variant->nr_events; i++)
     having[layout->events[i].account] = variant->events[i].event;
+  const char *part = having[ACCOUNT_SYSTEM_TIME] ? having[ACCOUNT_SYSTEM_TIME]
+                                                 : having[ACCOUNT_USER_TIME];
   if (!having[ACCOUNT_CPU_TIME])
-    return having[ACCOUNT_SYSTEM_TIME]
-               ? fail(error, EOPNOTSUPP,
-                      "\"system-time\" needs \"cpu-time\" in its group")
-               : 0;
+    return part ? fail(error, EOPNOTSUPP,
+                       "\"%s\" needs \"cpu-time\" in its group", part)
+                : 0;
   if (having[ACCOUNT_NONE])
     return fail(error, EOPNOTSUPP,
                 "\"cpu-time\" comes from the scheduler and \"%s\" from perf; "
@@ -29,7 +31,33 @@ static int check_accounts(struct layout *layout, struct error *error) {
   return 0;
 }
 
-static int resolve_events(struct layout *layout, const struct variant *variant,
+static bool is_witness(const struct variant_event *listed,
+                       const struct perf_event_attr *attr) {
+  bool basic = attr->type == PERF_TYPE_HARDWARE &&
+               (attr->config == PERF_COUNT_HW_CPU_CYCLES ||
+                attr->config == PERF_COUNT_HW_INSTRUCTIONS);
+
+  return (listed->witness || basic) && !attr->exclude_user &&
+         !attr->exclude_kernel && !attr->exclude_guest && !attr->exclude_host;
+}
+
+/*
+ * We know how common the built-in groups' events are, and not a user's. Those
+ * are doubted only in a VM, where the hypervisor may have filtered them. The
+ * raw code 0 counts nothing on any CPU.
+ */
+static bool may_be_zero(const struct group *group, const struct cpus *cpus,
+                        const struct variant_event *listed,
+                        const struct event *event) {
+  const struct perf_event_attr *attr = &event->attrs[0];
+
+  return event->kind == PMU_KERNEL || listed->rare || attr->exclude_user ||
+         attr->exclude_host || (attr->type == PERF_TYPE_RAW && !attr->config) ||
+         (!group->built_in && !cpus->model.may_be_vm);
+}
+
+static int resolve_events(struct layout *layout, const struct group *group,
+                          const struct variant *variant,
                           const struct cpus *cpus, struct error *error) {
   const char *uncore = NULL, *other = NULL;
 
@@ -43,6 +71,10 @@ static int resolve_events(struct layout *layout, const struct variant *variant,
       return status;
     *(event->kind == PMU_UNCORE ? &uncore : &other) = name;
     layout->pmus &= event->pmus;
+    if (is_witness(&variant->events[i], &event->attrs[0]))
+      layout->witnesses |= 1U << i;
+    if (may_be_zero(group, cpus, &variant->events[i], event))
+      layout->may_be_zero |= 1U << i;
     if (event->kind != PMU_KERNEL)
       layout->kind = event->kind;
   }
@@ -117,10 +149,15 @@ static int fit(struct layout *layout, const struct cpus *cpus, enum trial trial,
     return uncore_check(layout, cpus, error);
   if (layout->kind == PMU_CORE && cpus->nr_pmus == 0)
     return cpus_fail_without_pmu(error);
+  if (layout->kind == PMU_KERNEL && try(layout, cpus, all, TRIAL_OPEN) == 0) {
+    layout->sets[0] = all; /* tracepoints are slow to close, so once will do */
+    layout->nr_sets = 1;
+    return 0;
+  }
   for (size_t i = 0; i < variant->nr_events; i++) {
     int status =
         try(layout, cpus, layout->accounted ? all : 1U << i, TRIAL_OPEN);
-    int about_us = perf_explain(status, error);
+    int about_us = perf_explain(cpus->host, status, error);
 
     if (status < 0)
       return about_us < 0
@@ -140,29 +177,49 @@ static int fit(struct layout *layout, const struct cpus *cpus, enum trial trial,
              : 0;
 }
 
-/* Tells the host's own failure, or that of the variant that got furthest. */
+/*
+ * If every variant fails, tells the host's own failure, or that of the variant
+ * that got furthest. If the only ones that open give impossible counts, takes
+ * the first of them: its values are withheld for as long as that lasts.
+ */
 static int choose(struct layout *layout, const struct group *group,
                   const struct cpus *cpus, const enum trial *trial,
                   struct error *error) {
+  struct layout doubtful = {0};
   bool any_resolved = false;
   int result = 0;
 
   ARRAY_FOREACH (variant, &group->variants) {
+    enum verdict verdict = COUNTS_POSSIBLE;
     struct error cause;
 
     if (!variant_suits(*variant, cpus->model.name, cpus->model.smt))
       continue;
-    int status = resolve_events(layout, *variant, cpus, &cause);
+    int status = resolve_events(layout, group, *variant, cpus, &cause);
     bool furthest = status == 0 && !any_resolved;
     any_resolved |= status == 0;
     if (status == 0 && trial)
       status = fit(layout, cpus, *trial, &cause);
-    if (status == 0)
+    if (status == 0 && trial && *trial == TRIAL_RUN)
+      verdict = trial_count(layout, cpus);
+    if (verdict == SHARES_ARE_SLOTS)
+      status = fail(&cause, EOPNOTSUPP,
+                    "each topdown-* event reads the same as \"slots\", as in a "
+                    "VM that has no PERF_METRICS register; count r01a4, r02a4 "
+                    "and the like in their place");
+    if (verdict == COUNTS_IMPOSSIBLE && !doubtful.variant)
+      doubtful = *layout;
+    if (status == 0 && verdict == COUNTS_POSSIBLE)
       return 0;
-    if (result == 0 || furthest || status == -ENODEV || status == -EACCES) {
+    if (status < 0 &&
+        (result == 0 || furthest || status == -ENODEV || status == -EACCES)) {
       result = status;
       *error = cause;
     }
+  }
+  if (doubtful.variant) {
+    *layout = doubtful;
+    return 0;
   }
   if (result < 0)
     return result;
@@ -182,6 +239,14 @@ int layout_choose(struct layout *layout, const struct group *group,
                   const struct cpus *cpus, enum trial trial,
                   struct error *error) {
   return choose(layout, group, cpus, &trial, error);
+}
+
+void layout_exclude_guests(struct layout *layout) {
+  for (size_t e = 0; e < GROUP_MAX_EVENTS; e++)
+    for (size_t p = 0; layout->events[e].kind == PMU_CORE && p < CPUS_MAX_PMUS;
+         p++)
+      layout->events[e].attrs[p].exclude_guest = true;
+  layout->witnesses = 0; /* a VM's cgroup may now count next to nothing */
 }
 
 void layout_set(const struct layout *layout, const struct cpus *cpus,

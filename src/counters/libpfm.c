@@ -94,9 +94,9 @@ int libpfm_resolve(const char *name, struct libpfm_event *ret,
   int result = encode(name, &attr, &pmu, &remedy);
   if (result != PFM_SUCCESS)
     return fail(error, ENOENT,
-                "this CPU has no event \"%s\" (libpfm: %s); \"cgperf events\" "
-                "lists those that it has, and \"perf list --details\" gives "
-                "others as PMU/TERMS/",
+                "our list for this CPU has no event \"%s\" (libpfm: %s); "
+                "\"cgperf events\" prints that list, and EventFile or "
+                "--event-file adds the names in perf's or Intel's tables",
                 name, pfm_strerror(result));
   if (remedy)
     return fail(

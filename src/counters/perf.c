@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "counters/perf.h"
 
+#include "base/confinement.h"
 #include "base/fd.h"
 
 #include <sys/ioctl.h>
@@ -10,10 +11,11 @@
 int perf_open(struct perf_event_attr *attr, int cpu, int cgroup, int leader) {
   unsigned long flags =
       PERF_FLAG_FD_CLOEXEC | (cgroup >= 0 ? PERF_FLAG_PID_CGROUP : 0);
+  int pid = cpu == PERF_OWN_THREAD ? 0 : cgroup;
 
   attr->size = sizeof(*attr);
   return fd_keep(
-      (int)syscall(SYS_perf_event_open, attr, cgroup, cpu, leader, flags));
+      (int)syscall(SYS_perf_event_open, attr, pid, cpu, leader, flags));
 }
 
 void perf_close_group(int *fds, size_t size) {
@@ -78,8 +80,12 @@ int perf_read_group(const int *fds, size_t size, struct reading *last,
   return fell ? -ERANGE : 0;
 }
 
-int perf_explain(int status, struct error *error) {
-  if (status == -EACCES || status == -EPERM)
+int perf_explain(const struct host *host, int status, struct error *error) {
+  bool refused = status == -EACCES || status == -EPERM;
+
+  if (refused && confinement_explain(host, "count", error) < 0)
+    return -EACCES;
+  if (refused)
     return fail(error, EACCES,
                 "not allowed to count; run as root, or with CAP_PERFMON "
                 "(CAP_SYS_ADMIN where kernel.perf_event_paranoid is 3)");

@@ -3,9 +3,13 @@
 #ifndef CGPERF_COUNTERS_PERF_H
 #define CGPERF_COUNTERS_PERF_H
 
+#include "base/host.h"
 #include "counters/tally.h"
 
 #include <linux/perf_event.h>
+
+/* In place of a CPU: the calling thread, wherever it runs. */
+#define PERF_OWN_THREAD (-1)
 
 /* Gives a kept descriptor or a negative errno. */
 int perf_open(struct perf_event_attr *attr, int cpu, int cgroup, int leader);
@@ -28,7 +32,10 @@ void perf_close_group(int *fds, size_t size);
 int perf_read_group(const int *fds, size_t size, struct reading *last,
                     struct reading *ret);
 
-/* Words a refusal that is about the caller, and returns it; else returns 0. */
-int perf_explain(int status, struct error *error);
+/*
+ * If an open failed for want of a privilege or a descriptor, and so not because
+ * of the event, says so and returns the error. Otherwise returns 0.
+ */
+int perf_explain(const struct host *host, int status, struct error *error);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -101,7 +102,7 @@ bool pmu_answers_to(const struct pmu *pmu, const char *name) {
                                text_after(pmu->name, "uncore_"),
                                text_after(family, "uncore_")};
   for (size_t i = 0; i < COUNT_OF(names); i++)
-    if (names[i] && strcmp(names[i], name) == 0)
+    if (names[i] && fnmatch(name, names[i], 0) == 0)
       return true;
   return false;
 }
@@ -144,12 +145,18 @@ int pmu_set_field(const struct host *host, const struct pmu *pmu,
 
 int pmu_find_alias(const struct host *host, const struct pmu *pmu,
                    const char *name, struct pmu_alias *ret) {
-  char scale[64];
+  char scale[64], lower[NAME_MAX + 1];
   const char *end;
 
   *ret = (struct pmu_alias){.scale = 1};
   int status =
       read_text(host, pmu, "events/", name, "", ret->terms, sizeof(ret->terms));
+  if (status == -ENOENT) {
+    text_format(lower, sizeof(lower), "%s", name);
+    name = text_lower(lower);
+    status = read_text(host, pmu, "events/", name, "", ret->terms,
+                       sizeof(ret->terms));
+  }
   if (status < 0)
     return status;
   if (read_text(host, pmu, "events/", name, ".unit", ret->unit,

@@ -33,7 +33,7 @@ int pmu_list(const struct host *host, pmus_t *ret);
 int pmu_cpus(const struct host *host, const struct pmu *pmu,
              bool ret[CPUS_MAX]);
 
-/* As in perf, "imc" and "uncore_imc" both mean each of uncore_imc_N. */
+/* As in perf, "imc", "uncore_imc" and "uncore_imc_*" mean each uncore_imc_N. */
 bool pmu_answers_to(const struct pmu *pmu, const char *name);
 
 /* Its name less the number of the box. */

@@ -3,12 +3,16 @@
 
 #include "base/clock.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 /* Long enough for many turns, if others' events take turns with ours. */
 #define MAX_WAIT (200 * NS_PER_MS)
 #define SPIN (200 * NS_PER_US)
+#define SEVERAL_TURNS (25 * NS_PER_MS)
+
+/* A probe must not keep a KVM guest from getting the PMU: see cpus.h. */
+static struct perf_event_attr generic_event(uint64_t config) {
+  return (struct perf_event_attr){
+      .type = PERF_TYPE_HARDWARE, .config = config, .exclude_guest = true};
+}
 
 static int try_group(const struct perf_event_attr *attrs, size_t size,
                      const struct cpu *cpu, enum trial trial) {
@@ -47,6 +51,26 @@ int probe_set(const struct event_set *set, const struct cpus *cpus,
   return status;
 }
 
+bool probe_fit_together(const struct event_set *sets, size_t count,
+                        const struct cpu *cpu) {
+  const struct timespec pause = clock_timespec(SEVERAL_TURNS);
+  struct reading total = {0}, gained;
+  int fds[GROUP_MAX_EVENTS];
+
+  /* Each call holds one set open while the next call tries the rest. */
+  if (count == 0)
+    return nanosleep(&pause, NULL) == 0;
+  if (set_open(sets, cpu, -1, fds) < 0)
+    return false;
+
+  bool fit =
+      probe_fit_together(sets + 1, count - 1, cpu) &&
+      perf_read_group(fds, sets->nr_opened, &total, &gained) == 0 &&
+      (double)total.running >= TALLY_ALWAYS_RUNNING * (double)total.enabled;
+  perf_close_group(fds, sets->nr_opened);
+  return fit;
+}
+
 static int probe_with(uint64_t event, const struct cpu *cpu,
                       struct probe *ret) {
   struct perf_event_attr attrs[GROUP_MAX_EVENTS];
@@ -56,8 +80,7 @@ static int probe_with(uint64_t event, const struct cpu *cpu,
   while (ret->present < GROUP_MAX_EVENTS) {
     bool all_ran = ret->free == ret->present;
 
-    attrs[ret->present] =
-        (struct perf_event_attr){.type = PERF_TYPE_HARDWARE, .config = event};
+    attrs[ret->present] = generic_event(event);
     status = try_group(attrs, ret->present + 1, cpu,
                        all_ran ? TRIAL_RUN : TRIAL_OPEN);
     if (status < 0 && status != -EBUSY)
@@ -76,24 +99,39 @@ int probe_counters(const struct cpu *cpu, struct probe *ret) {
                            : status;
 }
 
-bool probe_counts_nothing(void) {
-  struct perf_event_attr attr = {.size = sizeof(attr),
-                                 .type = PERF_TYPE_HARDWARE,
-                                 .config = PERF_COUNT_HW_INSTRUCTIONS,
-                                 .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING};
-  struct {
-    uint64_t count, running;
-  } answer = {0};
+/* Spins until the events have run for `wanted` ns, or `patience` has passed. */
+static int count_own_spin(const struct perf_event_attr *attrs, size_t size,
+                          uint64_t wanted, uint64_t patience,
+                          struct reading *ret) {
+  int fds[GROUP_MAX_EVENTS];
+  struct reading gained;
 
-  int fd =
-      (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
-  if (fd < 0)
-    return false;
-  for (uint64_t end = clock_now() + SPIN; clock_now() < end;)
-    ;
-  bool known = read(fd, &answer, sizeof(answer)) == sizeof(answer) &&
-               answer.running >= SPIN / 2;
-  close(fd);
-  return known &&
-         !probe_is_plausible((double)answer.count, (double)answer.running);
+  *ret = (struct reading){0};
+  int status = perf_open_group(attrs, size, PERF_OWN_THREAD, -1, fds);
+  if (status == 0)
+    status = perf_start_group(fds, size);
+  for (uint64_t began = clock_now(); status == 0 && ret->running < wanted;) {
+    uint64_t now = clock_now(), end = now + SPIN;
+
+    while (now < end)
+      now = clock_now();
+    status = perf_read_group(fds, size, ret, &gained);
+    if (status == 0 && ret->running < wanted && now - began >= patience)
+      status = -EBUSY;
+  }
+  perf_close_group(fds, size);
+  return status;
+}
+
+int probe_own_thread(const struct event_set *set, struct reading *ret) {
+  return count_own_spin(set->attrs[__builtin_ctz(set->pmus)], set->nr_opened,
+                        NS_PER_MS, SEVERAL_TURNS, ret);
+}
+
+bool probe_counts_nothing(void) {
+  const struct perf_event_attr attr = generic_event(PERF_COUNT_HW_INSTRUCTIONS);
+  struct reading total;
+
+  return count_own_spin(&attr, 1, SPIN / 2, 0, &total) == 0 &&
+         !probe_is_plausible((double)total.counts[0], (double)total.running);
 }

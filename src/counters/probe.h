@@ -14,6 +14,16 @@ enum trial {
 int probe_set(const struct event_set *set, const struct cpus *cpus,
               enum trial trial);
 
+/* Whether all these sets get to run on this CPU at once, and take no turns. */
+bool probe_fit_together(const struct event_set *sets, size_t count,
+                        const struct cpu *cpu);
+
+/*
+ * Counts the set for this thread while it spins for a millisecond. Gives -EBUSY
+ * if the set did not get to run that long.
+ */
+int probe_own_thread(const struct event_set *set, struct reading *ret);
+
 struct probe {
   size_t present; /* the largest group that the kernel accepts */
   size_t free;    /* the largest that gets to run: the rest are pinned */

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "counters/set.h"
 
+#include "metrics/variant.h"
+
+#include <math.h>
 #include <string.h>
 
 static const struct perf_event_attr dummy = {.type = PERF_TYPE_SOFTWARE,
@@ -58,6 +61,10 @@ static int lead_with_slots(struct event_set *set, const struct cpus *cpus,
     set->events[set->size++] = SET_LEADER_ONLY;
   }
   put_first(set, position);
+
+  /* On a hybrid CPU the small cores add to the shares, and have no `slots`. */
+  for (size_t i = 0; cpus->nr_pmus == 1 && i < set->size; i++)
+    set->shares |= (unsigned)is_share_of_slots(&attrs[i], &slots) << i;
   return 0;
 }
 
@@ -80,7 +87,7 @@ int set_init(struct event_set *set, const struct cpus *cpus,
   for (; chosen; chosen &= chosen - 1) {
     int e = __builtin_ctz(chosen);
 
-    if (events[e].account == ACCOUNT_SYSTEM_TIME)
+    if (account_is_part_of_time(events[e].account))
       derived |= 1U << e;
     else
       add_event(set, events, e);
@@ -91,6 +98,38 @@ int set_init(struct event_set *set, const struct cpus *cpus,
   for (; derived; derived &= derived - 1)
     add_event(set, events, __builtin_ctz(derived));
   return status;
+}
+
+void share_sum_add(struct share_sum *sum, const struct event_set *set,
+                   const double *counts) {
+  for (size_t i = 0; i < set->size; i++) {
+    /* The umasks 0x80 to 0x83 are level 1, and later ones are parts of those.
+     */
+    unsigned share = 1U << (set->attrs[0][i].config >> 8 & 0xf);
+
+    if (set->shares >> i & 1 && share & 0xf & ~sum->seen) {
+      sum->seen |= share;
+      sum->shares += counts[i];
+      sum->slots = counts[0];
+    }
+  }
+}
+
+bool share_sum_is_wrong(const struct share_sum *sum) {
+  return sum->seen == 0xf &&
+         fabs(sum->shares - sum->slots) > CHECK_TOLERANCE * sum->slots;
+}
+
+int set_open_with_clock(const struct event_set *set, const struct cpu *cpu,
+                        int *ret_fds) {
+  struct perf_event_attr attrs[GROUP_MAX_EVENTS + 1];
+
+  memcpy(attrs, set->attrs[cpu->pmu], set->nr_opened * sizeof(*attrs));
+  attrs[set->nr_opened] = (struct perf_event_attr){
+      .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
+
+  int status = perf_open_group(attrs, set->nr_opened + 1, cpu->id, -1, ret_fds);
+  return status < 0 ? status : perf_start_group(ret_fds, set->nr_opened + 1);
 }
 
 int set_open(const struct event_set *set, const struct cpu *cpu, int cgroup,

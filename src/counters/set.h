@@ -14,6 +14,7 @@ struct event_set {
   bool software;    /* none of its events needs a counter */
   bool accounted;   /* see accounts.h */
   enum account_kind accounts[GROUP_MAX_EVENTS];
+  unsigned shares; /* bit N: event N is a share of the first, Intel's `slots` */
 
   /* The core PMUs whose counts are wanted. The others get dummy events. */
   unsigned pmus;
@@ -27,8 +28,25 @@ struct event_set {
 int set_init(struct event_set *set, const struct cpus *cpus,
              const struct event *events, unsigned chosen, unsigned pmus);
 
+/* Intel's four top-down shares, summed over a group's sets. Zero it first. */
+struct share_sum {
+  unsigned seen;
+  double slots, shares;
+};
+
+/* `counts` are in the order of the set. */
+void share_sum_add(struct share_sum *sum, const struct event_set *set,
+                   const double *counts);
+
+/* Whether all four were there, and do not add up to `slots`. */
+bool share_sum_is_wrong(const struct share_sum *sum);
+
 /* Starts counting on one CPU; as perf_open_group() otherwise. */
 int set_open(const struct event_set *set, const struct cpu *cpu, int cgroup,
              int *ret_fds);
+
+/* The same for all that runs on the CPU, with a cpu-clock as one more event. */
+int set_open_with_clock(const struct event_set *set, const struct cpu *cpu,
+                        int *ret_fds);
 
 #endif

@@ -10,6 +10,9 @@
 /* Below this share of time on the PMU, an estimate is not worth sending. */
 #define TALLY_MIN_RUNNING 0.05
 
+/* Below this share, it has taken turns with other events. */
+#define TALLY_ALWAYS_RUNNING 0.99
+
 /* An event set on one CPU: totals as the kernel gives them, or a difference. */
 struct reading {
   uint64_t enabled, running; /* ns */

@@ -4,9 +4,17 @@
 #include <math.h>
 #include <string.h>
 
+/*
+ * AMD's memory controllers stop at 2^48 and do not wrap, which some kernels do
+ * not allow for. Opening an event sets its counter back to 0.
+ */
+#define REOPEN_AT (UINT64_C(1) << 46)
+
 /* Those of the group's events that one PMU has, on one socket. */
 struct uncore_box {
   size_t socket; /* an index into the sums */
+  uint32_t type;
+  int cpu;
   unsigned events;
   size_t size;
   int fds[GROUP_MAX_EVENTS];
@@ -33,17 +41,26 @@ static int find_socket(struct uncore *uncore, const struct cpus *cpus, int cpu,
                                  (struct uncore_sum){.socket = socket});
 }
 
+static int open_box(const struct layout *layout, struct uncore_box *box) {
+  struct perf_event_attr attrs[GROUP_MAX_EVENTS], *attr = attrs;
+
+  for (unsigned events = box->events; events; events &= events - 1, attr++) {
+    *attr = layout->events[__builtin_ctz(events)].attrs[0];
+    attr->type = box->type;
+  }
+  box->last = (struct reading){0};
+  return perf_open_group(attrs, box->size, box->cpu, -1, box->fds);
+}
+
 static int open_boxes(struct uncore *uncore, const struct cpus *cpus,
                       const struct pmu *pmu, struct error *error) {
   const struct layout *layout = uncore->layout;
-  struct perf_event_attr attrs[GROUP_MAX_EVENTS];
-  struct uncore_box box = {0};
+  struct uncore_box box = {.type = pmu->type};
   bool readers[CPUS_MAX];
 
   for (size_t i = 0; i < layout->variant->nr_events; i++) {
     if (pmu_answers_to(pmu, layout->events[i].boxes)) {
-      attrs[box.size] = layout->events[i].attrs[0];
-      attrs[box.size++].type = pmu->type;
+      box.size++;
       box.events |= 1U << i;
     }
   }
@@ -58,16 +75,17 @@ static int open_boxes(struct uncore *uncore, const struct cpus *cpus,
       return fail(error, EOPNOTSUPP,
                   "the kernel reads %s on CPU %d, which is in IgnoreCPUs",
                   pmu->name, cpu);
+    box.cpu = cpu;
     status = array_reserve(&uncore->boxes, 1);
     if (status == 0)
       status = find_socket(uncore, cpus, cpu, &box.socket);
     if (status == 0)
-      status = perf_open_group(attrs, box.size, cpu, -1, box.fds);
+      status = open_box(layout, &box);
     if (status == 0)
       uncore->boxes.items[uncore->boxes.count++] = box;
   }
 
-  int about_us = perf_explain(status, error);
+  int about_us = perf_explain(cpus->host, status, error);
   if (status == 0 || about_us < 0)
     return about_us;
   return fail(error, EOPNOTSUPP, "%s cannot count its %zu events together (%s)",
@@ -135,6 +153,19 @@ static void clear(struct uncore_sum *sum, double seconds) {
                              .counts.seconds = seconds};
 }
 
+static int reopen_if_full(const struct layout *layout, struct uncore_box *box) {
+  bool full = box->fds[0] < 0; /* the last attempt has failed */
+
+  for (size_t i = 0; i < box->size; i++)
+    full |= box->last.counts[i] >= REOPEN_AT;
+  if (!full)
+    return 0;
+  perf_close_group(box->fds, box->size);
+
+  int status = open_box(layout, box);
+  return status < 0 ? status : perf_start_group(box->fds, box->size);
+}
+
 int uncore_read(struct uncore *uncore, double seconds) {
   int result = 0;
 
@@ -147,6 +178,8 @@ int uncore_read(struct uncore *uncore, double seconds) {
     struct reading gained;
 
     int status = perf_read_group(box->fds, box->size, &box->last, &gained);
+    int reopened = reopen_if_full(uncore->layout, box);
+    status = status < 0 ? status : reopened;
     if (status < 0)
       result = status;
     else

@@ -170,10 +170,10 @@ int cadvisor_read(struct catalog *catalog, yajl_val file, strings_t *names,
   };
   int status = 0;
 
+  if (!YAJL_IS_OBJECT(file))
+    return fail(error, EINVAL,
+                "expected an object, such as {\"core\": {\"events\": [...]}}");
   for (size_t i = 0; i < COUNT_OF(sections) && status == 0; i++)
     status = read_section(catalog, file, sections[i], names, error);
-  if (status == 0 && names->count == 0)
-    return fail(error, EINVAL,
-                "has no events; expected {\"core\": {\"events\": [...]}}");
   return status;
 }

@@ -44,6 +44,7 @@ static const struct source_kind {
                         {"limit", SERIES_BYTES},
                         {"working_set", SERIES_BYTES},
                         {"resident", SERIES_BYTES}}},
+    [SOURCE_REFERENCED] = {"referenced", NULL, {{"bytes", SERIES_BYTES}}},
 };
 
 const char *series_type_name(enum series_type type) {
@@ -83,15 +84,25 @@ static int check_spelling(const char *name, struct error *error) {
   return 0;
 }
 
-static int check_name(const struct variant *variant, const char *name,
-                      struct error *error) {
-  bool taken = false;
-
+static int check_allowed(const char *name, struct error *error) {
   if (strcmp(name, "running") == 0)
     return fail(error, EINVAL, "the name \"running\" is reserved");
   if (text_has_word("seconds units min max", " ", name))
     return fail(error, EINVAL, "the name \"%s\" is reserved for formulas",
                 name);
+  return check_spelling(name, error);
+}
+
+bool group_name_is_allowed(const char *name) {
+  struct error ignored;
+
+  return check_allowed(name, &ignored) == 0;
+}
+
+static int check_name(const struct variant *variant, const char *name,
+                      struct error *error) {
+  bool taken = false;
+
   for (size_t i = 0; i < variant->nr_events; i++)
     taken |= strcmp(variant->events[i].name, name) == 0;
   for (size_t i = 0; i < variant->nr_formulas; i++)
@@ -99,7 +110,7 @@ static int check_name(const struct variant *variant, const char *name,
   if (taken)
     return fail(error, EINVAL, "the name \"%s\" is used twice in the group",
                 name);
-  return check_spelling(name, error);
+  return check_allowed(name, error);
 }
 
 /* Returns its index. Variants share the series that they both name. */
@@ -178,14 +189,17 @@ static struct variant *last_variant(struct group *group, struct error *error) {
   return variant;
 }
 
-static void name_after(const char *event, char *name, size_t size) {
-  const char *term = strstr(event, ",name=");
+void group_name_event(const char *event, char *name, size_t size) {
+  const char *term = strstr(event, ",name="), *ends = "";
 
   if (!term)
     term = strstr(event, "/name=");
-  if (term)
+  if (term) {
     event = term + strlen(",name=");
-  text_format(name, size, "%.*s", (int)strcspn(event, term ? ",/" : ""), event);
+    ends = *event == '\'' ? "'" : ",/";
+    event += *event == '\'';
+  }
+  text_format(name, size, "%.*s", (int)strcspn(event, ends), event);
   for (char *c = name; *c; c++) {
     if (strchr(TEXT_UPPER, *c))
       *c += 'a' - 'A';
@@ -207,7 +221,7 @@ int group_add_event(struct group *group, const char *event, const char *name,
     return fail(error, EINVAL, "a group has at most %d events",
                 GROUP_MAX_EVENTS);
   if (!name) {
-    name_after(event, derived, sizeof(derived));
+    group_name_event(event, derived, sizeof(derived));
     name = derived;
   }
   int status = check_name(variant, name, error);
@@ -239,7 +253,7 @@ int group_add_any_event(struct group *group, const char *event,
 
   if (!variant)
     return -ENOMEM;
-  name_after(called, name, sizeof(name));
+  group_name_event(called, name, sizeof(name));
   text_format(numbered, sizeof(numbered), "event%zu_%s", variant->nr_events + 1,
               name);
   int status = group_add_event(group, event, name, true, error);

@@ -26,7 +26,7 @@ struct series {
   enum series_type type;
   char name[GROUP_NAME_SIZE];      /* "cpi" */
   char label[2 * GROUP_NAME_SIZE]; /* "core-cpi" */
-  const char *split_by;            /* "domain", "socket" or "node" */
+  const char *split_by;            /* "domain", "socket", "node" or "cpu" */
 };
 
 enum group_source {
@@ -35,6 +35,7 @@ enum group_source {
   SOURCE_RDT,
   SOURCE_PRESSURE,
   SOURCE_MEMORY,
+  SOURCE_REFERENCED,
   NR_SOURCES,
 };
 
@@ -84,6 +85,8 @@ enum memory_series {
   NR_MEMORY_SERIES,
 };
 
+enum referenced_series { REFERENCED_BYTES };
+
 struct group {
   char name[GROUP_NAME_SIZE];
   char description[128];
@@ -108,6 +111,13 @@ int group_add_variant(struct group *group, struct variant **ret,
  */
 int group_add_event(struct group *group, const char *event, const char *name,
                     bool sent, struct error *error);
+
+/*
+ * The name that an event gets by default: its name= term, or else itself, in
+ * lower case and with "_" for other characters. That need not be a valid name.
+ */
+void group_name_event(const char *event, char *name, size_t size);
+bool group_name_is_allowed(const char *name);
 
 /*
  * For events that come without names: one that gives no valid name is numbered.

@@ -21,13 +21,13 @@ static int check_keys(yajl_val object, const char *allowed,
                   allowed);
     if (json_get(object, key) != value)
       return fail(error, EINVAL, "the key \"%s\" is given twice", key);
-    if (text_has_word("name description source event cpu", " ", key) &&
+    if (text_has_word("name description caveat source event cpu", " ", key) &&
         !YAJL_IS_STRING(value))
       return fail(error, EINVAL, "\"%s\" must be a string", key);
-    if (text_has_word("send witness smt split extend", " ", key) &&
+    if (text_has_word("send witness rare smt split extend", " ", key) &&
         !YAJL_IS_TRUE(value) && !YAJL_IS_FALSE(value))
       return fail(error, EINVAL, "\"%s\" must be true or false", key);
-    if (text_has_word("groups events variants", " ", key) &&
+    if (text_has_word("groups events variants checks", " ", key) &&
         !YAJL_IS_ARRAY(value))
       return fail(error, EINVAL, "\"%s\" must be an array", key);
     if (text_has_word(FORMULA_KEYS, ", ", key) && !YAJL_IS_OBJECT(value))
@@ -49,17 +49,20 @@ static int add_event(struct group *group, struct variant *variant,
 
   const char *event = json_get_string(entry, "event");
   int status =
-      check_keys(entry, "event, name, send, witness, description", error);
+      check_keys(entry, "event, name, send, witness, rare, description", error);
   if (status < 0)
     return status;
   if (!event)
     return fail(error, EINVAL, "\"event\" must be given");
   status = group_add_event(group, event, json_get_string(entry, "name"),
                            flag(entry, "send", true), error);
-  if (status == 0)
-    variant->events[variant->nr_events - 1].witness =
-        flag(entry, "witness", false);
-  return status;
+  if (status < 0)
+    return status;
+
+  struct variant_event *added = &variant->events[variant->nr_events - 1];
+  added->witness = flag(entry, "witness", false);
+  added->rare = flag(entry, "rare", false);
+  return 0;
 }
 
 static int add_formulas(struct group *group, yajl_val entry, const char *key,
@@ -85,11 +88,27 @@ static int add_formulas(struct group *group, yajl_val entry, const char *key,
   return 0;
 }
 
+static int add_checks(struct variant *variant, yajl_val entry,
+                      struct error *error) {
+  yajl_val checks = json_get(entry, "checks");
+
+  for (size_t i = 0; i < json_length(checks); i++) {
+    const char *text = YAJL_GET_STRING(checks->u.array.values[i]);
+    int status = text ? variant_add_check(variant, text, error)
+                      : fail(error, EINVAL, "it must be a string");
+
+    if (status < 0)
+      return fail_in(error, status, "check %zu", i + 1);
+  }
+  return 0;
+}
+
 /* `shared` has what all variants have. It is NULL in a group without any. */
 static int add_variant(struct group *group, yajl_val entry, yajl_val shared,
                        struct error *error) {
   static const char *const kinds[] = {"terms", "gauges", "percents"};
   const char *description = json_get_string(entry, "description");
+  const char *caveat = json_get_string(entry, "caveat");
   const char *cpu = json_get_string(entry, "cpu");
   yajl_val events = json_get(entry, "events");
   struct variant *variant;
@@ -104,6 +123,8 @@ static int add_variant(struct group *group, yajl_val entry, yajl_val shared,
   variant->splits = flag(entry, "split", flag(shared, "split", false));
   text_format(variant->description, sizeof(variant->description), "%s",
               shared && description ? description : "");
+  text_format(variant->caveat, sizeof(variant->caveat), "%s",
+              caveat ? caveat : "");
 
   if (json_length(events) == 0)
     return fail(error, EINVAL, "a group needs at least one event");
@@ -115,7 +136,9 @@ static int add_variant(struct group *group, yajl_val entry, yajl_val shared,
   for (size_t i = 0; i < 2 * COUNT_OF(kinds) && status == 0; i++)
     status = add_formulas(group, i < COUNT_OF(kinds) ? entry : shared,
                           kinds[i % COUNT_OF(kinds)], error);
-  return status;
+  if (status == 0)
+    status = add_checks(variant, entry, error);
+  return status < 0 ? status : add_checks(variant, shared, error);
 }
 
 static int add_variants(struct group *group, yajl_val entry,
@@ -127,7 +150,9 @@ static int add_variants(struct group *group, yajl_val entry,
   for (size_t i = 0; i < variants->u.array.len; i++) {
     yajl_val variant = variants->u.array.values[i];
     int status = check_keys(
-        variant, "description, cpu, smt, split, events, " FORMULA_KEYS, error);
+        variant,
+        "description, caveat, cpu, smt, split, events, checks, " FORMULA_KEYS,
+        error);
 
     if (status == 0)
       status = add_variant(group, variant, entry, error);
@@ -162,9 +187,9 @@ static const char *keys_of(yajl_val entry) {
   if (json_get(entry, "source"))
     return "name, description, source";
   if (json_get(entry, "variants"))
-    return "name, description, extend, split, variants, " FORMULA_KEYS;
-  return "name, description, extend, cpu, smt, split, events, "
-         "variants, " FORMULA_KEYS;
+    return "name, description, extend, split, variants, checks, " FORMULA_KEYS;
+  return "name, description, caveat, extend, cpu, smt, split, events, "
+         "variants, checks, " FORMULA_KEYS;
 }
 
 static int add_entry(struct catalog *catalog, yajl_val entry,

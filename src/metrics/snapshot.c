@@ -55,6 +55,16 @@ const struct wait_summary *snapshot_waits_of(const struct snapshot *snapshot,
   return NULL;
 }
 
+double snapshot_value(const struct snapshot *snapshot, const char *target,
+                      const char *label) {
+  ARRAY_FOREACH (value, &snapshot->values)
+    if (value->domain == NO_DOMAIN &&
+        strcmp(value->series->label, label) == 0 &&
+        strcmp(value_target(snapshot, value), target) == 0)
+      return value->number;
+  return NAN;
+}
+
 void value_label(const struct value *value, char ret[VALUE_LABEL_SIZE]) {
   memcpy(ret, value->series->label, sizeof(value->series->label));
   if (value->domain != NO_DOMAIN)

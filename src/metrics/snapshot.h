@@ -98,6 +98,10 @@ static inline const char *value_target(const struct snapshot *snapshot,
   return snapshot_name(snapshot, value->target);
 }
 
+/* A target's total of that label, or NaN. */
+double snapshot_value(const struct snapshot *snapshot, const char *target,
+                      const char *label);
+
 /* "core-cpi", or "rdt-bandwidth-domain0". */
 void value_label(const struct value *value, char ret[VALUE_LABEL_SIZE]);
 

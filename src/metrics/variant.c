@@ -19,6 +19,11 @@ void variant_free(struct variant *variant) {
     free(variant->events[i].event);
   for (size_t i = 0; i < variant->nr_formulas; i++)
     free(variant->formulas[i].formula);
+  for (size_t i = 0; i < variant->nr_checks; i++) {
+    free(variant->checks[i].text);
+    free(variant->checks[i].left);
+    free(variant->checks[i].right);
+  }
   free(variant);
 }
 
@@ -52,14 +57,11 @@ bool variant_suits(const struct variant *variant, const char *model, bool smt) {
          (!variant->has_cpu || regexec(&variant->cpu, model, 0, NULL, 0) == 0);
 }
 
-int variant_add_formula(struct variant *variant, const char *name,
-                        const char *formula, struct error *error) {
+static int parse(const struct variant *variant, const char *formula,
+                 struct formula **ret, struct error *error) {
   const char *names[MAX_VARIABLES];
   size_t count = 0;
 
-  if (variant->nr_formulas == GROUP_MAX_SERIES)
-    return fail(error, EINVAL, "a group has at most %d formulas",
-                GROUP_MAX_SERIES);
   for (size_t i = 0; i < variant->nr_events; i++)
     names[count++] = variant->events[i].name;
   names[count++] = "seconds";
@@ -67,19 +69,62 @@ int variant_add_formula(struct variant *variant, const char *name,
   for (size_t i = 0; i < variant->nr_formulas; i++)
     names[count++] = variant->formulas[i].name;
 
+  int status = formula_parse(formula, names, count, ret, error);
+  return status < 0 ? fail_in(error, status, "formula \"%.200s\"", formula) : 0;
+}
+
+int variant_add_formula(struct variant *variant, const char *name,
+                        const char *formula, struct error *error) {
+  if (variant->nr_formulas == GROUP_MAX_SERIES)
+    return fail(error, EINVAL, "a group has at most %d formulas",
+                GROUP_MAX_SERIES);
+
   struct variant_formula *added = &variant->formulas[variant->nr_formulas];
-  int status = formula_parse(formula, names, count, &added->formula, error);
+  int status = parse(variant, formula, &added->formula, error);
   if (status < 0)
-    return fail_in(error, status, "formula \"%.200s\"", formula);
+    return status;
   text_format(added->name, sizeof(added->name), "%s", name);
   added->series = NOT_SENT;
   variant->nr_formulas++;
   return 0;
 }
 
-void variant_evaluate(const struct variant *variant,
-                      const struct counts *counts,
-                      double ret[GROUP_MAX_SERIES]) {
+int variant_add_check(struct variant *variant, const char *text,
+                      struct error *error) {
+  size_t length = strcspn(text, "<=");
+  const char *right =
+      text_after(text + length, text[length] == '<' ? "<=" : "=");
+  char left[FORMULA_MAX_LENGTH + 2];
+
+  if (!right || strchr(text, '>') || strpbrk(right, "<="))
+    return fail(error, EINVAL,
+                "expected \"FORMULA = FORMULA\" or \"FORMULA <= FORMULA\"");
+  if (variant->nr_checks == VARIANT_MAX_CHECKS)
+    return fail(error, EINVAL, "a group has at most %d checks",
+                VARIANT_MAX_CHECKS);
+
+  struct variant_check *added = &variant->checks[variant->nr_checks++];
+  added->equal = text[length] == '=';
+  added->text = strdup(text);
+  if (!added->text)
+    return fail_errno(error, -ENOMEM);
+  text_format(left, sizeof(left), "%.*s", (int)length, text);
+  int status = parse(variant, left, &added->left, error);
+  return status < 0 ? status : parse(variant, right, &added->right, error);
+}
+
+/* A side without a value is NaN, and then nothing contradicts the check. */
+static bool fails(const struct variant_check *check, const double *variables) {
+  double left = formula_evaluate(check->left, variables);
+  double right = formula_evaluate(check->right, variables);
+  double slack = CHECK_TOLERANCE * fabs(right);
+
+  return left > right + slack || (check->equal && left < right - slack);
+}
+
+const char *variant_evaluate(const struct variant *variant,
+                             const struct counts *counts,
+                             double ret[GROUP_MAX_SERIES]) {
   double variables[MAX_VARIABLES];
   size_t count = 0;
 
@@ -99,4 +144,8 @@ void variant_evaluate(const struct variant *variant,
     if (variant->formulas[i].series != NOT_SENT)
       ret[variant->formulas[i].series] = number;
   }
+  for (size_t i = 0; i < variant->nr_checks; i++)
+    if (fails(&variant->checks[i], variables))
+      return variant->checks[i].text;
+  return NULL;
 }

@@ -8,6 +8,11 @@
 #include <regex.h>
 
 #define NOT_SENT (-1)
+#define VARIANT_MAX_CHECKS 8
+
+/* Events are read a moment apart, and some are estimates or have only 8 bits.
+ */
+#define CHECK_TOLERANCE 0.05
 
 enum smt { SMT_EITHER, SMT_OFF, SMT_ON };
 
@@ -16,6 +21,7 @@ struct variant_event {
   char name[GROUP_NAME_SIZE];
   int series;
   bool witness; /* it cannot stand still while a task runs */
+  bool rare;    /* it can stay at 0 on a busy host */
 };
 
 struct variant_formula {
@@ -24,8 +30,16 @@ struct variant_formula {
   int series;
 };
 
+/* A rule that true counts obey, such as "misses <= references". */
+struct variant_check {
+  char *text;
+  struct formula *left, *right;
+  bool equal; /* "=" and not "<=" */
+};
+
 struct variant {
   char description[128];
+  char caveat[128]; /* how it differs from what the group promises, or "" */
   bool has_cpu;
   regex_t cpu;
   enum smt smt;
@@ -34,9 +48,10 @@ struct variant {
   bool splits;
 
   uint64_t series; /* those of the group's that it gives */
-  size_t nr_events, nr_formulas;
+  size_t nr_events, nr_formulas, nr_checks;
   struct variant_event events[GROUP_MAX_EVENTS];
   struct variant_formula formulas[GROUP_MAX_SERIES];
+  struct variant_check checks[VARIANT_MAX_CHECKS];
 };
 
 void variant_free(struct variant *variant);
@@ -51,6 +66,10 @@ bool variant_suits(const struct variant *variant, const char *model, bool smt);
 int variant_add_formula(struct variant *variant, const char *name,
                         const char *formula, struct error *error);
 
+/* The same for "FORMULA = FORMULA" or "FORMULA <= FORMULA". */
+int variant_add_check(struct variant *variant, const char *text,
+                      struct error *error);
+
 /* An interval's counts, in the order of the events. */
 struct counts {
   double seconds;
@@ -61,9 +80,13 @@ struct counts {
   double aligned[GROUP_MAX_EVENTS];
 };
 
-/* Computes each series but `running`. One that has no value is NaN. */
-void variant_evaluate(const struct variant *variant,
-                      const struct counts *counts,
-                      double ret[GROUP_MAX_SERIES]);
+/*
+ * Computes each series but `running`. One that has no value is NaN. Returns the
+ * text of a check that is off by more than CHECK_TOLERANCE, or NULL if there is
+ * none.
+ */
+const char *variant_evaluate(const struct variant *variant,
+                             const struct counts *counts,
+                             double ret[GROUP_MAX_SERIES]);
 
 #endif

@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#include <string.h>
+
 #define NOT_CACHES "which shows fights for CPUs but not for caches or memory"
 
 /* Spells out what a block means by having no Collect, or no Send. */
@@ -75,6 +77,11 @@ int contention_stage_new(const struct source_context *context,
                          struct contention **ret) {
   struct contention_settings settings = context->settings->contention;
   bool no_pmu = settings.automatic && settings.signal == SIGNAL_PRESSURE;
+
+  for (size_t g = 0; g < context->settings->nr_groups; g++)
+    settings.misses_are_not_traffic |=
+        context->with_caveat & BIT(g) &&
+        strcmp(context->settings->groups[g]->name, "cache") == 0;
 
   /* Pressure can only hint at what the waits show. */
   settings.also_sched &= context->engine->times_waits;

@@ -58,14 +58,63 @@ static void pause_counting(struct source *source, bool wanted) {
     host_counts_close(self(source));
 }
 
+static void mention_mediation(void) {
+  log_message(
+      LOG_WARNING,
+      "KVM gives the PMU to its guests (enable_mediated_pmu), so hardware "
+      "events leave out the time in guests; counting it would keep VMs "
+      "from starting");
+}
+
+/* KVM's module may be loaded after us, and our events would then block its VMs.
+ */
+static void follow_mediation(struct counters_source *counters) {
+  bool paused = counters->engine->pause_wanted;
+
+  if (counters->cpus.mediated || !counters->uses_core_pmu ||
+      !cpus_pmu_is_mediated(&counters->cpus))
+    return;
+  counters->cpus.mediated = true;
+  mention_mediation();
+  engine_pause(counters->engine, true);
+  for (size_t g = 0; g < counters->settings->nr_groups; g++) {
+    struct counted_group *counted = &counters->groups[g];
+
+    layout_exclude_guests(&counted->layout);
+    for (size_t s = 0; s < counted->layout.nr_sets; s++)
+      layout_set(&counted->layout, &counters->cpus, s,
+                 &counters->sets.items[counted->first_set + s]);
+  }
+  engine_pause(counters->engine, paused);
+}
+
+/* The bpf engine's events count all the time, and so take turns all the time.
+ */
+static void mention_turns(struct counters_source *counters) {
+  const struct meter *meter;
+
+  if (counters->said_turns || !counters->engine->sees_scheduler)
+    return;
+  LIST_FOREACH (meter, &counters->engine->noted, noted_link)
+    if ((double)meter->tallies->running <
+        TALLY_ALWAYS_RUNNING * (double)meter->tallies->enabled)
+      log_once(
+          &counters->said_turns, LOG_NOTICE,
+          "the event groups take turns on the PMU, and for that the kernel "
+          "wakes every CPU at each tick, idle and nohz_full ones too; to "
+          "avoid it, collect fewer groups, or name CPUs in IgnoreCPUs");
+}
+
 static void collect(struct source *source, double seconds) {
-  const struct counts zeros = {.seconds = seconds, .units = 1};
   struct counters_source *counters = self(source);
   struct engine *engine = counters->engine;
   const struct meter *meter;
 
   counters->seconds = seconds;
+  follow_mediation(counters);
   host_counts_collect(counters, engine_collect(engine));
+  still_events_update(counters);
+  mention_turns(counters);
   if (counters->root_counted)
     read_busy_time(counters);
   source->errors += engine->errors;
@@ -75,10 +124,15 @@ static void collect(struct source *source, double seconds) {
     for (const struct member *m = meter->cgroup->user; m; m = m->next_of_cgroup)
       if (m->target)
         m->target->stirred = true;
-  for (size_t g = 0; g < counters->settings->nr_groups; g++)
-    if (counters->groups[g].layout.nr_sets)
-      variant_evaluate(counters->groups[g].layout.variant, &zeros,
-                       counters->groups[g].idle);
+  for (size_t g = 0; g < counters->settings->nr_groups; g++) {
+    struct counted_group *counted = &counters->groups[g];
+    struct counts zeros;
+
+    if (!counted->layout.nr_sets)
+      continue;
+    counts_of_idle(counted, seconds, &zeros);
+    variant_evaluate(counted->layout.variant, &zeros, counted->idle);
+  }
 }
 
 static enum outcome report(struct source *source, const struct target *target,
@@ -91,7 +145,33 @@ static enum outcome report(struct source *source, const struct target *target,
     return counts_report(counters, target, group, snapshot);
   source_emit(snapshot, counters->settings->groups[group],
               target->series[group], NO_DOMAIN, counters->groups[group].idle);
+  counts_report_by_cpu(counters, target, group, counters->groups[group].idle,
+                       snapshot);
   return OUTCOME_IDLE;
+}
+
+static unsigned hardware_events(const struct layout *layout) {
+  unsigned events = 0;
+
+  for (size_t e = 0; layout->variant && e < layout->variant->nr_events; e++)
+    events |= (unsigned)(layout->events[e].kind != PMU_KERNEL) << e;
+  return events;
+}
+
+void counters_health(const struct source *source, size_t group,
+                     struct group_health *ret) {
+  const struct counted_group *counted =
+      &((const struct counters_source *)source)->groups[group];
+  const struct layout *layout = &counted->layout;
+
+  *ret = (struct group_health){
+      .variant = layout->variant,
+      .contradicted = counted->said_made_up || counted->said_impossible ||
+                      counted->broke_check,
+      .in_hardware = hardware_events(layout),
+      .still = counted->still,
+      .filtered =
+          counted->watched_ns > 0 ? counted->still & ~layout->may_be_zero : 0};
 }
 
 static void stop(struct source *source) {
@@ -99,9 +179,24 @@ static void stop(struct source *source) {
 
   host_counts_close(counters);
   engine_free(counters->engine);
+  for (size_t g = 0; counters->groups && g < counters->settings->nr_groups; g++)
+    free(counters->groups[g].by_cpu);
   free(counters->groups);
+  free(counters->by_cpu.items);
   free(counters->sets.items);
   cpus_done(&counters->cpus);
+}
+
+static int name_by_cpu(struct counted_group *counted,
+                       const struct group *group) {
+  counted->by_cpu = calloc(group->nr_series, sizeof(struct series));
+  if (!counted->by_cpu)
+    return -ENOMEM;
+  for (size_t i = 0; i < group->nr_series; i++) {
+    counted->by_cpu[i] = group->series[i];
+    counted->by_cpu[i].split_by = "cpu";
+  }
+  return 0;
 }
 
 static int add_group(struct counters_source *counters, size_t index,
@@ -109,9 +204,12 @@ static int add_group(struct counters_source *counters, size_t index,
   const struct group *group = counters->settings->groups[index];
   struct counted_group *counted = &counters->groups[index];
 
-  if (array_reserve(&counters->sets, layout->nr_sets) < 0)
+  if (array_reserve(&counters->sets, layout->nr_sets) < 0 ||
+      (counters->settings->by_cpu && name_by_cpu(counted, group) < 0))
     return -ENOMEM;
   counted->layout = *layout;
+  counted->still = hardware_events(layout);
+  counters->uses_core_pmu |= layout->kind == PMU_CORE;
   counted->first_set = counters->sets.count;
   for (size_t s = 0; s < layout->nr_sets; s++)
     layout_set(layout, &counters->cpus, s,
@@ -125,6 +223,11 @@ static int add_group(struct counters_source *counters, size_t index,
                 "%s has uncore events, which belong to no cgroup, so it is "
                 "sent under " NAME_HOST,
                 group->name);
+  if (*layout->variant->caveat) {
+    counters->source.context->with_caveat |= BIT(index);
+    log_message(LOG_NOTICE, "%s differs on this CPU: %s", group->name,
+                layout->variant->caveat);
+  }
   if (layout->nr_sets > 1)
     log_message(LOG_NOTICE,
                 "%s does not fit the counters that are free, so it takes turns "
@@ -206,7 +309,8 @@ static int start_engine(struct counters_source *counters, struct error *error) {
       .sets = counters->sets.items,
       .nr_sets = counters->sets.count,
       .waits = settings_groups_of(settings, SOURCE_SCHED),
-      .activity = settings->nr_groups > 0};
+      .activity = settings->nr_groups > 0,
+      .by_cpu = settings->by_cpu};
 
   int status = engine_new(&request, context->tree, &counters->cpus,
                           &counters->engine, error);
@@ -224,10 +328,13 @@ static int start(struct source *source, struct error *error) {
                          settings->ignored_cpus, error);
   if (status < 0)
     return status;
+  counters->cpus.event_table = &settings->event_table;
   counters->groups = calloc(settings->nr_groups + 1, sizeof(*counters->groups));
   if (!counters->groups || add_groups(counters, refusals) < 0)
     return fail_errno(error, -ENOMEM);
   source->member_size = counters->sets.count * sizeof(struct meter *);
+  if (counters->cpus.mediated && counters->uses_core_pmu)
+    mention_mediation();
 
   status = start_engine(counters, error);
   if (status == 0 && !counters->engine->sees_scheduler)

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-/* A target that runs for less can miss its turn on the PMU by chance. */
-#define MIN_STARVED_NS 100e6
+/* A shorter run can be withheld by chance, so that is not logged. */
+#define MIN_LOGGED_NS 100e6
 #define MIN_WITNESSED_NS 1e6
 
 #define PROBE_PAUSE (60 * NS_PER_SECOND)
@@ -17,7 +17,8 @@ struct sum {
   struct counts counts;
   bool has_root, idle, usable;
   double enabled, running; /* of the set that ran least */
-  bool has_witness, implausible;
+  bool implausible;
+  struct share_sum shares;
 };
 
 /* Returns OUTCOME_BUSY if the estimate is of the whole target. */
@@ -47,18 +48,14 @@ static enum outcome add_meters(const struct counters_source *counters,
   return outcome;
 }
 
-static bool counts_every_mode(const struct perf_event_attr *attr) {
-  return !attr->exclude_user && !attr->exclude_kernel && !attr->exclude_guest &&
-         !attr->exclude_host;
-}
-
-/* An event that cannot stand still while a task runs. */
-static bool is_witness(const struct variant_event *event,
-                       const struct perf_event_attr *attr) {
-  return counts_every_mode(attr) &&
-         (event->witness || (attr->type == PERF_TYPE_HARDWARE &&
-                             (attr->config == PERF_COUNT_HW_CPU_CYCLES ||
-                              attr->config == PERF_COUNT_HW_INSTRUCTIONS)));
+/* The root cgroup's clock includes idle time, so /proc/stat stands in for it.
+ */
+static double busy_time(const struct counters_source *counters,
+                        enum account_kind account) {
+  if (account == ACCOUNT_SYSTEM_TIME)
+    return counters->busy_system;
+  return counters->busy -
+         (account == ACCOUNT_USER_TIME ? counters->busy_system : 0);
 }
 
 static void add_set(struct sum *sum, const struct counters_source *counters,
@@ -87,27 +84,26 @@ static void add_set(struct sum *sum, const struct counters_source *counters,
       continue;
 
     const struct event *event = &layout->events[e];
-    const struct perf_event_attr *attr = &event->attrs[0];
     double count = estimate->counts[i];
-    if (sum->has_root && event_is_clock(attr))
-      count = event->account == ACCOUNT_SYSTEM_TIME ? counters->busy_system
-                                                    : counters->busy;
+    if (sum->has_root && event_is_clock(&event->attrs[0]))
+      count = busy_time(counters, event->account);
+    else if (event->is_duration)
+      count = 1e9 * counters->seconds;
     sum->counts.of[e] = count * event->scale;
     sum->counts.aligned[e] = sum->counts.of[e] * alignment;
-    if (is_witness(&layout->variant->events[e], attr)) {
-      sum->has_witness = true;
-      sum->implausible |= estimate->usable && busy > MIN_WITNESSED_NS &&
-                          !probe_is_plausible(count, busy);
-    }
+    sum->implausible |= layout->witnesses >> e & 1 && estimate->usable &&
+                        busy > MIN_WITNESSED_NS &&
+                        !probe_is_plausible(count, busy);
   }
+  share_sum_add(&sum->shares, set, estimate->counts);
 }
 
 /* Without a witness among its events, ask the PMU now and then. */
 static bool is_made_up(struct counters_source *counters,
-                       const struct sum *sum) {
+                       const struct layout *layout, const struct sum *sum) {
   bool in_doubt = sum->implausible || counters->counts_nothing;
 
-  if (sum->has_witness && !in_doubt)
+  if (layout->witnesses && !in_doubt)
     return false;
   if (!counters->probed ||
       clock_now() - counters->probed >
@@ -140,7 +136,7 @@ static bool can_be_trusted(struct counters_source *counters,
   struct counted_group *counted = &counters->groups[group];
   const char *name = counters->settings->groups[group]->name;
 
-  if (!sum->usable && sum->enabled > MIN_STARVED_NS)
+  if (!sum->usable && sum->enabled > MIN_LOGGED_NS)
     log_once(&counted->said_starved, LOG_WARNING,
              "the group \"%s\" was on the PMU for only %.1f%% of the time that "
              "\"%s\" ran, so only \"running\" is sent: %s",
@@ -149,7 +145,7 @@ static bool can_be_trusted(struct counters_source *counters,
   if (!sum->usable)
     return false;
   if (sum->idle || counted->layout.kind != PMU_CORE ||
-      !is_made_up(counters, sum))
+      !is_made_up(counters, &counted->layout, sum))
     return true;
   log_once(&counted->said_made_up, LOG_WARNING,
            "the PMU claims to run \"%s\" but counts next to nothing, so only "
@@ -159,10 +155,35 @@ static bool can_be_trusted(struct counters_source *counters,
   return false;
 }
 
+void counts_complain_of_check(struct counted_group *counted,
+                              const struct group *group, const char *target,
+                              const char *check) {
+  log_once(&counted->said_impossible, LOG_WARNING,
+           "the counts of the group \"%s\" for \"%s\" cannot be true, so only "
+           "\"running\" is sent for such intervals; \"cgperf check --measure\" "
+           "tests the counters. The rule that they break is: %s%s",
+           group->name, target, check,
+           counted->layout.nr_sets > 1
+               ? ". Its events take turns, so a target that works in bursts "
+                 "can cause this too"
+               : "");
+}
+
+void counts_of_idle(const struct counted_group *counted, double seconds,
+                    struct counts *ret) {
+  *ret = (struct counts){.seconds = seconds, .units = 1};
+  for (size_t e = 0; e < counted->layout.variant->nr_events; e++)
+    if (counted->layout.events[e].is_duration)
+      ret->of[e] = ret->aligned[e] = 1e9 * seconds;
+  /* Its zeros are true, but would keep a filtered event's series alive. */
+  if (counted->said_still)
+    still_events_hide(counted, ret);
+}
+
 enum outcome counts_report(struct counters_source *counters,
                            const struct target *target, size_t group,
                            struct snapshot *snapshot) {
-  const struct counted_group *counted = &counters->groups[group];
+  struct counted_group *counted = &counters->groups[group];
   const struct layout *layout = &counted->layout;
   struct sum sum = {
       .counts = {.seconds = counters->seconds, .units = 1, .of = {NAN}},
@@ -183,7 +204,19 @@ enum outcome counts_report(struct counters_source *counters,
   }
 
   bool trusted = can_be_trusted(counters, target, group, &sum);
-  variant_evaluate(layout->variant, &sum.counts, numbers);
+  bool lacking = (!sum.idle || counted->said_still) &&
+                 still_events_hide(counted, &sum.counts);
+  const char *broken = variant_evaluate(layout->variant, &sum.counts, numbers);
+
+  if (share_sum_is_wrong(&sum.shares))
+    broken = "the four topdown-* shares add up to slots";
+  if (trusted && broken && !sum.idle) {
+    trusted = false;
+    counted->broke_check = true;
+    if (sum.enabled > MIN_LOGGED_NS)
+      counts_complain_of_check(counted, counters->settings->groups[group],
+                               target->name, broken);
+  }
   if (layout->kind == PMU_CORE)
     numbers[SERIES_RUNNING] = 100 * sum.running;
   source_emit(snapshot, counters->settings->groups[group],
@@ -191,5 +224,8 @@ enum outcome counts_report(struct counters_source *counters,
               NO_DOMAIN, numbers);
   if (!trusted)
     return OUTCOME_WITHHELD;
-  return sum.idle ? OUTCOME_IDLE : OUTCOME_BUSY;
+  counts_report_by_cpu(counters, target, group, numbers, snapshot);
+  if (sum.idle)
+    return OUTCOME_IDLE;
+  return lacking ? OUTCOME_WITHHELD : OUTCOME_BUSY;
 }

@@ -32,16 +32,28 @@ void host_counts_collect(struct counters_source *counters, bool cpus_changed) {
   }
 }
 
-static void emit(struct snapshot *snapshot, const struct group *group,
-                 const struct variant *variant, uint64_t series, int socket,
+/* Returns whether it had all its values. */
+static bool emit(struct snapshot *snapshot, const struct group *group,
+                 struct counted_group *counted, uint64_t series, int socket,
                  const struct uncore_sum *sum) {
+  struct counts counts = sum->counts;
   double numbers[GROUP_MAX_SERIES];
 
-  variant_evaluate(variant, &sum->counts, numbers);
+  bool lacking = still_events_hide(counted, &counts);
+  const char *broken =
+      variant_evaluate(counted->layout.variant, &counts, numbers);
+  if (!sum->whole)
+    log_once(&counted->said_starved, LOG_WARNING,
+             "the group \"%s\" hardly ran on some uncore PMU, so only "
+             "\"running\" is sent for that socket; see what else counts there",
+             group->name);
+  else if (broken)
+    counts_complain_of_check(counted, group, NAME_HOST, broken);
   numbers[SERIES_RUNNING] = 100 * sum->running;
   source_emit(snapshot, group,
-              sum->whole ? series : series & BIT(SERIES_RUNNING), socket,
-              numbers);
+              sum->whole && !broken ? series : series & BIT(SERIES_RUNNING),
+              socket, numbers);
+  return sum->whole && !broken && !lacking;
 }
 
 enum outcome host_counts_report(struct source *source, size_t index,
@@ -50,18 +62,13 @@ enum outcome host_counts_report(struct source *source, size_t index,
   const struct group *group = counters->settings->groups[index];
   struct counted_group *counted = &counters->groups[index];
   const struct uncore *uncore = &counted->uncore;
-  const struct variant *variant = counted->layout.variant;
 
   if (uncore->total.counts.seconds <= 0)
     return OUTCOME_WITHHELD;
-  emit(snapshot, group, variant, series, NO_DOMAIN, &uncore->total);
+
+  bool whole =
+      emit(snapshot, group, counted, series, NO_DOMAIN, &uncore->total);
   ARRAY_FOREACH (sum, &uncore->sockets)
-    emit(snapshot, group, variant, series, sum->socket, sum);
-  if (uncore->total.whole)
-    return OUTCOME_BUSY;
-  log_once(&counted->said_starved, LOG_WARNING,
-           "the group \"%s\" hardly ran on some uncore PMU, so only "
-           "\"running\" is sent for that socket; see what else counts there",
-           group->name);
-  return OUTCOME_WITHHELD;
+    emit(snapshot, group, counted, series, sum->socket, sum);
+  return whole ? OUTCOME_BUSY : OUTCOME_WITHHELD;
 }

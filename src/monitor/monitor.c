@@ -5,9 +5,11 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "monitor/contention_stage.h"
+#include "monitor/counters_source.h"
 #include "monitor/pause.h"
 #include "monitor/publisher.h"
 #include "monitor/source.h"
+#include "rdt/resctrl.h"
 
 #include <string.h>
 #include <sys/epoll.h>
@@ -103,10 +105,17 @@ static void follow_pause(struct monitor *monitor) {
   counters->ops->pause(counters, pause_check(&monitor->pause));
 }
 
+static void follow_cgroups(struct monitor *monitor) {
+  engine_follow(monitor->engine);
+  for (int s = 0; s < NR_SOURCES; s++)
+    if (monitor->sources[s]->ops->follow)
+      monitor->sources[s]->ops->follow(monitor->sources[s]);
+}
+
 void monitor_follow(struct monitor *monitor) {
   if (pause_has_news(&monitor->pause))
     follow_pause(monitor);
-  engine_follow(monitor->engine);
+  follow_cgroups(monitor);
   retry_names(monitor, RETRY_DUE);
 }
 
@@ -401,6 +410,11 @@ void monitor_snapshot_lost(struct monitor *monitor) {
     (*target)->zeros_sent = (*target)->skipped = false;
 }
 
+void monitor_group_health(const struct monitor *monitor, size_t group,
+                          struct group_health *ret) {
+  counters_health(monitor->sources[SOURCE_COUNTERS], group, ret);
+}
+
 const char *monitor_engine(const struct monitor *monitor) {
   return monitor->engine->name;
 }
@@ -475,7 +489,8 @@ static int start_source(struct monitor *monitor, enum group_source which,
       [SOURCE_SCHED] = &sched_source_ops,
       [SOURCE_RDT] = &rdt_source_ops,
       [SOURCE_PRESSURE] = &pressure_source_ops,
-      [SOURCE_MEMORY] = &memory_source_ops};
+      [SOURCE_MEMORY] = &memory_source_ops,
+      [SOURCE_REFERENCED] = &referenced_source_ops};
   struct targets *targets = &monitor->targets;
 
   struct source *source = calloc(1, all_ops[which]->size);
@@ -515,6 +530,8 @@ static int start(struct monitor *monitor, struct error *error) {
   if (status < 0)
     return status;
   targets->tree = monitor->tree;
+  monitor->tree->notes_arrivals =
+      settings_groups_of(settings, SOURCE_RDT) && resctrl_is_in_kernel(host);
 
   monitor->context = (struct source_context){.settings = settings,
                                              .host = host,

@@ -43,6 +43,21 @@ void monitor_publish(struct monitor *monitor);
  */
 void monitor_snapshot_lost(struct monitor *monitor);
 
+/* What the reads so far have shown of the counters behind an event group. */
+struct group_health {
+  const struct variant *variant; /* NULL if the group has none here */
+  bool contradicted;             /* it has given counts that cannot be true */
+
+  /* Some of the variant's events, as bits. */
+  unsigned in_hardware;
+  unsigned still;    /* those of them that have never moved */
+  unsigned filtered; /* those of them that should have */
+};
+
+/* `group` is a position in settings->groups. */
+void monitor_group_health(const struct monitor *monitor, size_t group,
+                          struct group_health *ret);
+
 const char *monitor_engine(const struct monitor *monitor);
 
 #endif

@@ -36,10 +36,29 @@ static int describe(struct source *source, struct target *target) {
   if (!*subject)
     return -ENOMEM;
   (*subject)->cgroups.count = 0;
-  LIST_FOREACH (member, &target->members, link)
-    if (member->groups && array_push(&(*subject)->cgroups, member->cgroup) < 0)
+  (*subject)->caches = 0;
+  (*subject)->unwatched = source->context->engine->cpus->ignored_caches;
+  LIST_FOREACH (member, &target->members, link) {
+    if (!member->groups)
+      continue;
+    if (array_push(&(*subject)->cgroups, member->cgroup) < 0)
       return -ENOMEM;
+    (*subject)->caches |=
+        engine_caches_used(source->context->engine, member->cgroup);
+  }
   return 0;
+}
+
+static void follow(struct source *source) {
+  struct tree *tree = source->context->tree;
+
+  ARRAY_FOREACH (id, &tree->entered) {
+    const struct cgroup *cgroup = tree_find(tree, *id);
+
+    if (source->available && cgroup && !cgroup->died)
+      rdt_note_arrivals(self(source)->rdt, cgroup);
+  }
+  tree->entered.count = 0;
 }
 
 static void collect(struct source *source, double seconds) {
@@ -49,6 +68,8 @@ static void collect(struct source *source, double seconds) {
   (void)seconds;
   if (!source->groups)
     return;
+  follow(source);
+
   /* A host without resctrl should not pay for a list of subjects. */
   bool usable = rdt_is_usable(self(source)->rdt);
   for (size_t i = 0; (usable || source->available) && i < targets->all.count;
@@ -114,5 +135,6 @@ const struct source_ops rdt_source_ops = {.size = sizeof(struct rdt_source),
                                           .start = start,
                                           .stop = stop,
                                           .forget = forget,
+                                          .follow = follow,
                                           .collect = collect,
                                           .report = report};

@@ -10,6 +10,9 @@
 #include <fnmatch.h>
 #include <string.h>
 
+/* In a Collect, keeps the place of an empty CadvisorFile from the defaults. */
+#define NO_GROUP ""
+
 int settings_init(struct settings *settings, struct error *error) {
   *settings = (struct settings){.engine = ENGINE_AUTO,
                                 .host_root = "/",
@@ -29,6 +32,8 @@ void settings_done(struct settings *settings) {
   free(settings->blocks.items);
   strings_done(&settings->collect);
   strings_done(&settings->cadvisor_groups);
+  strings_done(&settings->event_files);
+  event_table_done(&settings->event_table);
   free(settings->ignored_cpus);
   strings_done(&settings->ignored_lists);
   catalog_done(&settings->catalog);
@@ -61,14 +66,38 @@ int settings_load_cadvisor(struct settings *settings, const char *path,
                            struct error *error) {
   yajl_val file;
 
-  if (settings->cadvisor_groups.count)
+  if (settings->has_cadvisor_file)
     return fail(error, EINVAL, "may be given only once");
+  settings->has_cadvisor_file = true;
+
   int status = json_load(AT_FDCWD, path, &file, error);
   if (status < 0)
     return status;
   status = cadvisor_read(&settings->catalog, file, &settings->cadvisor_groups,
                          error);
   yajl_tree_free(file);
+  if (status == 0 && settings->cadvisor_groups.count == 0)
+    log_message(LOG_WARNING,
+                "%s has no events, so \"cadvisor\" collects nothing; list them "
+                "as in {\"core\": {\"events\": [\"instructions\"]}}",
+                path);
+  return status;
+}
+
+int settings_load_events(struct settings *settings, struct error *error) {
+  struct model model;
+  struct host host;
+
+  if (settings->event_files.count == 0)
+    return 0;
+  int status = host_open(&host, settings->host_root, error);
+  if (status == 0 && (status = model_detect(&host, &model)) < 0)
+    fail_in(error, fail_errno(error, status), "%s/proc/cpuinfo", host.prefix);
+  ARRAY_FOREACH (path, &settings->event_files)
+    if (status == 0)
+      status = event_table_load(&settings->event_table, *path, &model, error);
+  strings_done(&settings->event_files);
+  host_close(&host);
   return status;
 }
 
@@ -93,8 +122,10 @@ int settings_collect(const struct settings *settings, strings_t *collect,
     status = strings_add(collect, name);
   else if (strcmp(name, "cadvisor") != 0)
     return -EINVAL;
-  else if (settings->cadvisor_groups.count == 0)
+  else if (!settings->has_cadvisor_file)
     return fail(error, EINVAL, "needs a CadvisorFile");
+  else if (settings->cadvisor_groups.count == 0)
+    status = strings_add(collect, NO_GROUP);
   else
     for (size_t i = 0; i < settings->cadvisor_groups.count && status == 0; i++)
       status = strings_add(collect, settings->cadvisor_groups.items[i]);
@@ -157,13 +188,18 @@ static int finish_block(struct settings *settings, struct block *block,
                         struct error *error) {
   const strings_t *names =
       block->collect.count ? &block->collect : &settings->collect;
+  bool lacks_some = false;
 
   ARRAY_FOREACH (name, names) {
+    if (strcmp(*name, NO_GROUP) == 0) {
+      lacks_some = true;
+      continue;
+    }
     int status = select_group(settings, block, *name, error);
     if (status < 0)
       return status;
   }
-  if (!block->groups)
+  if (!block->groups && !lacks_some)
     return fail(error, EINVAL,
                 "Send fits no value of the groups that are collected");
   return 0;

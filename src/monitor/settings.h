@@ -5,6 +5,7 @@
 
 #include "contention/settings.h"
 #include "counters/engine.h"
+#include "counters/event_table.h"
 #include "metrics/catalog.h"
 #include "monitor/block.h"
 
@@ -18,11 +19,15 @@ struct settings {
   char pause_file[PATH_MAX]; /* "" for none */
   bool *ignored_cpus;        /* CPUS_MAX of them, or NULL */
   strings_t ignored_lists;   /* the same, as text */
-  bool skip_idle, by_domain;
+  bool skip_idle, by_domain, by_cpu;
+  bool patient; /* a read may take long, so that `referenced` is never late */
   bool names_only; /* find the targets, and measure nothing */
   struct contention_settings contention;
   struct catalog catalog;
   strings_t collect, cadvisor_groups;
+  bool has_cadvisor_file;
+  strings_t event_files; /* that settings_load_events() has yet to read */
+  struct event_table event_table;
   ARRAY(struct block *) blocks;
 
   /* From settings_finish(): the groups that some block collects. */
@@ -45,6 +50,10 @@ int settings_load_groups(struct settings *settings, const char *path,
 
 int settings_load_cadvisor(struct settings *settings, const char *path,
                            struct error *error);
+
+/* Reads the event files. Which of them are for this CPU depends on host_root.
+ */
+int settings_load_events(struct settings *settings, struct error *error);
 
 /* Takes a list such as "2-5,8". */
 int settings_ignore_cpus(struct settings *settings, const char *list,

@@ -25,6 +25,7 @@ struct source_context {
   struct tree *tree;
   struct targets *targets;
   struct engine *engine; /* made by the counters source, which starts first */
+  uint64_t with_caveat;  /* from the same: groups whose variant here has one */
 };
 
 /* Each source's own structure begins with this. */
@@ -62,6 +63,9 @@ struct source_ops {
   void (*forget)(struct source *source, struct target *target);
   void (*pause)(struct source *source, bool wanted);
 
+  /* Between reads, after the tree has been brought up to date. */
+  void (*follow)(struct source *source);
+
   /* Ends an interval of this length; 0 for the first read. */
   void (*collect)(struct source *source, double seconds);
 
@@ -73,7 +77,8 @@ struct source_ops {
 };
 
 extern const struct source_ops counters_source_ops, sched_source_ops,
-    rdt_source_ops, pressure_source_ops, memory_source_ops;
+    rdt_source_ops, pressure_source_ops, memory_source_ops,
+    referenced_source_ops;
 
 static inline void *source_member_state(const struct source *source,
                                         const struct member *member) {

@@ -150,6 +150,12 @@ static int read_group_file(struct context *context, const char *text) {
   return status < 0 ? fail_in(context->error, status, "%s", text) : 0;
 }
 
+static int read_event_file(struct context *context, const char *text) {
+  return strings_add(&context->settings->event_files, text) < 0
+             ? fail_errno(context->error, -ENOMEM)
+             : 0;
+}
+
 static int read_cadvisor_file(struct context *context, const char *text) {
   int status = settings_load_cadvisor(context->settings, text, context->error);
 
@@ -181,6 +187,10 @@ static int read_by_domain(struct context *context, const oconfig_item_t *item) {
   return get_boolean(context, item, &context->settings->by_domain);
 }
 
+static int read_by_cpu(struct context *context, const oconfig_item_t *item) {
+  return get_boolean(context, item, &context->settings->by_cpu);
+}
+
 int config_read(struct config *config, const oconfig_item_t *plugin,
                 struct error *error) {
   static const struct option options[] = {
@@ -191,6 +201,8 @@ int config_read(struct config *config, const oconfig_item_t *plugin,
       {"HostRoot", .each_string = read_host_root, .single = true},
       {"MaxRMIDs", .whole = read_max_rmids, .single = true},
       {"ReportByDomain", .whole = read_by_domain, .single = true},
+      {"ReportByCPU", .whole = read_by_cpu, .single = true},
+      {"EventFile", .each_string = read_event_file},
       {"IgnoreCPUs", .each_string = read_ignore_cpus},
       {"PauseFile", .each_string = read_pause_file, .single = true},
       {"CadvisorFile", .each_string = read_cadvisor_file, .single = true,
@@ -210,5 +222,8 @@ int config_read(struct config *config, const oconfig_item_t *plugin,
                             .error = error};
 
   int status = read_options(&context, plugin, options);
+  if (status == 0 &&
+      (status = settings_load_events(&config->settings, error)) < 0)
+    fail_in(error, status, "EventFile");
   return status < 0 ? fail_in(error, status, "<Plugin cgperf>") : 0;
 }

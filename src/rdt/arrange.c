@@ -15,23 +15,33 @@
 #define RESERVE_SHARE 4
 #define MIN_RESERVE 2
 
+/*
+ * AMD does not say how many RMIDs have counters at once. One that loses its
+ * counter loses traffic, so by default few are used, those of others included.
+ */
+#define MAX_SHARING_RMIDS 32
+
 static size_t less(size_t a, size_t b) {
   return a > b ? a - b : 0;
 }
 
 static size_t budget_of(const struct rdt *rdt, const struct census *census) {
-  size_t others = census->classes.count;
+  /* Under MPAM, all our groups may be in one class, which has its own RMIDs. */
+  size_t others = rdt->fs.rmids_per_class ? 1 : census->classes.count;
+  size_t capacity = resctrl_capacity(&rdt->fs, others);
   const struct mon_group *group;
 
   TAILQ_FOREACH (group, &rdt->groups, link)
     others += !group->ours;
-  size_t room = less(rdt->fs.rmids, others);
+  size_t room = less(capacity, others);
   if (rdt->max_rmids != RDT_DEFAULT_BUDGET)
     return MIN(MIN(room, rdt->countable), rdt->max_rmids);
 
   /* The reserve limits growth. Others may use most of it before we shrink. */
-  size_t to_grow = less(room, rdt->fs.rmids / RESERVE_SHARE);
+  size_t to_grow = less(room, capacity / RESERVE_SHARE);
   size_t to_keep = less(MIN(room, rdt->countable), MIN_RESERVE);
+  if (rdt->fs.shares_counters)
+    to_keep = MIN(to_keep, less(MAX_SHARING_RMIDS, others));
   return MIN(MAX(to_grow, groups_held(rdt)), to_keep);
 }
 

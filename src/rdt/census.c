@@ -21,8 +21,6 @@ struct taker {
   struct rdt *rdt;
   struct census *census;
   tids_t tids;
-  struct map by_tid;    /* to 1 + the index of the thread */
-  struct map by_cgroup; /* to the signature */
   cpu_list_t watched;   /* the CPUs of others' monitoring groups */
   cpu_list_t allocated; /* of classes that a group of ours would override */
   bool lists_no_tasks;
@@ -32,10 +30,10 @@ static void *index_to_value(size_t index) {
   return (void *)(index + 1); // NOLINT(performance-no-int-to-ptr)
 }
 
-static struct thread *find_thread(const struct taker *taker, pid_t tid) {
-  size_t value = (size_t)map_get(&taker->by_tid, (uint64_t)tid);
+struct thread *census_find(const struct census *census, pid_t tid) {
+  size_t value = (size_t)map_get(&census->by_tid, (uint64_t)tid);
 
-  return value ? &taker->census->threads.items[value - 1] : NULL;
+  return value ? &census->threads.items[value - 1] : NULL;
 }
 
 static int add_thread(struct taker *taker, const struct thread *thread) {
@@ -43,7 +41,7 @@ static int add_thread(struct taker *taker, const struct thread *thread) {
 
   int status = array_reserve(&census->threads, 1);
   if (status == 0)
-    status = map_put(&taker->by_tid, (uint64_t)thread->tid,
+    status = map_put(&census->by_tid, (uint64_t)thread->tid,
                      index_to_value(census->threads.count));
   return status < 0 ? status : array_push(&census->threads, *thread);
 }
@@ -59,7 +57,8 @@ static int note_cpus(struct taker *taker, const char *path, bool is_class) {
   if (status < 0)
     return status == -ENOENT || status == -ENODEV ? 0 : status;
   if (!memchr(listed, true, sizeof(listed)) ||
-      (is_class && !resctrl_allocates_by_rmid(taker->rdt->host)))
+      (is_class &&
+       !resctrl_allocates_by_rmid(&taker->rdt->fs, taker->rdt->host)))
     return 0;
 
   for (size_t cpu = 0; cpu < CPUS_MAX; cpu++)
@@ -94,8 +93,8 @@ static int visit_group(void *data, const char *path, const char *name,
 
   text_format(tasks, sizeof(tasks), "%s/tasks", path);
   int status = tids_read(taker->rdt->fs.root, tasks, &taker->tids);
-  if (status == -ENOENT || status == -ENODEV)
-    status = 0; /* just removed; the next census will miss it */
+  if (status > 0 || status == -ENOENT || status == -ENODEV)
+    status = 0; /* if it was just removed, the next census will miss it */
   if (status == 0 && !name)
     status = strings_add(&census->classes, path);
   if (status < 0)
@@ -114,7 +113,7 @@ static int visit_group(void *data, const char *path, const char *name,
     status = note_cpus(taker, path, !name);
 
   ARRAY_FOREACH (tid, &taker->tids) {
-    struct thread *known = find_thread(taker, *tid);
+    struct thread *known = census_find(taker->census, *tid);
 
     thread.tid = *tid;
     if (known)
@@ -127,7 +126,7 @@ static int visit_group(void *data, const char *path, const char *name,
 
 static int mark_cgroup(struct taker *taker, const struct cgroup *cgroup,
                        struct rdt_subject *subject) {
-  struct signature *signature = map_get(&taker->by_cgroup, cgroup->id);
+  struct signature *signature = map_get(&taker->census->by_cgroup, cgroup->id);
 
   if (!signature) {
     signature = calloc(1, sizeof(*signature));
@@ -137,7 +136,7 @@ static int mark_cgroup(struct taker *taker, const struct cgroup *cgroup,
     }
   }
   signature_add(signature, subject);
-  return map_put(&taker->by_cgroup, cgroup->id, signature);
+  return map_put(&taker->census->by_cgroup, cgroup->id, signature);
 }
 
 static int list_threads(struct taker *taker, const struct cgroup *cgroup,
@@ -156,11 +155,11 @@ static int list_threads(struct taker *taker, const struct cgroup *cgroup,
 
   ARRAY_FOREACH (tid, tids) {
     /* Many kernels list none where resctrl can monitor, but not allocate. */
-    if (taker->lists_no_tasks && !find_thread(taker, *tid) &&
+    if (taker->lists_no_tasks && !census_find(taker->census, *tid) &&
         add_thread(taker, &(struct thread){.tid = *tid, .atom = SIZE_MAX}) < 0)
       return -ENOMEM;
 
-    struct thread *thread = find_thread(taker, *tid);
+    struct thread *thread = census_find(taker->census, *tid);
     if (thread) {
       thread->within = signature;
       thread->claimed = may_run_on(&taker->watched, *tid) ||
@@ -173,9 +172,10 @@ static int list_threads(struct taker *taker, const struct cgroup *cgroup,
 
 /* Parents come first, so each cgroup adds its own subjects to its parent's. */
 static int visit_cgroup(struct taker *taker, const struct cgroup *cgroup) {
-  struct signature *own = map_get(&taker->by_cgroup, cgroup->id);
+  struct signature *own = map_get(&taker->census->by_cgroup, cgroup->id);
   struct signature *inherited =
-      cgroup->parent ? map_get(&taker->by_cgroup, cgroup->parent->id) : NULL;
+      cgroup->parent ? map_get(&taker->census->by_cgroup, cgroup->parent->id)
+                     : NULL;
 
   if (own && inherited) {
     struct signature both = *inherited;
@@ -184,7 +184,7 @@ static int visit_cgroup(struct taker *taker, const struct cgroup *cgroup) {
     *own = both;
   } else if (inherited) {
     own = inherited;
-    if (map_put(&taker->by_cgroup, cgroup->id, own) < 0)
+    if (map_put(&taker->census->by_cgroup, cgroup->id, own) < 0)
       return -ENOMEM;
   }
   return own ? list_threads(taker, cgroup, own) : 0;
@@ -197,7 +197,7 @@ static int visit_cgroups(struct taker *taker) {
 
   TAILQ_FOREACH (subject, &taker->rdt->subjects, link)
     ARRAY_FOREACH (cgroup, &subject->cgroups)
-      if (status == 0 && !(*cgroup)->died)
+      if (status == 0)
         status = mark_cgroup(taker, *cgroup, subject);
   for (const struct cgroup *at = root; at && status == 0;
        at = cgroup_next(at, root))
@@ -277,8 +277,6 @@ static int take(struct rdt *rdt, struct census *ret) {
   free(taker.tids.items);
   free(taker.watched.items);
   free(taker.allocated.items);
-  map_done(&taker.by_tid);
-  map_done(&taker.by_cgroup);
   return status;
 }
 
@@ -309,5 +307,7 @@ void census_done(struct census *census) {
   free(census->atoms.items);
   free(census->cells.items);
   strings_done(&census->classes);
+  map_done(&census->by_tid);
+  map_done(&census->by_cgroup);
   *census = (struct census){0};
 }

@@ -85,7 +85,7 @@ int group_make(struct rdt *rdt, const char *class, struct mon_group **ret) {
     group_forget(rdt, group);
     return status;
   }
-  group->seen = true;
+  group->seen = group->unsampled = true;
   *ret = group;
   return 0;
 }

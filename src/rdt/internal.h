@@ -9,6 +9,7 @@
 #ifndef CGPERF_RDT_INTERNAL_H
 #define CGPERF_RDT_INTERNAL_H
 
+#include "cgroup/tasks.h"
 #include "rdt/rdt.h"
 #include "rdt/resctrl.h"
 
@@ -40,6 +41,7 @@ struct domain {
 struct sample {
   uint64_t bytes[NR_RESCTRL_EVENTS];
   bool valid[NR_RESCTRL_EVENTS];
+  bool unused[NR_RESCTRL_EVENTS]; /* it has no counter, and has not run there */
 };
 
 /* A monitoring group, ours or not. It is known by its inode. */
@@ -48,6 +50,7 @@ struct mon_group {
   char path[RESCTRL_PATH_SIZE];
   uint64_t inode;
   bool ours, orphan;
+  bool unsampled; /* we have just made it, so it has counted nothing */
 
   struct signature owners;  /* whose it was when the interval began */
   struct signature holders; /* who has all of its threads now */
@@ -92,6 +95,24 @@ struct census {
   ARRAY(struct atom) atoms;
   ARRAY(struct cell) cells;
   ARRAY(struct signature *) signatures;
+  struct map by_tid; /* to 1 + the index of the thread */
+
+  /* To the signature. A removed cgroup is here only if it is a subject's own.
+   */
+  struct map by_cgroup;
+};
+
+/* A thread that was seen to be new in a cgroup, between two reads. */
+struct arrival {
+  uint64_t cgroup;
+  pid_t tid;
+  uint64_t group; /* the inode of its monitoring group at that time, or 0 */
+};
+
+struct arrivals {
+  ARRAY(struct arrival) all;
+  struct map seen;
+  bool lost; /* some are missing */
 };
 
 struct thread_lists {
@@ -115,13 +136,18 @@ struct rdt {
 
   struct thread_lists thread_lists;
   bool idle_is_unchanged; /* see rdt_update() */
+  struct arrivals arrivals;
+  uint64_t *cache_of_cpu;        /* CPUS_MAX of them, or NULL; 0 until needed */
+  bool moved[NR_RESCTRL_EVENTS]; /* in any group, ever */
+  bool misses_restarts;          /* the kernel has taken one for an overflow */
 
   size_t countable; /* how many groups of ours can have counters */
   bool short_of_rmids, refused;
   uint64_t activity_time, errors;
   unsigned reads_locked_out;
   bool said_absent, said_short, said_locked, said_failure, said_word;
-  bool said_cpus, said_owned;
+  bool said_cpus, said_owned, said_below_part, said_still, said_arrivals;
+  bool said_launcher;
 };
 
 /* groups.c: the list of monitoring groups, and whose each one is. */
@@ -136,6 +162,16 @@ bool group_name_is_orphan(const struct host *host, const char *name);
 /* census.c. A group that is gone stays in the list, not `seen`. */
 int census_take(struct rdt *rdt, struct census *ret);
 void census_done(struct census *census);
+struct thread *census_find(const struct census *census, pid_t tid);
+
+/* arrivals.c: settles what the threads that came in have done to the subjects.
+ */
+void arrivals_judge(struct rdt *rdt, const struct census *census);
+void arrivals_done(struct arrivals *arrivals);
+
+/* caches.c: the caches under which the group may have run in this interval. */
+uint64_t group_caches_used(struct rdt *rdt, const struct census *census,
+                           const struct mon_group *group);
 
 /*
  * thread_lists.c. A census gets the lists that it needs, which stay the
@@ -143,13 +179,20 @@ void census_done(struct census *census);
  */
 int thread_lists_get(struct rdt *rdt, const struct cgroup *cgroup,
                      const tids_t **ret);
+const tids_t *thread_lists_kept(const struct thread_lists *lists,
+                                const struct cgroup *cgroup); /* or NULL */
 void thread_lists_sweep(struct thread_lists *lists);
 void thread_lists_done(struct thread_lists *lists);
 
-/* values.c */
+/* samples.c. A sample has an entry for each domain. */
 int domains_refresh(struct rdt *rdt);
+void group_sample(struct rdt *rdt, const struct census *census,
+                  struct mon_group *group, struct rdt_values *ret);
+void groups_take_baselines(struct rdt *rdt);
+
+/* values.c */
 int values_compute(struct rdt *rdt, const struct census *census);
-void values_baseline(struct rdt *rdt);
+void values_drop_unfunded(struct rdt *rdt); /* once the RMIDs are given out */
 void values_clear(struct rdt_values *values, int domain);
 
 /* activity.c: who is busy. It matters only while RMIDs are short. */

@@ -55,14 +55,18 @@ void rdt_free(struct rdt *rdt) {
   }
   forget_groups(rdt, true);
   thread_lists_done(&rdt->thread_lists);
+  arrivals_done(&rdt->arrivals);
+  free(rdt->cache_of_cpu);
   free(rdt);
 }
 
 struct rdt_subject *rdt_subject_new(struct rdt *rdt) {
   struct rdt_subject *subject = calloc(1, sizeof(*subject));
 
-  if (subject)
+  if (subject) {
+    subject->caches = CACHES_UNKNOWN;
     TAILQ_INSERT_TAIL(&rdt->subjects, subject, link);
+  }
   return subject;
 }
 
@@ -85,7 +89,7 @@ static void clear_results(struct rdt *rdt) {
   TAILQ_FOREACH (subject, &rdt->subjects, link) {
     subject->threads = subject->covered = subject->movable = 0;
     subject->domains.count = 0;
-    subject->tainted = subject->unlisted = false;
+    subject->tainted = subject->unlisted = subject->joined = false;
     values_clear(&subject->total, RDT_TOTAL);
   }
 }
@@ -143,12 +147,14 @@ static int update(struct rdt *rdt) {
   if (status == 0) {
     activity_measure(rdt, &census);
     status = settle(rdt, &census);
-    values_baseline(rdt);
+    values_drop_unfunded(rdt);
+    groups_take_baselines(rdt);
   } else {
     drop_baselines(rdt);
     clear_results(rdt);
   }
   census_done(&census);
+  arrivals_done(&rdt->arrivals);
   return status;
 }
 
@@ -185,6 +191,7 @@ bool rdt_is_usable(struct rdt *rdt) {
     log_once(&rdt->said_absent, LOG_WARNING, "rdt is not collected: %s",
              error.text);
     drop_baselines(rdt);
+    arrivals_done(&rdt->arrivals);
     return false;
   }
   if (rdt->said_absent)

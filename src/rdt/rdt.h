@@ -19,10 +19,12 @@ struct rdt_values {
 struct rdt_subject {
   /* Set before each update. None of them lies under another. */
   ARRAY(struct cgroup *) cgroups;
+  uint64_t caches;    /* under which they may have run, or CACHES_UNKNOWN */
+  uint64_t unwatched; /* those of them that have a CPU that nobody watches */
 
   /* The result of the last update. */
-  size_t threads;
-  bool unlisted; /* the threads of one of its cgroups could not be listed */
+  size_t threads; /* with those that came and went, and were not counted */
+  bool unlisted;  /* the threads of one of its cgroups could not be listed */
   struct rdt_values total;
   ARRAY(struct rdt_values) domains;
 
@@ -30,6 +32,7 @@ struct rdt_subject {
   TAILQ_ENTRY(rdt_subject) link;
   size_t covered, movable;
   bool tainted; /* its groups missed traffic, or counted a stranger's */
+  bool joined;  /* a thread came in that none of its groups had */
   bool funded, was_funded; /* by this plan, and by the one before */
   uint64_t cpu_time;
   bool measured, busy;
@@ -57,6 +60,12 @@ void rdt_subject_free(struct rdt *rdt, struct rdt_subject *subject);
  * open for the rdt_update() that must follow.
  */
 bool rdt_is_usable(struct rdt *rdt);
+
+/*
+ * Call this soon after tasks may have entered a cgroup. They bring the RMID of
+ * whoever started them, and may be gone by the next update.
+ */
+void rdt_note_arrivals(struct rdt *rdt, const struct cgroup *cgroup);
 
 struct rdt_status {
   size_t rmids; /* that we hold */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "rdt/resctrl.h"
 
+#include "base/array.h"
 #include "base/file.h"
 #include "base/mount.h"
 #include "base/text.h"
@@ -14,7 +15,6 @@
 #include <unistd.h>
 
 #define INFO "info/L3_MON/"
-#define TIDS_MAX_BYTES ((size_t)64 << 20)
 #define INITIAL_PID_NAMESPACE 0xeffffffcU /* its inode, on every kernel */
 
 /* The kinds of traffic that AMD's two bandwidth events count by default. */
@@ -26,6 +26,10 @@ static const char *const event_files[] = {
     [RESCTRL_TOTAL] = "mbm_total_bytes",
     [RESCTRL_LOCAL] = "mbm_local_bytes",
 };
+
+bool resctrl_is_in_kernel(const struct host *host) {
+  return faccessat(host->root, "sys/fs/resctrl", F_OK, 0) == 0;
+}
 
 static int explain_absence(const struct host *host, struct error *error) {
   char text[4096];
@@ -84,6 +88,28 @@ static bool is_refiltered(const struct resctrl *fs, enum resctrl_event event,
   return filter != usual;
 }
 
+/* MPAM gives as num_rmids the groups that all possible classes could have. */
+static uint64_t read_rmids_per_class(const struct resctrl *fs) {
+  static const char *const files[] = {
+      "info/L3/num_closids", "info/L3CODE/num_closids", "info/L2/num_closids",
+      "info/MB/num_closids"};
+  uint64_t classes = 0;
+
+  for (size_t i = 0;
+       fs->vendor == VENDOR_ARM && !classes && i < COUNT_OF(files); i++)
+    file_read_u64(fs->root, files[i], &classes);
+  return classes && fs->rmids % classes == 0 ? fs->rmids / classes : 0;
+}
+
+const char *resctrl_event_file(enum resctrl_event event) {
+  return event_files[event];
+}
+
+uint64_t resctrl_capacity(const struct resctrl *fs, size_t classes) {
+  return fs->rmids_per_class ? MIN(fs->rmids, fs->rmids_per_class * classes)
+                             : fs->rmids;
+}
+
 static int read_info(struct resctrl *fs, struct error *error) {
   char text[1024];
   uint64_t most = 0, telemetry;
@@ -104,6 +130,9 @@ static int read_info(struct resctrl *fs, struct error *error) {
   fs->assignable = file_read_short(fs->root, INFO "mbm_assign_mode", text,
                                    sizeof(text)) == 0 &&
                    strstr(text, "[mbm_event]");
+  fs->shares_counters = fs->vendor == VENDOR_AMD && !fs->assignable &&
+                        (fs->has[RESCTRL_TOTAL] || fs->has[RESCTRL_LOCAL]);
+  fs->rmids_per_class = read_rmids_per_class(fs);
   if (fs->assignable)
     fs->redefined = is_refiltered(fs, RESCTRL_TOTAL, USUAL_TOTAL) ||
                     is_refiltered(fs, RESCTRL_LOCAL, USUAL_LOCAL);
@@ -128,7 +157,7 @@ static int open_root(struct resctrl *fs, const struct host *host) {
     if (fs->root >= 0 && faccessat(fs->root, "info", F_OK, 0) == 0)
       return 0;
     resctrl_close(fs);
-    if (faccessat(host->root, "sys/fs/resctrl", F_OK, 0) < 0 ||
+    if (!resctrl_is_in_kernel(host) ||
         mount_find(host, "resctrl", NULL, "info", fs->path) < 0)
       break;
   }
@@ -137,11 +166,16 @@ static int open_root(struct resctrl *fs, const struct host *host) {
 
 int resctrl_open(struct resctrl *fs, const struct host *host,
                  struct error *error) {
+  struct model model;
   struct stat about;
   int status;
 
   if (open_root(fs, host) < 0)
     return explain_absence(host, error);
+  if (!fs->knows_vendor && model_detect(host, &model) == 0) {
+    fs->vendor = model.vendor;
+    fs->knows_vendor = true;
+  }
   /* Before Linux 6.5, tasks files list global ids but take local ones. */
   if (fstatat(host->root, "proc/self/ns/pid", &about, 0) == 0 &&
       about.st_ino != INITIAL_PID_NAMESPACE)
@@ -164,15 +198,12 @@ void resctrl_close(struct resctrl *fs) {
   fs->locked = false;
 }
 
-bool resctrl_allocates_by_rmid(const struct host *host) {
-#ifdef __aarch64__
-  (void)host;
-  return true;
-#else
+bool resctrl_allocates_by_rmid(const struct resctrl *fs,
+                               const struct host *host) {
   char path[PATH_MAX];
 
-  return mount_find(host, "resctrl", "mba_MBps", "info", path) != -ENOENT;
-#endif
+  return fs->vendor == VENDOR_ARM ||
+         mount_find(host, "resctrl", "mba_MBps", "info", path) != -ENOENT;
 }
 
 int resctrl_lock(struct resctrl *fs) {
@@ -265,8 +296,9 @@ int resctrl_move(int tasks, pid_t tid) {
   return TEMP_FAILURE_RETRY(write(tasks, text, strlen(text))) < 0 ? -errno : 0;
 }
 
-int resctrl_group_of(const struct host *host, pid_t tid,
-                     char ret[NAME_MAX + 1]) {
+/* The file has the lines "res:CLASS" and "mon:GROUP". */
+static int read_place(const struct host *host, pid_t tid, const char *key,
+                      char ret[NAME_MAX + 1]) {
   char path[64], text[RESCTRL_PATH_SIZE];
 
   text_format(path, sizeof(path), "proc/%d/cpu_resctrl_groups", tid);
@@ -275,35 +307,47 @@ int resctrl_group_of(const struct host *host, pid_t tid,
                ? -ESRCH
                : -ENOSYS;
 
-  const char *line = strstr(text, "\nmon:");
-  text_format(ret, NAME_MAX + 1, "%s", line ? line + strlen("\nmon:") : "");
+  *ret = '\0';
+  for (char *rest = text; rest;) {
+    const char *value = text_after(strsep(&rest, "\n"), key);
+    if (value)
+      text_format(ret, NAME_MAX + 1, "%s", value);
+  }
   return 0;
+}
+
+int resctrl_group_of(const struct host *host, pid_t tid,
+                     char ret[NAME_MAX + 1]) {
+  return read_place(host, tid, "mon:", ret);
+}
+
+int resctrl_leave_group(const struct resctrl *fs, const struct host *host,
+                        pid_t tid) {
+  char name[NAME_MAX + 1];
+
+  int status = resctrl_group_of(host, tid, name);
+  if (status < 0 || !*name ||
+      (status = read_place(host, tid, "res:", name)) < 0)
+    return status;
+
+  int tasks = resctrl_open_tasks(fs, strcmp(name, "/") == 0 ? "." : name);
+  if (tasks < 0)
+    return tasks;
+  status = resctrl_move(tasks, tid);
+  close(tasks);
+  return status;
 }
 
 int resctrl_read(const struct resctrl *fs, const char *path, unsigned domain,
                  enum resctrl_event event, uint64_t *ret) {
-  char file[PATH_MAX];
+  char file[PATH_MAX], text[32];
 
   text_format(file, sizeof(file), "%s/mon_data/mon_L3_%02u/%s", path, domain,
               event_files[event]);
-  return fs->has[event] ? file_read_u64(fs->root, file, ret) : -ENOENT;
-}
-
-int tids_read(int dir, const char *path, tids_t *tids) {
-  char *text;
-
-  tids->count = 0;
-  int status = file_read(dir, path, TIDS_MAX_BYTES, &text);
+  int status = fs->has[event]
+                   ? file_read_short(fs->root, file, text, sizeof(text))
+                   : -ENOENT;
   if (status < 0)
     return status;
-  for (char *rest = text; rest && status == 0;) {
-    uint64_t tid;
-
-    /* 0 stands for a task out of sight; written back, it would mean us. */
-    if (text_to_u64(strsep(&rest, "\n"), &tid) == 0 && tid > 0 &&
-        tid <= INT32_MAX)
-      status = array_push(tids, (pid_t)tid);
-  }
-  free(text);
-  return status;
+  return strcmp(text, "Unavailable") == 0 ? -ENODATA : text_to_u64(text, ret);
 }

@@ -6,8 +6,6 @@
  */
 #include "rdt/internal.h"
 
-#include <unistd.h>
-
 struct thread_list {
   uint64_t cgroup;
   uint64_t census; /* the number of the last one for which it held */
@@ -27,16 +25,11 @@ static struct thread_list *add_list(struct thread_lists *lists, uint64_t id) {
   return list;
 }
 
-static int read_list(const struct tree *tree, const struct cgroup *cgroup,
-                     tids_t *tids) {
-  int dir = cgroup->opaque ? -EACCES : tree_open(tree, cgroup);
-  if (dir < 0)
-    return dir;
+const tids_t *thread_lists_kept(const struct thread_lists *lists,
+                                const struct cgroup *cgroup) {
+  const struct thread_list *list = map_get(&lists->by_cgroup, cgroup->id);
 
-  int status =
-      tids_read(dir, tree->version == 2 ? "cgroup.threads" : "tasks", tids);
-  close(dir);
-  return status;
+  return list ? &list->tids : NULL;
 }
 
 int thread_lists_get(struct rdt *rdt, const struct cgroup *cgroup,
@@ -47,7 +40,7 @@ int thread_lists_get(struct rdt *rdt, const struct cgroup *cgroup,
 
   if (!list && !(list = add_list(lists, cgroup->id)))
     return -ENOMEM;
-  int status = holds ? 0 : read_list(rdt->tree, cgroup, &list->tids);
+  int status = holds ? 0 : cgroup_list_threads(rdt->tree, cgroup, &list->tids);
   if (status < 0)
     return status;
   list->census = lists->census + 1;

@@ -22,9 +22,11 @@ static int resolve(const char *name, const struct cpus *cpus,
   if (event.kind == PMU_UNCORE)
     return fail(error, EOPNOTSUPP,
                 "\"%s\" is an uncore event, which belongs to no task", name);
-  if (event.account == ACCOUNT_SYSTEM_TIME)
+  if (account_is_part_of_time(event.account) || event.is_duration)
     return fail(error, EOPNOTSUPP,
-                "\"%s\" cannot be sampled; use \"cpu-clock:k\"", name);
+                "\"%s\" cannot be sampled; use \"cpu-clock\", with \":u\" or "
+                "\":k\" for one mode",
+                name);
   memcpy(ret->attrs, event.attrs, sizeof(ret->attrs));
   ret->pmus = event.pmus;
   return 0;
@@ -117,7 +119,7 @@ int plan_explain(const struct plan *plan, const struct cpus *cpus, int status,
   bool needs_pmu = type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE ||
                    type == PERF_TYPE_RAW;
 
-  if (perf_explain(status, error) < 0)
+  if (perf_explain(cpus->host, status, error) < 0)
     return status;
   if (status == -ENOMEM)
     return fail_errno(error, status);

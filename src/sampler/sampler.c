@@ -125,6 +125,7 @@ static int set_up(struct sampler *sampler, const struct host *host,
   processes_init(&sampler->processes, host);
 
   int status = cpus_init(&sampler->cpus, host, sampling->ignored_cpus, error);
+  sampler->cpus.event_table = sampling->event_table;
   if (status == 0)
     status = subject_init(&sampler->subject, host, scope, error);
   if (status == 0)

@@ -38,7 +38,8 @@ struct sampling {
   const char *event;  /* or this event, by a name that event_resolve() takes */
   uint64_t frequency; /* samples a second on each busy CPU */
   uint64_t period;    /* or one sample for so many events */
-  uint64_t stack_bytes;     /* of user stack, copied with each sample */
+  uint64_t stack_bytes; /* of user stack, copied with each sample */
+  const struct event_table *event_table; /* or NULL; borrowed */
   const bool *ignored_cpus; /* CPUS_MAX of them, or NULL; borrowed */
 };
 

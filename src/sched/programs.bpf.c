@@ -36,6 +36,10 @@ struct cgroup_arguments {
   __u64 whole_process;
 };
 
+struct fork_arguments {
+  struct task_struct *parent, *child;
+};
+
 /*
  * Returns this CPU's state, or NULL if we have interrupted another of our
  * programs. Call leave() afterwards.
@@ -160,15 +164,21 @@ int on_switch(const struct switch_arguments *arguments) {
   __u64 cgroup = cgroup_id_of(next, FROM_KERNEL);
 
   end_turn(cpu, prev, true, now);
-  if (config.nr_events && cgroup != cpu->owner)
-    charge_counters(cpu->owner, now);
 
+  __u64 owner = cpu->owner;
   struct task_notes *notes = is_idle(next) ? NULL : notes_of(next, FROM_KERNEL);
   if (notes && times_waits())
     end_wait(cpu,
              &(struct waiter){next, notes, cgroup,
                               waited_until(next, FROM_KERNEL, now), now, now});
   begin_turn(cpu, next, cgroup, now);
+
+  /*
+   * Whatever we do after reading the counters is counted for the next cgroup,
+   * although the old task is still on the CPU. So this comes last.
+   */
+  if (config.nr_events && cgroup != owner)
+    charge_counters(owner, cgroup, now);
   return leave(cpu);
 }
 
@@ -271,10 +281,12 @@ __noinline __u64 charge_current(void) {
     return 0;
 
   __u64 now = task->se.cfs_rq->rq->clock;
+  __u64 cgroup = cgroup_id_of(task, FROM_KERNEL);
+
   end_turn(cpu, task, false, now);
   if (config.nr_events)
-    charge_counters(cpu->owner, now);
-  begin_turn(cpu, task, cgroup_id_of(task, FROM_KERNEL), now);
+    charge_counters(cpu->owner, cgroup, now);
+  begin_turn(cpu, task, cgroup, now);
   return now;
 }
 
@@ -319,28 +331,6 @@ static __always_inline bool is_v2(struct cgroup *cgroup) {
   return BPF_CORE_READ(cgroup, root, hierarchy_id) == 0;
 }
 
-/*
- * Moving a task to another cgroup is no switch. If it moved itself, its turn
- * ends here. If it may be running elsewhere, only a flush can reach that CPU.
- */
-SEC("raw_tp/cgroup_attach_task")
-int on_move(const struct cgroup_arguments *arguments) {
-  struct task_struct *task = arguments->task;
-  bool whole_process = arguments->whole_process & 1;
-
-  if (!is_v2(arguments->cgroup))
-    return 0;
-  if ((__u64)task != bpf_get_current_task() ||
-      (whole_process && BPF_CORE_READ(task, signal, nr_threads) > 1))
-    ask_for_flush(RECORD_MOVE);
-
-  struct cpu_state *cpu = enter();
-  if (!cpu)
-    return 0;
-  charge_current();
-  return leave(cpu);
-}
-
 static __always_inline int report(struct cgroup *cgroup, __u64 type) {
   struct sched_record record = {.type = type};
 
@@ -354,6 +344,47 @@ static __always_inline int report(struct cgroup *cgroup, __u64 type) {
   __u64 length = (__u64)(size - 1) & (SCHED_NAME_SIZE - 1);
   send_record(&record, sizeof(record) - sizeof(record.name) + length + 1);
   return 0;
+}
+
+/* Not inlined, since its caller's stack has no room for a record. */
+__noinline int report_arrival(__u64 cgroup) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return report((struct cgroup *)cgroup, RECORD_ARRIVAL);
+}
+
+/*
+ * Moving a task to another cgroup is no switch. If it moved itself, its turn
+ * ends here. If it may be running elsewhere, only a flush can reach that CPU.
+ */
+SEC("raw_tp/cgroup_attach_task")
+int on_move(const struct cgroup_arguments *arguments) {
+  struct task_struct *task = arguments->task;
+  bool whole_process = arguments->whole_process & 1;
+
+  if (!is_v2(arguments->cgroup))
+    return 0;
+  if (config.reports_arrivals)
+    report_arrival((__u64)arguments->cgroup);
+  if ((__u64)task != bpf_get_current_task() ||
+      (whole_process && BPF_CORE_READ(task, signal, nr_threads) > 1))
+    ask_for_flush(RECORD_MOVE);
+
+  struct cpu_state *cpu = enter();
+  if (!cpu)
+    return 0;
+  charge_current();
+  return leave(cpu);
+}
+
+/* A task that is born into another cgroup than its parent's makes no move. */
+SEC("raw_tp/sched_process_fork")
+int on_fork(const struct fork_arguments *arguments) {
+  struct task_struct *parent = arguments->parent, *child = arguments->child;
+  struct cgroup *cgroup = BPF_CORE_READ(child, cgroups, dfl_cgrp);
+
+  return cgroup == BPF_CORE_READ(parent, cgroups, dfl_cgrp)
+             ? 0
+             : report_arrival((__u64)cgroup);
 }
 
 SEC("raw_tp/cgroup_mkdir")

@@ -14,10 +14,13 @@
 /* The kernel sets some entries of an LRU map aside for each CPU. */
 #define TASKS_OF_A_HOST 8192
 #define TASKS_OF_A_CPU 512
+#define UNWANTED_ENTRIES 4096
+#define LRU_OF_A_CPU 128
 
 enum descriptor {
   MAP_EVENTS,
   MAP_RECORDS,
+  MAP_UNWANTED,
   PROGRAM_FLUSH,
   PROGRAM_SWITCH,
   PROGRAM_MIGRATE,
@@ -27,6 +30,7 @@ enum descriptor {
   LINK_RMDIR,
   LINK_SWITCH, /* these two exist only while measuring */
   LINK_MIGRATE,
+  LINK_FORK, /* only if arrivals are reported */
   NR_DESCRIPTORS,
 };
 
@@ -66,6 +70,9 @@ static int configure(struct sched_bpf *skeleton, struct sched_config *config) {
       set_entries(skeleton->maps.events, nr_cpus * config->nr_events) ||
       set_entries(skeleton->maps.tasks,
                   TASKS_OF_A_HOST + nr_cpus * TASKS_OF_A_CPU) ||
+      set_entries(skeleton->maps.unwanted_sets,
+                  config->nr_events ? UNWANTED_ENTRIES + nr_cpus * LRU_OF_A_CPU
+                                    : 0) ||
       set_entries(skeleton->maps.wait_rows, waits) ||
       set_entries(skeleton->maps.cgroup_rows, rows))
     return -EINVAL;
@@ -83,6 +90,7 @@ static int take_over(struct programs *programs,
 
   fds[MAP_EVENTS] = bpf_keep_map(skeleton->maps.events);
   fds[MAP_RECORDS] = bpf_keep_map(skeleton->maps.records);
+  fds[MAP_UNWANTED] = bpf_keep_map(skeleton->maps.unwanted_sets);
   fds[PROGRAM_FLUSH] = bpf_keep_program(skeleton->progs.flush);
   fds[PROGRAM_SWITCH] = bpf_keep_program(skeleton->progs.on_switch);
   fds[PROGRAM_MIGRATE] = bpf_keep_program(skeleton->progs.on_migrate);
@@ -93,6 +101,10 @@ static int take_over(struct programs *programs,
   for (int i = 0; i < LINK_SWITCH; i++)
     if (fds[i] < 0)
       return fds[i];
+  if (programs->config.reports_arrivals &&
+      (fds[LINK_FORK] = attach(skeleton->progs.on_fork, "sched_process_fork")) <
+          0)
+    return fds[LINK_FORK];
 
   int status = bpf_array_map(&programs->cpus, skeleton->maps.cpus);
   if (status == 0)
@@ -119,6 +131,10 @@ static int load(struct programs *programs, struct error *error) {
   sched_bpf__destroy(skeleton);
   malloc_trim(0); /* libbpf has read the kernel's BTF, which is megabytes */
   return status;
+}
+
+bool programs_need_clocks(void) {
+  return !bpf_has_helper(BPF_FUNC_perf_event_read_value);
 }
 
 int programs_new(struct sched_config config, record_handler *on_record,
@@ -180,6 +196,14 @@ int programs_set_event(struct programs *programs, int cpu, size_t index,
   __u32 key = (__u32)cpu * programs->config.nr_events + (__u32)index;
 
   return bpf_map_update_elem(programs->fds[MAP_EVENTS], &key, &fd, BPF_ANY);
+}
+
+int programs_set_unwanted(struct programs *programs, uint64_t cgroup,
+                          uint64_t sets) {
+  int map = programs->fds[MAP_UNWANTED];
+
+  return sets ? bpf_map_update_elem(map, &cgroup, &sets, BPF_ANY)
+              : bpf_map_delete_elem(map, &cgroup);
 }
 
 /* Returns the program's answer, or a negative errno. */

@@ -15,6 +15,13 @@ struct programs;
 typedef int record_handler(void *data, void *record, size_t size);
 
 /*
+ * In some releases of Linux 6.12, such as 6.12.122, BPF can read a perf event's
+ * count but not its times. There each set needs a cpu-clock among its events.
+ * That counts only while the set is on the PMU, so it gives the time running.
+ */
+bool programs_need_clocks(void);
+
+/*
  * Loads the programs, and fills in config.nr_rows itself. From now on cgroups
  * that are made or removed are reported, but nothing is measured yet.
  */
@@ -34,6 +41,14 @@ uint64_t programs_records_lost(const struct programs *programs);
 /* Gives the programs the perf event with this index on a CPU. */
 int programs_set_event(struct programs *programs, int cpu, size_t index,
                        int fd);
+
+/*
+ * Names the sets, as bits of config.leaders, that need not be read for a
+ * cgroup. With none, it gives -ENOENT if that changes nothing. The programs may
+ * forget it at any time.
+ */
+int programs_set_unwanted(struct programs *programs, uint64_t cgroup,
+                          uint64_t sets);
 
 /*
  * Hooks into the scheduler, and forgets what tasks have done so far. `cpu` is

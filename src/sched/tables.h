@@ -37,6 +37,9 @@ struct sched_config {
   __u32 nr_words;
   __u32 nr_rows;     /* in a table of cgroups; a power of two */
   __u32 times_waits; /* 0 if only running is measured */
+  __u32 reports_arrivals;
+  __u32
+      has_clocks; /* each set begins with a clock: see programs_need_clocks() */
 };
 
 enum table_kind { TABLE_CGROUPS, TABLE_WAITS, NR_TABLE_KINDS };
@@ -64,6 +67,7 @@ struct cgroup_row {
   __u64 limited;     /* ns under a CPU limit, which are not part of `waiting` */
   __u64 uncharged;   /* ns of running that are missing from `ran` */
   __u64 doubtful;    /* ns whose perf counts may have gone to another cgroup */
+  __u64 unread;      /* the sets, as in `leaders`, whose words are worthless */
   __u64 words[SCHED_MAX_WORDS]; /* perf counts; only nr_words of them exist */
 };
 
@@ -113,6 +117,8 @@ struct cpu_state {
   __u8 busy;     /* one of our programs is running on it */
   __u8 counters_failed;
   __u64 counted_until; /* when the perf counters were last read */
+  __u64 unread;        /* the sets that were left out then, as in `leaders` */
+  __u64 padding[7];
 
   struct table_side sides[2];
   __u64 records_lost;
@@ -133,6 +139,7 @@ enum record_type {
   RECORD_MOVE,  /* the same, because a task was moved that may run elsewhere */
   RECORD_MKDIR,
   RECORD_RMDIR,
+  RECORD_ARRIVAL, /* a task has entered the cgroup */
 };
 
 /* A record in the ring buffer. It is cut off after the name. */

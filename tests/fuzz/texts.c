@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "cgroup/template.h"
 #include "counters/event.h"
+#include "counters/event_list.h"
+#include "counters/event_table.h"
 #include "endpoint/access.h"
 #include "endpoint/request.h"
 #include "metrics/cadvisor.h"
@@ -130,6 +132,36 @@ static void groups(char *input, size_t size) {
   yajl_tree_free(file);
 }
 
+static void event_list(char *input, size_t size) {
+  struct event_list list = {0};
+
+  (void)size;
+  if (event_list_parse(&list, input, &error) == 0)
+    ARRAY_FOREACH (listed, &list.events)
+      HOLDS(*listed->name && listed->braces <= list.nr_braces);
+  event_list_done(&list);
+}
+
+/* A map, and then the one file that it can name. */
+static void event_table(char *input, size_t size) {
+  const struct model model = {.name = "GenuineIntel-6-AD-1"};
+  struct event_table table = {0};
+  char folder[PATH_MAX];
+
+  (void)size;
+  const char *map = next_part(&input);
+  if (strchr(map, '/') || strstr(map, ".."))
+    return;
+  fake_file("tables/mapfile.csv", map);
+  fake_file("tables/a.json", next_part(&input));
+  text_format(folder, sizeof(folder), "%s/tables", fake.prefix);
+  event_table_load(&table, folder, &model, &error);
+  ARRAY_FOREACH (entry, &table.entries)
+    HOLDS(event_table_next(&table, entry->name, NULL) &&
+          isfinite(entry->scale));
+  event_table_done(&table);
+}
+
 static void request(char *input, size_t size) {
   struct query query = {0};
   struct request parsed;
@@ -152,6 +184,12 @@ const struct fuzzer text_fuzzers[] = {
     {"formula", formula, .seed = "max(a / zero, -1.5e3) * (huge - min(a, 2))"},
     {"event", event,
      .seed = "cpu/x,f=3,r1,TOPDOWN:SLOTS_P/u\fconfig1:0-3,9\fevent=0x3c\f1e-3"},
+    {"event_list", event_list, .seed = "{a:k, cpu/b,name='c,'/}:u,d"},
+    {"event_table", event_table,
+     .seed =
+         "GenuineIntel-6-A[DE],v1,a.json,core\f{\"Events\": [{\"EventName\": "
+         "\"A\", \"EventCode\": \"0x2a,0x2b\", \"UMask\": \"1\", \"Unit\": "
+         "\"iMC\", \"Filter\": \"a=1\", \"ScaleUnit\": \"64B\"}]}"},
     {"pattern", pattern, .seed = "/a/*.slice/**/x*\f/a/b.slice/c/d/xy"},
     {"template", template,
      .seed = "n-%{1}-%{workload}%{name}%{base}\f/a/b c\fweb-5d78c9869d-x2x4k"},
@@ -160,7 +198,8 @@ const struct fuzzer text_fuzzers[] = {
              "\"variants\": "
              "[{\"cpu\": \"G.?-(6|[7-9])\", \"smt\": true, \"events\": [\"a\", "
              "{\"event\": \"r1\", \"name\": \"b\", \"send\": false}], "
-             "\"terms\": {\"t\": \"a / b\"}}], \"gauges\": {\"v\": \"t\"}}, "
+             "\"terms\": {\"t\": \"a / b\"}}], \"checks\": [\"t <= 1\"], "
+             "\"gauges\": {\"v\": \"t\"}}, "
              "{\"name\": \"g\", \"extend\": true, \"events\": [\"c\"]}, "
              "{\"name\": \"m\", \"source\": \"memory\"}]}"},
     {"cadvisor", groups,

@@ -13,6 +13,17 @@ ROOT = Path("/sys/fs/resctrl")
 KNOBS = Path("/sys/module/simhw/parameters")
 
 
+@contextlib.contextmanager
+def knob(name: str, *lines: object, reset: str = "0") -> Iterator[None]:
+    """Changes how the simulated hardware behaves, until the block ends."""
+    try:
+        for line in lines:
+            (KNOBS / name).write_text(str(line))
+        yield
+    finally:
+        (KNOBS / name).write_text(reset)
+
+
 def classes() -> list[Path]:
     return [ROOT, *(path.parent for path in ROOT.glob("*/mon_groups"))]
 

@@ -215,6 +215,46 @@ TEST(memory_bandwidth_is_sent_for_the_host_and_each_socket) {
                   "dram-bandwidth-socket1=3.2e9");
 }
 
+TEST(each_cpus_counts_add_up_to_the_total) {
+  boot(.counters = 2);
+  struct task *x = spawn("/pod/x", 2), *y = spawn("/pod/y", 1);
+  make_cgroup("/idle");
+  select_cgroups("/pod/*", "merged");
+  select_cgroups("/idle", "idle");
+  replay.settings.by_cpu = true;
+  start("os cache");
+  machine.pmu_percent[1] = 50;
+  machine.pmu_percent[2] = 0;
+  run_ms(x, 0, 200);
+  run_ms(y, 0, 100);
+  run_ms(x, 1, 100);
+  run_ms(x, 2, 100);
+  next_read();
+
+  /* CPU 2 was starved, and is estimated from the 2.5e6 misses in 400 ms. */
+  expect("merged", "cache-misses=3.125e6 cache-misses-cpu0=2e6 "
+                   "cache-misses-cpu1=5e5 cache-misses-cpu2=6.25e5 "
+                   "cache-misses-cpu3=0 cache-references-cpu0=8e6 "
+                   "cache-mpki-cpu0=none os-page_faults-cpu0=3e5 "
+                   "os-page_faults-cpu2=1e5");
+  expect("idle", "cache-misses-cpu3=0 os-page_faults-cpu0=0");
+}
+
+TEST(the_interval_and_the_parts_of_cpu_time_are_events) {
+  boot(0);
+  struct task *task = spawn("/a", 1);
+  make_cgroup("/idle");
+  task->system_percent = 25;
+  define_groups(
+      "{\"groups\": [{\"name\": \"g\", \"events\": [\"duration_time\"]},"
+      "{\"name\": \"t\", \"events\": [\"user_time\", \"cpu-time\"]}]}");
+  start("g t");
+  run_ms(task, 0, 400);
+  next_read();
+  expect("a", "g-duration_time=1e9 t-user_time=3e8");
+  expect("idle", "g-duration_time=1e9 t-user_time=0");
+}
+
 SUITE(EACH_ENGINE(two_cgroups_on_one_cpu_keep_their_own_counts),
       EACH_ENGINE(a_task_that_never_leaves_its_cpu_counts_in_each_interval),
       EACH_ENGINE(rates_are_for_the_time_that_really_passed),
@@ -228,4 +268,6 @@ SUITE(EACH_ENGINE(two_cgroups_on_one_cpu_keep_their_own_counts),
       EACH_ENGINE(a_pmu_that_counts_nothing_gives_no_zeros),
       EACH_ENGINE(two_kinds_of_core_are_never_estimated_from_each_other),
       EACH_ENGINE(without_a_pmu_only_os_is_collected),
-      EACH_ENGINE(memory_bandwidth_is_sent_for_the_host_and_each_socket));
+      EACH_ENGINE(memory_bandwidth_is_sent_for_the_host_and_each_socket),
+      EACH_ENGINE(each_cpus_counts_add_up_to_the_total),
+      EACH_ENGINE(the_interval_and_the_parts_of_cpu_time_are_events));

@@ -197,6 +197,34 @@ TEST(without_bpf_auto_goes_by_pressure_and_sched_says_so) {
   assert_int_equal(logged("the group \"sched\" is not available here"), 1);
 }
 
+/* The batch job comes in bursts, and the server's CPI doubles in each. */
+static void fight_for_the_cache(void) {
+  struct task *web = spawn("/web", 1), *batch = spawn("/batch", 1);
+
+  start_contention("os");
+  switch_to(0, web);
+  for (int i = 0; i < 120; i++) {
+    bool burst = i >= 90 && i % 3 != 0;
+
+    web->cpi = burst ? 2 : 1;
+    switch_to(1, burst ? batch : NULL);
+    read_and_listen();
+  }
+  assert_contains(said, "suspect batch");
+}
+
+TEST(misses_in_the_last_level_rank_the_suspects) {
+  boot(.counters = 8);
+  fight_for_the_cache();
+  assert_contains(said, "by cache misses");
+}
+
+TEST(misses_in_a_private_cache_do_not) {
+  boot(.counters = 8, .cpuinfo = ARM_PART(0xd08));
+  fight_for_the_cache();
+  assert_null(strstr(said, "by cache misses"));
+}
+
 SUITE(REPLAY(a_small_victim_without_psi_and_hogs_that_were_there_first),
       REPLAY(a_new_suspect_gets_a_new_warning),
       REPLAY(a_hog_in_no_target_is_named_by_its_path),
@@ -205,4 +233,6 @@ SUITE(REPLAY(a_small_victim_without_psi_and_hogs_that_were_there_first),
       REPLAY(a_target_that_is_mostly_held_by_a_limit_blames_nobody),
       REPLAY(occasional_delays_must_come_within_one_window),
       REPLAY(with_a_pmu_both_signals_work_and_share_one_alert),
-      REPLAY(without_bpf_auto_goes_by_pressure_and_sched_says_so));
+      REPLAY(without_bpf_auto_goes_by_pressure_and_sched_says_so),
+      REPLAY(misses_in_the_last_level_rank_the_suspects),
+      REPLAY(misses_in_a_private_cache_do_not));

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #define OURS "/mon_groups/cgperf-"
+#define COUNTERS "sys/fs/resctrl/mon_groups/runc/mon_data/mon_L3_00/"
 
 TEST(bandwidth_is_the_traffic_of_the_interval) {
   boot(.rmids = 32);
@@ -248,6 +249,173 @@ TEST(without_resctrl_it_says_so_once) {
   assert_int_equal(logged("rdt is not collected: this host has no resctrl"), 1);
 }
 
+TEST(a_cache_where_it_has_not_run_adds_nothing) {
+  boot(.rmids = 32, .cpuinfo = AMD_ZEN(25));
+  machine.amd_counters = true;
+  struct task *task = spawn("/a", 1);
+  start("rdt os");
+  run_ms(task, 0, 250);
+  next_read();
+  expect("a", "rdt-bandwidth=1e9 rdt-bandwidth_remote=2.5e8");
+
+  run_ms(task, 3, 500);
+  next_read();
+  expect("a", "rdt-bandwidth=2e9");
+
+  /* It loses a counter where it has not run, and then one where it has. */
+  resctrl_evict(task, 0);
+  run_ms(task, 3, 100);
+  next_read();
+  expect("a", "rdt-bandwidth=4e8");
+  run_ms(task, 0, 100);
+  next_read();
+  expect("a", "rdt-bandwidth=4e8");
+  assert_int_equal(logged("Unavailable"), 0);
+
+  run_ms(task, 3, 100);
+  resctrl_evict(task, 1);
+  next_read();
+  expect("a", "rdt-bandwidth=none");
+  run_ms(task, 3, 100);
+  next_read();
+  expect("a", "rdt-bandwidth=none");
+  run_ms(task, 3, 100);
+  next_read();
+  expect("a", "rdt-bandwidth=4e8");
+}
+
+TEST(an_ignored_cpu_leaves_the_other_caches_known) {
+  boot(.rmids = 32, .cpuinfo = AMD_ZEN(25));
+  machine.amd_counters = true;
+  struct task *task = spawn("/a", 1);
+  assert_int_equal(
+      settings_ignore_cpus(&replay.settings, "1", &(struct error){0}), 0);
+  start("rdt os");
+  run_ms(task, 0, 250);
+  next_read();
+  expect("a", "rdt-bandwidth=1e9");
+}
+
+TEST(a_short_job_is_missed_openly_and_not_charged_to_its_launcher) {
+  boot(.rmids = 32);
+  struct task *launcher = spawn("/launcher", 1), *lasting = spawn("/jobs/0", 1);
+  switch_to(2, spawn("/bystander", 1));
+  select_cgroups("/jobs/*", "jobs");
+  select_cgroups("/jobs/1", "short");
+  select_cgroups("/*er", "%{base}");
+  start("rdt");
+
+  struct task *job = launch(launcher, "/jobs/1");
+  run_ms(launcher, 0, 10);
+  run_ms(lasting, 0, 100);
+  run_ms(job, 1, 500);
+  end_task(job);
+  remove_cgroup("/jobs/1");
+  next_read();
+  expect_only("short", "rdt-coverage=0");
+  expect("jobs", "rdt-bandwidth=4e8 rdt-coverage=50");
+  expect("launcher", "rdt-bandwidth=none");
+  expect("bystander", "rdt-bandwidth=4e9 rdt-coverage=100");
+
+  /* A child that stays at home is its own. */
+  job = launch(launcher, "/launcher");
+  run_ms(job, 1, 500);
+  end_task(job);
+  next_read();
+  expect("launcher", "rdt-bandwidth=2e9 rdt-coverage=100");
+
+  job = launch(launcher, "/no-target");
+  run_ms(job, 1, 500);
+  end_task(job);
+  next_read();
+  expect("launcher", "rdt-bandwidth=none");
+  assert_int_equal(logged("\"launcher\" has started a job"), 1);
+}
+
+TEST(a_job_that_is_gone_before_anyone_looks_is_missed_openly) {
+  boot(.rmids = 32);
+  make_cgroup("/job");
+  start("rdt os");
+  replay.stalled = true;
+  struct task *job = spawn("/job", 1);
+  run_ms(job, 1, 5);
+  end_task(job);
+  next_read();
+  expect("job", "rdt-coverage=0 rdt-bandwidth=none");
+}
+
+TEST(a_false_overflow_gives_no_rate_however_long_the_interval) {
+  boot(.rmids = 32);
+  resctrl_put("./mon_groups/runc", spawn("/a", 1));
+  start("rdt");
+  fixture_file(COUNTERS "mbm_total_bytes", "1125899000000000\n");
+  replay.read_at += 599 * NS_PER_SECOND;
+  next_read();
+  expect("a", "rdt-bandwidth=none");
+}
+
+TEST(on_amd_a_counter_that_passes_its_wrap_gives_no_rate) {
+  boot(.rmids = 32, .cpuinfo = AMD_ZEN(25));
+  resctrl_put("./mon_groups/runc", spawn("/a", 1));
+  fixture_file(COUNTERS "mbm_total_bytes", "1125899000000000\n");
+  start("rdt");
+  fixture_file(COUNTERS "mbm_total_bytes", "1125899500000000\n");
+  next_read();
+  expect("a", "rdt-bandwidth=5e8");
+  fixture_file(COUNTERS "mbm_total_bytes", "1125900000000000\n");
+  next_read();
+  expect("a", "rdt-bandwidth=none");
+}
+
+TEST(a_total_below_its_local_part_is_withheld) {
+  boot(.rmids = 32);
+  resctrl_put("./mon_groups/runc", spawn("/a", 1));
+  start("rdt");
+  fixture_file(COUNTERS "mbm_local_bytes", "3000000\n");
+  next_read();
+  expect("a", "rdt-bandwidth=none rdt-bandwidth_local=3e6 rdt-coverage=100");
+
+  fixture_file(COUNTERS "mbm_local_bytes", "6000000\n");
+  fixture_file(COUNTERS "mbm_total_bytes", "1000000\n");
+  next_read();
+  expect("a", "rdt-bandwidth=none rdt-bandwidth_local=none");
+  assert_int_equal(logged("below its local part"), 1);
+}
+
+TEST(counters_that_never_move_under_load_are_withheld) {
+  boot(.rmids = 32);
+  struct task *task = spawn("/a", 1);
+  resctrl_put("./mon_groups/runc", task);
+  start("rdt");
+  run_ms(task, 0, 500);
+  fixture_file(COUNTERS "mbm_local_bytes", "0\n");
+  fixture_file(COUNTERS "mbm_total_bytes", "0\n");
+  next_read();
+  expect("a", "rdt-bandwidth=none rdt-bandwidth_local=none");
+}
+
+TEST(amd_gets_few_rmids_unless_told_otherwise) {
+  boot(.rmids = 256, .cpuinfo = AMD_ZEN(25));
+  struct task *stranger = spawn("/z", 1);
+  for (char path[] = "./mon_groups/A"; path[13] < 'A' + 26; path[13]++)
+    resctrl_put(path, stranger);
+  for (char path[] = "/a"; path[1] <= 'h'; path[1]++)
+    spawn(path, 1);
+  start("rdt");
+  next_read();
+  expect("_self", "plugin-rmids=5"); /* 32, less the class and those 26 */
+}
+
+TEST(under_mpam_a_class_has_only_its_own_rmids) {
+  boot(.rmids = 64, .cpuinfo = ARM_PART(0xd49));
+  fixture_file("sys/fs/resctrl/info/L3/num_closids", "8\n");
+  for (char path[] = "/a"; path[1] <= 'h'; path[1]++)
+    spawn(path, 1);
+  start("rdt");
+  next_read();
+  expect("_self", "plugin-rmids=5"); /* of 8, less the class and a quarter */
+}
+
 SUITE(REPLAY(bandwidth_is_the_traffic_of_the_interval),
       REPLAY(a_sleepers_occupancy_waits_for_ten_reads),
       REPLAY(nested_and_merged_targets_share_rmids),
@@ -263,4 +431,14 @@ SUITE(REPLAY(bandwidth_is_the_traffic_of_the_interval),
       REPLAY(a_quarter_of_the_rmids_is_left_to_others),
       REPLAY(parents_get_rmids_before_children),
       REPLAY(a_busy_target_takes_an_rmid_from_an_idle_one_only),
-      REPLAY(without_resctrl_it_says_so_once));
+      REPLAY(without_resctrl_it_says_so_once),
+      EACH_ENGINE(a_cache_where_it_has_not_run_adds_nothing),
+      EACH_ENGINE(an_ignored_cpu_leaves_the_other_caches_known),
+      EACH_ENGINE(a_short_job_is_missed_openly_and_not_charged_to_its_launcher),
+      EACH_ENGINE(a_job_that_is_gone_before_anyone_looks_is_missed_openly),
+      REPLAY(a_false_overflow_gives_no_rate_however_long_the_interval),
+      REPLAY(on_amd_a_counter_that_passes_its_wrap_gives_no_rate),
+      REPLAY(a_total_below_its_local_part_is_withheld),
+      REPLAY(counters_that_never_move_under_load_are_withheld),
+      REPLAY(amd_gets_few_rmids_unless_told_otherwise),
+      REPLAY(under_mpam_a_class_has_only_its_own_rmids));

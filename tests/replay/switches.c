@@ -133,6 +133,21 @@ TEST(counters_that_a_skipped_switch_has_mixed_are_withheld) {
   expect("c", "core-cycles=1.002e9");
 }
 
+TEST(a_skipped_switch_from_a_cgroup_without_counters_costs_one_turn) {
+  boot(0);
+  struct task *a = spawn("/a", 2), *other = spawn("/other", 1);
+  select_cgroups("/a", "a");
+  start("core");
+  run_ms(other, 0, 10);
+  next_read();
+  run_ms(a, 0, 500);
+  skip_switch(other, 1, a, 2);
+  expect("a", "core-cycles=1e9 core-cpi=2");
+
+  skip_switch(other, 1, a, 500);
+  expect_targets("");
+}
+
 TEST(a_turn_whose_notes_are_evicted_is_withheld) {
   boot(0);
   struct task *a = spawn("/a", 1), *b = spawn("/b", 1);
@@ -247,6 +262,72 @@ TEST(the_number_of_events_does_not_depend_on_the_cgroups) {
   assert_int_equal(perf_events_open(), before);
 }
 
+TEST(without_perfs_times_a_clock_in_each_set_gives_them) {
+  boot(.counters = 8);
+  machine.bpf_reads_no_times = true;
+  struct task *slow = spawn("/a", 4), *fast = spawn("/a", 1);
+  start("core cache");
+  run_ms(slow, 0, 400);
+  next_read();
+  expect("a", "core-running=100 core-cycles=8e8 core-cpi=4 cache-mpki=5");
+
+  machine.pmu_percent[0] = 10;
+  machine.pmu_percent[1] = 50;
+  run_ms(slow, 0, 400);
+  run_ms(fast, 1, 400);
+  next_read();
+  expect("a", "core-running=30 core-cycles=1.6e9 core-cpi=1.6 cache-mpki=5");
+}
+
+static size_t reads_for_a_turn(struct task *task) {
+  size_t before = machine.bpf_counter_reads;
+
+  run_ms(task, 1, 100);
+  return machine.bpf_counter_reads - before;
+}
+
+TEST(counters_are_read_only_for_cgroups_that_want_them) {
+  boot(.counters = 8);
+  struct task *both = spawn("/both", 2), *one = spawn("/one", 4);
+  struct task *none = spawn("/none", 1), *root = spawn("", 1);
+  select_cgroups("/both", "both");
+  strings_add(&select_cgroups("/one", "one")->collect, "core");
+  start("core cache");
+  for (struct task *task = both; task <= root; task++)
+    run_ms(task, 1, 10);
+  next_read();
+  next_read();
+
+  /* Each turn has two switches; core has two events, and cache three. */
+  assert_int_equal(reads_for_a_turn(none), 0);
+  assert_int_equal(reads_for_a_turn(one), 4);
+  assert_int_equal(reads_for_a_turn(both), 10);
+  switch_to(1, none);
+  pass_ms(100);
+  switch_to(1, one);
+  pass_ms(100);
+  run_ms(both, 1, 100);
+  next_read();
+  expect("one", "core-cycles=4e8 core-cpi=4");
+  expect("both", "core-cycles=4e8 core-cpi=2 cache-misses=1e6");
+}
+
+TEST(a_cgroup_that_gets_a_place_later_is_read_from_then_on) {
+  boot(0);
+  make_cgroup("/first");
+  replay.settings.max_targets = 1;
+  start("core");
+  switch_to(1, spawn("/second/below", 2));
+  next_read();
+  next_read();
+  remove_cgroup("/first");
+  for (int i = 0; i < 5 && isnan(sent("second", "core-running")); i++) {
+    next_read();
+    expect("_self", "core-withheld=0");
+  }
+  expect("second", "core-cycles=2e9 core-cpi=2");
+}
+
 SUITE(ON_ENGINE("bpf", a_job_that_is_gone_before_anyone_looks_is_counted),
       EACH_ENGINE(a_task_that_moves_itself_is_charged_to_each_cgroup_in_turn),
       EACH_ENGINE(so_is_one_that_is_moved_from_another_cpu),
@@ -261,4 +342,8 @@ SUITE(ON_ENGINE("bpf", a_job_that_is_gone_before_anyone_looks_is_counted),
       ON_ENGINE("bpf", more_busy_cgroups_than_a_table_has_rows),
       ON_ENGINE("bpf", a_table_that_fills_up_costs_one_interval),
       ON_ENGINE("bpf", a_birth_that_is_lost_costs_one_interval),
-      ON_ENGINE("bpf", the_number_of_events_does_not_depend_on_the_cgroups));
+      ON_ENGINE("bpf", the_number_of_events_does_not_depend_on_the_cgroups),
+      REPLAY(without_perfs_times_a_clock_in_each_set_gives_them),
+      REPLAY(a_skipped_switch_from_a_cgroup_without_counters_costs_one_turn),
+      REPLAY(counters_are_read_only_for_cgroups_that_want_them),
+      REPLAY(a_cgroup_that_gets_a_place_later_is_read_from_then_on));

@@ -1,6 +1,7 @@
 """Debian's own arm64 kernel and PMU driver, on the PMU that QEMU emulates."""
 
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -117,6 +118,21 @@ def test_a_loop_of_known_length(cross_build, tmp_path, chosen):
             float(row[4]) * seconds[float(row[3])] for row in rows if row[2] == label
         )
         assert count == approx(2 * TURNS, rel=0.01), log
+
+
+def test_check_measures_the_loop_under_both_engines(cross_build, tmp_path):
+    shutil.copy(cross_build / "cgperf", tmp_path)
+    script = "./cgperf check --measure --json >report.json"
+    subprocess.run(
+        [GUEST / "run", tmp_path, "sh", "-c", script],
+        env=os.environ | {"GUEST_CPUS": "1"},
+        check=False,
+    )
+    checks = json.loads((tmp_path / "report.json").read_text())["checks"]
+    loop = {
+        c["engine"]: c["result"] for c in checks if c["name"] == "core-instructions"
+    }
+    assert loop == {"bpf": "right", "fd": "right"}
 
 
 def test_unwinding(cross_build, sysroot, tmp_path):

@@ -44,7 +44,7 @@ def test_each_command_has_examples_and_is_in_the_manual(command):
         ("stat / --seconds", 2, "--seconds needs a value"),
         ("stat --seconds nan /", 2, "is not a number of seconds"),
         ("stat --collect os,cahce /", 2, '(did you mean "cache"?)'),
-        ("stat -e " + "cycles," * 16 + "faults /", 2, "at most 16 events"),
+        ("stat -e {cycles,faults /", 2, 'has a "{" without its "}"'),
         ("stat /no/such", 1, 'there is no cgroup "/no/such"'),
         ("stat /../../../etc", 1, "there is no cgroup"),
         ("stat -e nonsense --seconds 0.1 /", 1, 'no event "nonsense"'),

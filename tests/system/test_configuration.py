@@ -127,6 +127,8 @@ def test_the_sample_works_with_everything_turned_on(root, tmp_path):
     # test_endpoint.py runs that block, which needs a token and a port.
     inside = re.sub("<Profile>.*</Profile>", "", inside, flags=re.S)
     inside = inside.replace("/etc/collectd", str(SOURCE / "plugin-conf"))
+    (tmp_path / "e.json").write_text('[{"EventName": "A", "EventCode": "1"}]')
+    inside = inside.replace("/usr/local/share/perfmon", f"{tmp_path}/e.json")
     result = preflight(tmp_path, inside)
     assert result.returncode == 0, result.stdout
 

@@ -1,71 +1,73 @@
-"""Encodings for CPUs that are not here, against the kernel's tables and libpfm's."""
+"""The codes that we ship for CPUs that are not here, against Linux 6.12's tables."""
 
-import json
 import re
 import subprocess
 
 import pytest
-from harness import COMMAND, SOURCE, cgperf
-from harness.debian import CACHE
+from harness import COMMAND, cgperf
+from harness.cpu_models import MODELS, Model, config_of
 from harness.host_root import HostRoot
 
-TARBALL = "/usr/src/linux-source-6.1.tar.xz"
-
-# The model as cgperf spells it, the kernel's folder, and libpfm's name.
-INTEL = [
-    ("GenuineIntel-6-4F-1", "broadwellx", "bdw_ep"),
-    ("GenuineIntel-6-5E-3", "skylake", "skl"),
-    ("GenuineIntel-6-55-4", "skylakex", "skx"),
-    ("GenuineIntel-6-55-7", "cascadelakex", "clx"),
-    ("GenuineIntel-6-7E-5", "icelake", "icl"),
-    ("GenuineIntel-6-6A-6", "icelakex", "icx"),
-    ("GenuineIntel-6-8F-8", "sapphirerapids", "spr"),
+CLIENTS = [
+    Model("GenuineIntel-6-3D-4", "broadwell"),
+    Model("GenuineIntel-6-5E-3", "skylake"),
+    Model("GenuineIntel-6-7E-5", "icelake"),
 ]
 
-
-@pytest.fixture(scope="module")
-def tables():
-    folder = CACHE / "pmu-events-6.1"
-    if not (folder / "whole").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        unpack = ["tar", "-xf", TARBALL, "--strip-components=5", "--wildcards"]
-        subprocess.run([*unpack, "*/perf/pmu-events/arch"], cwd=folder, check=True)
-        (folder / "whole").touch()
-
-    def load(pattern):
-        events = [e for f in folder.glob(pattern) for e in json.loads(f.read_text())]
-        return {e["EventName"]: e for e in events if "EventName" in e}
-
-    return load
-
-
-def config_of(entry):
-    def field(key):
-        return int(entry.get(key, "0").split(",")[0], 0)
-
-    shifts = {"EventCode": 0, "UMask": 8, "EdgeDetect": 18, "AnyThread": 21}
-    shifts |= {"Invert": 23, "CounterMask": 24}
-    return sum(field(key) << shift for key, shift in shifts.items())
+# AMD renames its events for each CPU, so a description gives their sources.
+SOURCES = {
+    "from local DRAM": r"(?!.*(remote|far|rmt)).*(dram|mem_io)",
+    "from remote DRAM": r"(?=.*(remote|far|rmt)).*(dram|mem_io)",
+    "from local and remote DRAM": r".*(dram|mem_io)",
+    "from the L3, other CCXs and DRAM": r".*(dram|mem_io|cache|ccx)",
+}
 
 
 def described_events(model):
-    """The vendor's name and our config, of each event that we ship for a CPU."""
-    for name in "groups.json", "uncore-groups.json":
-        for group in json.loads((SOURCE / "plugin-conf" / name).read_text())["groups"]:
-            for variant in group.get("variants", [group]):
-                if not re.match(f"({variant.get('cpu', '.*')})(-|$)", model):
-                    continue
-                for event in variant.get("events", []):
-                    if isinstance(event, str):
-                        continue
-                    text = event["event"]
-                    if re.fullmatch("r[0-9a-f]+", text):
-                        yield event["description"], int(text[1:], 16)
-                    elif "description" in event:
-                        terms = dict(re.findall(r"(\w+)=(\w+)", text))
-                        event_code, umask = terms["event"], terms.get("umask", "0")
-                        config = int(event_code, 0) | int(umask, 0) << 8
-                        yield event["description"], config
+    """The vendor's name and our code, of each code that we ship for a CPU."""
+    for file in "groups.json", "uncore-groups.json":
+        chosen = {}
+        for group, _, variant in model.variants(file):
+            # A later variant for the same family of CPUs is only a fallback.
+            first = chosen.setdefault(group["name"], variant.get("cpu"))
+            events = variant.get("events", []) if variant.get("cpu") == first else []
+            for event in (e for e in events if isinstance(e, dict)):
+                terms = dict(re.findall(r"(\w+)=(\w+)", event["event"]))
+                if re.fullmatch("r[0-9a-f]+", event["event"]):
+                    yield event["description"], int(event["event"][1:], 16)
+                elif terms:
+                    mask = terms.get("umask", terms.get("rdwrmask", "0"))
+                    yield (
+                        event["description"],
+                        int(terms["event"], 0) | int(mask, 0) << 8,
+                    )
+
+
+def entries_for(description, table):
+    name, _, sources = description.partition(", ")
+    if name == "de_op_queue_empty" and name not in table:
+        name = "de_dis_uop_queue_empty_di0"
+    if not sources:
+        return [table[name]]
+    return [
+        entry
+        for other, entry in table.items()
+        if other.startswith(f"{name}.")
+        and int(entry["UMask"], 0).bit_count() == 1
+        and re.match(SOURCES[sources], other.partition(".")[2])
+    ]
+
+
+@pytest.mark.parametrize("model", MODELS + CLIENTS, ids=str)
+def test_built_in_codes_are_the_vendors_and_not_deprecated(model):
+    table, events = model.events(), list(described_events(model))
+    assert len(events) >= 5
+    for description, config in events:
+        theirs = 0
+        for entry in entries_for(description, table):
+            assert entry.get("Deprecated", "0") == "0", description
+            theirs |= config_of(entry)
+        assert hex(config) == hex(theirs), description
 
 
 def encode(pmu, names, monkeypatch):
@@ -77,44 +79,25 @@ def encode(pmu, names, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "folder", "_"), INTEL)
-def test_built_in_codes_on_intel(tables, model, folder, _):
-    table, events = tables(f"x86/{folder}/*.json"), list(described_events(model))
-    assert len(events) >= 3
-    for name, config in events:
-        name, _, terms = name.partition(",")
-        more = {"": 0, "cmask=1,edge": 1 << 24 | 1 << 18}[terms]
-        assert hex(config) == hex(config_of(table[name]) | more), name
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("model", ["arm-41-d40-r1p1", "arm-41-d49-r0p0", "arm-41-d4f"])
-def test_built_in_codes_on_neoverse(tables, model):
-    table, events = tables("arm64/common-*.json"), dict(described_events(model))
-    assert len(events) == 9
-    assert events == {name: config_of(table[name]) for name in events}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("model", ["AuthenticAMD-25-11-1", "AuthenticAMD-26-2-1"])
-def test_built_in_codes_on_zen(tables, monkeypatch, model):
-    """Linux 6.1 stops at Zen 3, and libpfm at Zen 4. Zen 5 has the same codes."""
-    table, events = tables("x86/amdzen3/*.json"), dict(described_events(model))
-    theirs = encode("amd64_fam19h_zen4", events, monkeypatch)
-    theirs |= {name: config_of(table[name]) for name in events if name in table}
-    assert len(events) == 7
-    assert events == theirs
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("_", "folder", "pmu"), INTEL)
-def test_names_from_perf_list_count_what_perf_would(
-    tables, monkeypatch, _, folder, pmu
-):
+@pytest.mark.parametrize(
+    ("folder", "pmu"),
+    [
+        ("broadwellx", "bdw_ep"),
+        ("skylake", "skl"),
+        ("skylakex", "skx"),
+        ("cascadelakex", "clx"),
+        ("icelake", "icl"),
+        ("icelakex", "icx"),
+        ("sapphirerapids", "spr"),
+    ],
+)
+def test_names_from_perf_list_count_what_perf_would(monkeypatch, folder, pmu):
     table = {
         name.lower(): config_of(entry)
-        for name, entry in tables(f"x86/{folder}/*.json").items()
-        if "Unit" not in entry and int(entry.get("EventCode", "0")[:4], 0)
+        for name, entry in Model("GenuineIntel", folder).events().items()
+        if "Unit" not in entry
+        and int(entry.get("EventCode", "0")[:4], 0)
+        and not name.startswith(("OCR.", "OFFCORE_RESPONSE."))
     }
     ours = encode(pmu, table, monkeypatch)
     assert len(ours) > 150
@@ -146,7 +129,10 @@ def test_libpfms_wrong_topdown_codes_are_corrected(monkeypatch):
             "CPU revision\t: 3\n",
             "Neoverse N2:",
         ),
-        ("vendor_id: AuthenticAMD\ncpu family: 25\nmodel: 48\n", "any other CPU"),
+        (
+            "vendor_id: AuthenticAMD\ncpu family: 25\nmodel: 48\n",
+            "any other CPU of AMD",
+        ),
         ("vendor_id: AuthenticAMD\ncpu family: 25\nmodel: 144\n", "Zen 4"),
         ("", "any other CPU"),
     ],

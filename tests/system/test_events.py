@@ -241,7 +241,6 @@ def test_a_cadvisor_file_as_windows_saves_it(cgroups, collectd, tmp_path):
     ("content", "message"),
     [
         ('{\n"core": {\n"events": ["a",]}}', "line 3: parse error"),
-        ("{}", "has no events"),
         ('{"core": {"events": "a"}}', '"core" must be an object with the arrays'),
         ('{"core": {"events": ["a", [1]]}}', "core: event 2: expected a name"),
         ('{"core": {"events": [[]]}}', "core: event 1: a group needs at least one"),
@@ -260,3 +259,11 @@ def test_a_broken_cadvisor_file(tmp_path, content, message):
     result = preflight(tmp_path, f'CadvisorFile "{tmp_path}/perf.json"')
     assert result.returncode == 1
     assert f"{tmp_path}/perf.json: {message}" in result.stdout
+
+
+@pytest.mark.parametrize("content", ["{}", '{"core": {"events": []}}'])
+def test_a_cadvisor_file_without_events_is_a_warning(tmp_path, content):
+    (tmp_path / "perf.json").write_text(content)
+    result = preflight(tmp_path, f'CadvisorFile "{tmp_path}/perf.json"')
+    assert result.returncode == 0
+    assert result.stdout.count(f"{tmp_path}/perf.json has no events") == 1

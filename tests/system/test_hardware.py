@@ -32,6 +32,18 @@ def test_two_cgroups_on_one_cpu_keep_their_own_cpi(cgroups, collectd, engine):
         assert read.of("idle") == {"core-cycles": 0, "core-instructions": 0}
 
 
+@pytest.mark.on("wide")
+def test_reading_many_events_at_a_switch_does_not_shift_cpi(cgroups, collectd):
+    cgroups.start("slow", "spin", cpu=1, cpi=2.5)
+    cgroups.start("fast", "spin", cpu=1, cpi=0.8)
+    daemon = collectd(collecting("bpf", "core cache branch tlb", cgroups.block()))
+    reads = daemon.fresh(4)
+    cycles, instructions = (
+        total(reads, "slow", f"core-{e}") for e in ("cycles", "instructions")
+    )
+    assert cycles / instructions == approx(2.5, rel=0.01)
+
+
 @pytest.mark.on("guest")
 def test_rates_under_multiplexing(cgroups, collectd, engine):
     spinner = paused(cgroups, "a", cpu=1, cpi=2)

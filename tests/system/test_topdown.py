@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import cgperf
 from harness.hardware import collecting, perf_holding
+from harness.resctrl import knob
 from pytest import approx
 
 SHARES = "retiring", "bad_speculation", "frontend_bound", "backend_bound"
@@ -71,6 +72,27 @@ def test_ice_lake_and_a_users_group_without_its_leader(
         b"not supported"
         in subprocess.run(alone, capture_output=True, check=False).stderr
     )
+
+
+@pytest.mark.on("wide")
+def test_shares_that_only_repeat_slots_give_way_to_general_counters(
+    cgroups, collectd, engine, per_cycle
+):
+    general = {0x01A4: 5, 0x02C2: 1.5, 0x019C: 1.25, 0x02A4: 1.75}
+    per_cycle(general | {0x400: 5, 0x100D: 0.1, 0x104010D: 0.01})
+    cgroups.start("a", "spin", cpu=1)
+    with knob("alias_shares", 1):
+        read = collectd(collecting(engine, "topdown", cgroups.block())).fresh()[0]
+    assert shares(read) == approx([30, 11, 23, 36], abs=0.1)
+
+
+@pytest.mark.on("skylake")
+def test_shares_above_100_are_withheld(cgroups, collectd, per_cycle):
+    per_cycle(SKYLAKE | {0x02C2: 6.7})
+    cgroups.start("a", "spin", cpu=1)
+    daemon = collectd(collecting("auto", "topdown", cgroups.block()))
+    assert list(daemon.fresh()[0].of("a")) == ["topdown-running"]
+    assert len(daemon.logged("cannot be true")) == 1
 
 
 @pytest.mark.on("skylake")

@@ -44,7 +44,8 @@ static struct task_struct *current_task(void);
 #define bpf_map_update_elem(map, key, value, flags)                            \
   bpf_hash_put(&#map[1], key, value, sizeof(*(value)))
 #define bpf_ringbuf_output(map, record, size, flags) bpf_ring_add(record, size)
-#define bpf_perf_event_read_value(map, key, ret, size) read_event(key, ret)
+#define bpf_perf_event_read_value(map, key, ret, size)                         \
+  (read_event(key, ret) < 0 || machine.bpf_reads_no_times)
 #define bpf_perf_event_read(map, key) read_count(key)
 #define bpf_get_smp_processor_id() ((__u32)this_processor)
 #define bpf_get_current_task_btf() current_task()
@@ -55,6 +56,7 @@ static struct task_struct *current_task(void);
 static long read_event(__u32 key, struct bpf_perf_event_value *ret) {
   const struct event *event = bpf_event_at(key);
 
+  machine.bpf_counter_reads++;
   *ret = (struct bpf_perf_event_value){0};
   if (!event || event->dead || event->cpu != this_processor)
     return -EINVAL;

@@ -38,13 +38,14 @@ enum {
   NR_ARRAYS,
   MAP_EVENTS = NR_ARRAYS,
   MAP_RECORDS,
+  MAP_UNWANTED,
   MAP_TASKS,
   NR_MAPS,
 };
 
 static struct bpf_object {
   struct bpf_map maps[NR_MAPS];
-  struct bpf_program programs[7];
+  struct bpf_program programs[8];
   struct sched_config constants;
   bool loaded;
 
@@ -57,6 +58,10 @@ static struct bpf_object {
     uint64_t key;
     uint64_t value[MAX_VALUE_SIZE / sizeof(uint64_t)];
   } tasks[MAX_TASKS + NR_CPUS];
+
+  /* The hash table of unwanted sets, likewise. */
+  struct object unwanted_map;
+  struct entry unwanted[MAX_TASKS];
 } object;
 
 static libbpf_print_fn_t printer;
@@ -87,12 +92,14 @@ void libbpf_boot(void) {
                {.name = "wait_rows", .value_size = sizeof(struct wait_row)},
                {.name = "events"},
                {.name = "records"},
+               {.name = "unwanted_sets"},
                {.name = "tasks"}},
       .programs = {{.name = "on_switch"},
                    {.name = "on_migrate"},
                    {.name = "flush"},
                    {.name = "note_task"},
                    {.name = "on_move", .tracepoint = "cgroup_attach_task"},
+                   {.name = "on_fork", .tracepoint = "sched_process_fork"},
                    {.name = "on_mkdir", .tracepoint = "cgroup_mkdir"},
                    {.name = "on_rmdir", .tracepoint = "cgroup_rmdir"}}};
   ring = (struct ring_buffer){.fd = -1};
@@ -126,11 +133,20 @@ static struct entry *entry_with(uint64_t key) {
   return NULL;
 }
 
+static struct entry *unwanted_of(uint64_t cgroup) {
+  for (size_t i = 0; i < COUNT_OF(object.unwanted); i++)
+    if (object.unwanted[i].key == cgroup)
+      return &object.unwanted[i];
+  return NULL;
+}
+
 void *bpf_lookup(const char *name, const void *key) {
   const struct bpf_map *map = map_named(name);
 
-  if (map == &object.maps[MAP_TASKS]) {
-    struct entry *entry = entry_with(*(const __u64 *)key);
+  if (map == &object.maps[MAP_TASKS] || map == &object.maps[MAP_UNWANTED]) {
+    uint64_t id = *(const __u64 *)key;
+    struct entry *entry =
+        map == &object.maps[MAP_TASKS] ? entry_with(id) : unwanted_of(id);
     return entry ? entry->value : NULL;
   }
   size_t index = *(const __u32 *)key;
@@ -175,6 +191,20 @@ int bpf_ring_add(const void *record, size_t size) {
 
 int libbpf_num_possible_cpus(void) {
   return NR_POSSIBLE_CPUS;
+}
+
+/* Only a program that asks whether a helper exists is loaded this way. */
+int bpf_prog_load(enum bpf_prog_type type, const char *name,
+                  const char *licence, const struct bpf_insn *instructions,
+                  size_t count, const struct bpf_prog_load_opts *options) {
+  (void)type, (void)name, (void)licence, (void)count;
+  text_format(options->log_buf, options->log_size, "%s",
+              machine.bpf_reads_no_times &&
+                      instructions->imm == BPF_FUNC_perf_event_read_value
+                  ? "program of this type cannot use helper "
+                    "bpf_perf_event_read_value#55"
+                  : "R1 type=ctx expected=map_ptr");
+  return -EINVAL;
 }
 
 libbpf_print_fn_t libbpf_set_print(libbpf_print_fn_t next) {
@@ -274,6 +304,7 @@ int bpf_object__load_skeleton(struct bpf_object_skeleton *skeleton) {
   }
   loaded->event_array.release = release_events;
   loaded->maps[MAP_EVENTS].fd = open_object(&loaded->event_array);
+  loaded->maps[MAP_UNWANTED].fd = open_object(&loaded->unwanted_map);
   loaded->maps[MAP_RECORDS].fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   for (size_t i = 0; i < COUNT_OF(loaded->programs); i++)
     loaded->programs[i].fd = open_object(&loaded->programs[i].program);
@@ -285,7 +316,7 @@ void bpf_object__destroy_skeleton(struct bpf_object_skeleton *skeleton) {
   struct bpf_object *loaded = skeleton ? *skeleton->obj : NULL;
 
   if (loaded && loaded->loaded) {
-    for (size_t i = 0; i <= MAP_RECORDS; i++)
+    for (size_t i = 0; i <= MAP_UNWANTED; i++)
       close(loaded->maps[i].fd);
     for (size_t i = 0; i < COUNT_OF(loaded->programs); i++)
       close(loaded->programs[i].fd);
@@ -327,7 +358,21 @@ int bpf_iter_create(int link) {
 
 /* Running */
 
+/* With `sets` NULL, it deletes the entry. A full table forgets its first. */
+static int set_unwanted(const __u64 *cgroup, const __u64 *sets) {
+  struct entry *entry = unwanted_of(*cgroup);
+
+  if (!entry && !sets)
+    return -ENOENT;
+  entry = entry ? entry : unwanted_of(0);
+  *(entry ? entry : object.unwanted) =
+      sets ? (struct entry){*cgroup, {*sets}} : (struct entry){0};
+  return 0;
+}
+
 int bpf_map_delete_elem(int map, const void *key) {
+  if (object_of(map) == &object.unwanted_map)
+    return set_unwanted(key, NULL);
   return object_of(map) == &object.event_array
              ? release_event(*(const __u32 *)key)
              : -EBADF;
@@ -335,9 +380,11 @@ int bpf_map_delete_elem(int map, const void *key) {
 
 int bpf_map_update_elem(int map, const void *key, const void *value,
                         __u64 flags) {
-  struct event *event = event_of(*(const int *)value);
-
   (void)flags;
+  if (object_of(map) == &object.unwanted_map)
+    return set_unwanted(key, value);
+
+  struct event *event = event_of(*(const int *)value);
   if (object_of(map) != &object.event_array || !event)
     return -EBADF;
   if (*(const __u32 *)key >= object.maps[MAP_EVENTS].max_entries)

@@ -156,7 +156,8 @@ static void place_task(struct task *task, struct kernel_cgroup *to) {
   resctrl_list_tasks();
 }
 
-struct task *spawn(const char *cgroup, double cpi) {
+static struct task *add_task(const char *cgroup, double cpi,
+                             struct resctrl_group *group) {
   struct kernel_cgroup *home = make_cgroup(cgroup);
 
   assert_true(machine.nr_tasks < MAX_TASKS);
@@ -164,13 +165,22 @@ struct task *spawn(const char *cgroup, double cpi) {
   *task = (struct task){.tid = FIRST_TID + (pid_t)machine.nr_tasks,
                         .cpi = cpi,
                         .cpu = -1,
-                        .start_time = machine.now};
+                        .start_time = machine.now,
+                        .resctrl_group = group};
   write_task(task->tid);
   place_task(task, home);
   if (!machine.skips_bpf)
     bpf_run_move(0, task); /* it cannot have got there in any other way */
   changed();
   return task;
+}
+
+struct task *spawn(const char *cgroup, double cpi) {
+  return add_task(cgroup, cpi, NULL);
+}
+
+struct task *launch(const struct task *parent, const char *cgroup) {
+  return add_task(cgroup, parent->cpi, parent->resctrl_group);
 }
 
 void end_task(struct task *task) {
@@ -313,6 +323,8 @@ static void write_cpu(int cpu) {
     if (!machine.offline[each])
       text_append(online, sizeof(online), *online ? ",%d" : "%d", each);
   fixture_file(CPU_FOLDER "/online", "%s\n", online);
+  fixture_file(path_of(CPU_FOLDER "/cpu%d/cache/index3/id", cpu).text, "%d\n",
+               socket_of(cpu));
   if (machine.offline[cpu])
     fixture_remove(path_of(CPU_FOLDER "/cpu%d/topology", cpu).text);
   else
@@ -354,6 +366,13 @@ static void write_pmus(void) {
   } else {
     write_pmu("cpu", PERF_TYPE_RAW);
   }
+  if (machine.has.slots) {
+    pmu_file("cpu", "events/slots", "event=0,umask=0x4");
+    pmu_file("cpu", "events/topdown-retiring", "event=0,umask=0x80");
+    pmu_file("cpu", "events/topdown-bad-spec", "event=0,umask=0x81");
+    pmu_file("cpu", "events/topdown-fe-bound", "event=0,umask=0x82");
+    pmu_file("cpu", "events/topdown-be-bound", "event=0,umask=0x83");
+  }
   write_pmu(imc, PMU_TYPE_IMC);
   pmu_file(imc, "cpumask", "0,2");
   pmu_file(imc, "events/cas_count_read", "event=0x04,umask=0x03");
@@ -379,6 +398,8 @@ void machine_boot(struct hardware hardware) {
                hardware.cgroup_v1 ? "cgroup none rw,perf_event,cpu,memory"
                                   : "cgroup2 none rw");
   fixture_folder("run");
+  if (hardware.cpuinfo)
+    fixture_file("proc/cpuinfo", "%s", hardware.cpuinfo);
   add_cgroup(NULL, "");
   if (!hardware.cgroup_v1) {
     cgroup_file("", "cgroup.controllers", "cpu memory\n");

@@ -67,6 +67,23 @@ struct hardware {
   bool hybrid;    /* socket 0 has the PMU cpu_core, and socket 1 cpu_atom */
   unsigned rmids; /* 0: there is no resctrl */
   bool no_psi, no_sched_info;
+  const char *cpuinfo; /* one of those below, or NULL for no such file */
+  bool slots;          /* the PMU names Intel's top-down events */
+};
+
+#define INTEL_IN_A_VM                                                          \
+  "vendor_id: GenuineIntel\ncpu family: 6\nmodel: 106\nflags: fpu "            \
+  "hypervisor\n"
+#define AMD_ZEN(family)                                                        \
+  "vendor_id: AuthenticAMD\ncpu family: " #family "\nmodel: 1\n"
+#define ARM_PART(part) "CPU implementer: 0x41\nCPU part: " #part "\n"
+
+/* What an event counts in place of its usual rate, which is 0 for a raw code.
+ */
+struct event_rate {
+  uint32_t type;
+  uint64_t config;
+  double per_cycle;
 };
 
 extern struct machine {
@@ -78,9 +95,14 @@ extern struct machine {
   size_t nr_tasks;
 
   /* A test may set these at any time. */
-  unsigned pmu_percent[NR_CPUS]; /* of the time that a group is on the PMU */
-  bool pmu_counts_nothing;       /* as when a hypervisor filters events */
-  bool skips_bpf;   /* no BPF program runs at a switch or a spawn */
+  unsigned pmu_percent[NR_CPUS];  /* of the time that a group is on the PMU */
+  const struct event_rate *rates; /* up to a zeroed one; or NULL */
+  bool guest_owns_pmu;            /* events that count in guests are refused */
+  bool amd_counters; /* resctrl says Unavailable where a group has never run */
+  bool bpf_reads_no_times;  /* as in Linux 6.12.122 */
+  size_t bpf_counter_reads; /* so far */
+  bool pmu_counts_nothing;  /* as when a hypervisor filters events */
+  bool skips_bpf;           /* no BPF program runs at a switch or a spawn */
   uint64_t wake_ns; /* a task's runtime for waking a CPU, which perf misses */
   const char *verifier_log;   /* the verifier refuses the programs with this */
   bool drops_bpf_records;     /* as when the ring buffer is full */
@@ -102,6 +124,9 @@ void cgroup_file(const char *path, const char *name, const char *format, ...)
 /* A new task, which sleeps. Its cgroup is made if it is missing. */
 struct task *spawn(const char *cgroup, double cpi);
 void end_task(struct task *task);
+
+/* The same for a child of `parent`, which has its RMID and is then moved. */
+struct task *launch(const struct task *parent, const char *cgroup);
 
 /* `mover` writes the task to cgroup.procs. It is running, or NULL for CPU 0. */
 void move_task(struct task *task, const char *cgroup, const struct task *mover);
@@ -138,6 +163,7 @@ void set_online(int cpu, bool online);
 
 /* How many perf events exist, whether a descriptor or a BPF map holds them. */
 size_t perf_events_open(void);
+size_t perf_events_counting_guests(void);
 
 /*
  * resctrl, as another tool uses it. A path is like "gold" for a class, and like
@@ -145,6 +171,10 @@ size_t perf_events_open(void);
  */
 void resctrl_put(const char *path, struct task *task);
 void resctrl_remove_group_of(const struct task *task);
+
+/* With amd_counters: its group loses its counters there, until it runs again.
+ */
+void resctrl_evict(const struct task *task, int socket);
 
 /* The path of the task's group or class, which is "." by default. */
 const char *resctrl_place_of(const struct task *task);

@@ -4,18 +4,18 @@
 
 #include <math.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #define MAX_EVENTS 4096
 #define CACHE_LINE 64
+#define IMC_SATURATES_AT (UINT64_C(1) << 48) /* as AMD's counters do */
 
 static struct event events[MAX_EVENTS];
 static size_t nr_events; /* that have ever been opened */
-static struct event *of_caller;
 
 void perf_boot(void) {
   nr_events = 0;
-  of_caller = NULL;
 }
 
 struct event *perf_next(struct event *event) {
@@ -47,6 +47,14 @@ static bool needs_counter(const struct perf_event_attr *attr) {
   return attr->type != PERF_TYPE_SOFTWARE && attr->type != PMU_TYPE_IMC;
 }
 
+size_t perf_events_counting_guests(void) {
+  size_t count = 0;
+
+  FOR_EACH_EVENT (event)
+    count += needs_counter(&event->attr) && !event->attr.exclude_guest;
+  return count;
+}
+
 static unsigned counters_needed(const struct event *leader) {
   unsigned count = 0;
 
@@ -65,6 +73,13 @@ bool event_sees(const struct event *event, int cpu,
 
 static double hardware_rate(const struct event *event, double cpi) {
   double instructions = CYCLES_PER_NS / cpi;
+
+  for (const struct event_rate *rate = machine.rates;
+       rate && rate->type + rate->config; rate++)
+    if (rate->type == event->attr.type && rate->config == event->attr.config)
+      return rate->per_cycle * CYCLES_PER_NS;
+  if (event->attr.type != PERF_TYPE_HARDWARE)
+    return 0;
 
   switch (event->attr.config) {
   case PERF_COUNT_HW_CPU_CYCLES:
@@ -102,9 +117,7 @@ static double rate_of(const struct event *event, const struct task *task) {
     return 0;
   if (is_software(event, PERF_COUNT_SW_PAGE_FAULTS))
     return 1e-3;
-  return event->attr.type == PERF_TYPE_HARDWARE && !machine.pmu_counts_nothing
-             ? hardware_rate(event, task->cpi)
-             : 0;
+  return machine.pmu_counts_nothing ? 0 : hardware_rate(event, task->cpi);
 }
 
 static void count(struct event *event, const struct task *task, uint64_t ns,
@@ -114,6 +127,8 @@ static void count(struct event *event, const struct task *task, uint64_t ns,
   event->time_enabled += ns;
   event->time_running += running;
   event->count += (uint64_t)llround(rate_of(event, task) * (double)running);
+  if (event->attr.type == PMU_TYPE_IMC)
+    event->count = MIN(event->count, IMC_SATURATES_AT);
 }
 
 void perf_pass(uint64_t ns) {
@@ -127,10 +142,15 @@ void perf_pass(uint64_t ns) {
 }
 
 uint64_t perf_caller_spins(void) {
-  if (!of_caller || !of_caller->object.users)
-    return 0;
-  count(of_caller, &(struct task){.tid = 1, .cpi = 1}, NS_PER_MS, 100);
-  return of_caller->time_enabled;
+  uint64_t spun = 0;
+
+  FOR_EACH_EVENT (event) {
+    if (event->cpu < 0 && event->leader->enabled) {
+      count(event, &(struct task){.tid = 1, .cpi = 1}, NS_PER_MS, 100);
+      spun = event->time_enabled;
+    }
+  }
+  return spun;
 }
 
 /* A switch counts for the task that leaves, and a migration for the next. */
@@ -158,8 +178,12 @@ static int check_event(const struct perf_event_attr *attr, int cpu,
     return -ENODEV;
   if (!needs_counter(attr))
     return 0;
-  if (machine.has.no_pmu)
+  if (machine.has.no_pmu ||
+      (attr->type == PERF_TYPE_HARDWARE &&
+       attr->config == PERF_COUNT_HW_STALLED_CYCLES_FRONTEND))
     return -ENOENT;
+  if (machine.guest_owns_pmu && !attr->exclude_guest)
+    return -EOPNOTSUPP;
   return leader && counters_needed(leader) >= machine.has.counters ? -EINVAL
                                                                    : 0;
 }
@@ -193,8 +217,6 @@ int perf_event_open(const struct perf_event_attr *attr, int cgroup, int cpu,
       .output = event,
       .enabled = !attr->disabled};
   event->leader->uses_pmu |= needs_counter(attr);
-  if (cpu < 0)
-    of_caller = event;
   return object_attach(&event->object, memfd_create("event", MFD_CLOEXEC));
 }
 

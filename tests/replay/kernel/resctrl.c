@@ -21,6 +21,7 @@ struct resctrl_group {
   char path[128]; /* empty once it is removed */
   struct resctrl_group *class;
   uint64_t tasks_inode, bytes[NR_SOCKETS];
+  bool tracked[NR_SOCKETS];
 };
 
 static struct resctrl_group groups[MAX_GROUPS];
@@ -50,6 +51,15 @@ static struct resctrl_group *group_at(const char *path, size_t length) {
   return NULL;
 }
 
+static void write_place(const struct task *task) {
+  const char *name = strstr(group_of(task)->path, MONITORING);
+  char path[64];
+
+  text_format(path, sizeof(path), "proc/%d/cpu_resctrl_groups", task->tid);
+  fixture_file(path, "res:%s\nmon:%s\n", group_of(task)->class->path,
+               name ? name + strlen(MONITORING) : "");
+}
+
 /* A class lists the tasks of its monitoring groups too. */
 void resctrl_list_tasks(void) {
   FOR_EACH_GROUP (group) {
@@ -66,6 +76,9 @@ void resctrl_list_tasks(void) {
     }
     fixture_file(file_of(group, "/tasks"), "%s", tids);
   }
+  for (size_t i = 0; nr_groups && i < machine.nr_tasks; i++)
+    if (machine.tasks[i].cgroup)
+      write_place(&machine.tasks[i]);
 }
 
 static void write_counter(const struct resctrl_group *group, int socket,
@@ -73,7 +86,11 @@ static void write_counter(const struct resctrl_group *group, int socket,
   char name[64];
 
   text_format(name, sizeof(name), "/mon_data/mon_L3_%02d/%s", socket, event);
-  fixture_file(file_of(group, name), "%" PRIu64 "\n", bytes);
+  if (machine.amd_counters && !group->tracked[socket] &&
+      text_after(event, "mbm"))
+    fixture_file(file_of(group, name), "Unavailable\n");
+  else
+    fixture_file(file_of(group, name), "%" PRIu64 "\n", bytes);
 }
 
 static void write_counters(const struct resctrl_group *group, int socket) {
@@ -90,6 +107,7 @@ void resctrl_pass(uint64_t ns) {
 
     if (machine.running[cpu]->tid) {
       group->bytes[socket_of(cpu)] += BYTES_PER_NS * ns;
+      group->tracked[socket_of(cpu)] = true;
       write_counters(group, socket_of(cpu));
     }
   }
@@ -143,6 +161,11 @@ void resctrl_put(const char *path, struct task *task) {
 
 void resctrl_remove_group_of(const struct task *task) {
   remove_group(group_of(task));
+}
+
+void resctrl_evict(const struct task *task, int socket) {
+  group_of(task)->tracked[socket] = false;
+  write_counters(group_of(task), socket);
 }
 
 const char *resctrl_place_of(const struct task *task) {

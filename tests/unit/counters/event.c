@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include "counters/event_table.h"
 #include "counters/set.h"
 #include "unit.h"
 
@@ -115,12 +116,16 @@ TEST(says_what_is_wrong) {
       {"cpu/event=0x3c", "not of the form"},
       {"cpu//", "not of the form"},
       {"cpu/event=0x3c/x", "the modifiers may be"},
-      {"cpu/event=three/", "event is not a number"},
+      {"cpu/event=3x/", "event is not a number"},
+      {"cpu/event=three/", "has no event or field \"three\""},
       {"cpu/event=0x100/", "event is too large"},
       {"cpu/umask=1/", "cpu_atom has no event or field \"umask\""},
       {"slots", "write cpu_core/slots/"},
       {"cpu_core/cycles,cmask=1/", "no event or field \"cycles\""},
       {"amd_l3/event=4/", "has no PMU \"amd_l3\""},
+      {"cycles/cmask=1/", "needs the form PMU/TERMS/"},
+      {"LLC-misses-", "has no event"},
+      {"sched:*", "is a pattern"},
       {"imc/../type/", "has no event or field"},
   };
   struct event event;
@@ -151,8 +156,85 @@ TEST(slots_leads_the_shares_whether_it_is_listed_or_not) {
   cpus_done(&cpus);
 }
 
+TEST(takes_cache_events_as_perf_abbreviates_them) {
+  static const struct {
+    const char *name;
+    uint64_t config;
+  } cases[] = {{"L1-icache-misses", 0x10001},
+               {"iTLB-misses", 0x10004},
+               {"LLC", 0x2},
+               {"l1d-miss-write", 0x10100},
+               {"L1-data-speculative-read", 0x200},
+               {"Data-TLB-loads-misses", 0x10003},
+               {"branch-loads", 0x5},
+               {"node-refs:u", 0x6}};
+
+  make_host();
+  for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    assert_int_equal(on_core(cases[i].name).type, PERF_TYPE_HW_CACHE);
+    assert_int_equal(on_core(cases[i].name).config, cases[i].config);
+  }
+  assert_int_equal(on_core("branch-misses").type, PERF_TYPE_HARDWARE);
+  cpus_done(&cpus);
+}
+
+TEST(takes_terms_after_an_events_name) {
+  make_host();
+  assert_int_equal(on_core("cycles/name=c/").type, PERF_TYPE_HARDWARE);
+  assert_true(on_core("instructions/period=1000,name='a,b'/u").exclude_kernel);
+  assert_true(on_core("cycles//k").exclude_user);
+  assert_int_equal(on_core("cpu/instructions,name=i/").config,
+                   PERF_COUNT_HW_INSTRUCTIONS);
+  assert_int_equal(on_core("sched:sched_switch/name=s/").config, 321);
+  assert_int_equal(on_core(" cpu_core/ event = 0x3c , cmask=1 / ").config,
+                   0x100003c);
+  assert_int_equal(resolved("uncore_imc_*/reads/").kind, PMU_UNCORE);
+  assert_int_equal(resolved("uncore_imc/event=READS/").attrs->config,
+                   resolved("uncore_imc/reads/").attrs->config);
+  assert_int_equal(on_core("cpu_core/event=010,percore=1/").config, 10);
+  cpus_done(&cpus);
+}
+
+TEST(takes_the_names_of_an_event_table) {
+  static const char perfs[] =
+      "[{\"EventName\": \"A.B\", \"EventCode\": \"0x1\", \"Unit\": "
+      "\"cpu_atom\"},"
+      "{\"EventName\": \"A.B\", \"EventCode\": \"0x2,0x3\", \"UMask\": \"0x4\","
+      " \"MSRIndex\": \"0x1a6\", \"MSRValue\": \"0x10001\", \"Unit\": "
+      "\"cpu_core\"},"
+      "{\"MetricName\": \"m\"}, {\"EventName\": \"L3\", \"EventCode\": \"4\","
+      " \"Unit\": \"L3PMC\"}, {\"EventName\": \"CAS\", \"EventCode\": \"5\","
+      " \"Unit\": \"iMC\", \"ScaleUnit\": \"64Bytes\"}]";
+  struct event_table table = {0};
+  struct event event;
+
+  make_host();
+  cpus.event_table = &table;
+  fixture_file("a.json", "%s", perfs);
+  fixture_file(
+      "b.json",
+      "{\"Events\": [{\"EventName\": \"CPU_CLK_UNHALTED.X\", \"EventCode\": "
+      "\"0x00\", \"UMask\": \"0x02\", \"Invert\": \"0\"}]}");
+  assert_int_equal(
+      event_table_load(&table, fixture.prefix, &cpus.model, &error), 0);
+
+  assert_int_equal(resolved("a.b:u").attrs[ATOM].config, 0x1);
+  assert_int_equal(on_core("a.b").config, 0x402);
+  assert_int_equal(on_core("cpu_core/A.B,cmask=1/").config1, 0x10001);
+  assert_int_equal(on_core("cpu_clk_unhalted.x/event=0x3d/").config, 0x3d);
+  assert_int_equal(on_core("cpu_clk_unhalted.x").config, 0x3c);
+  assert_near(resolved("cas").scale, 64);
+  assert_int_equal(event_resolve(&cpus, "l3", &event, &error), -ENOENT);
+  assert_contains(error.text, "modprobe amd-uncore");
+  event_table_done(&table);
+  cpus_done(&cpus);
+}
+
 SUITE(WITH_FIXTURE(takes_generic_names_and_raw_codes),
       WITH_FIXTURE(takes_terms_and_aliases_from_sysfs),
       WITH_FIXTURE(counts_time_in_guests_unless_told_otherwise),
       WITH_FIXTURE(says_what_is_wrong),
-      WITH_FIXTURE(slots_leads_the_shares_whether_it_is_listed_or_not));
+      WITH_FIXTURE(slots_leads_the_shares_whether_it_is_listed_or_not),
+      WITH_FIXTURE(takes_cache_events_as_perf_abbreviates_them),
+      WITH_FIXTURE(takes_terms_after_an_events_name),
+      WITH_FIXTURE(takes_the_names_of_an_event_table));

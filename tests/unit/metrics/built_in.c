@@ -2,6 +2,7 @@
 /*
  * The built-in formulas against examples worked from the vendors' definitions.
  */
+#include "base/text.h"
 #include "metrics/catalog.h"
 #include "metrics/variant.h"
 #include "unit.h"
@@ -173,6 +174,8 @@ static const struct example {
      0},
 };
 
+static bool broken_check; /* by the latest value_of() */
+
 static double value_of(const struct example *example, const char *name) {
   struct counts counts = {.seconds = 1, .units = 1};
   double values[GROUP_MAX_SERIES], value = -1;
@@ -187,7 +190,7 @@ static double value_of(const struct example *example, const char *name) {
     if (!variant_suits(*variant, example->model, example->smt) ||
         suited++ != example->skipped)
       continue;
-    variant_evaluate(*variant, &counts, values);
+    broken_check = variant_evaluate(*variant, &counts, values);
     for (size_t i = 0; i < group->nr_series; i++)
       if (strcmp(group->series[i].name, name) == 0)
         value = values[i];
@@ -210,27 +213,35 @@ TEST(topdown_on_each_cpu) {
 
 TEST(other_cpus_get_stalls_under_other_names) {
   static const char *const models[] = {
-      "AuthenticAMD-25-1-1", "AuthenticAMD-25-21-0", "AuthenticAMD-26-50-0",
-      "arm-41-d0c-r3p1", ""};
+      "AuthenticAMD-23-1-2", "arm-41-d0c-r3p1", "",
+      /* These have no event for the back end. */
+      "AuthenticAMD-23-31-0", "AuthenticAMD-25-1-1", "AuthenticAMD-26-50-0"};
 
   for (size_t i = 0; i < COUNT_OF(models); i++) {
     const struct example example = {.model = models[i],
                                     .counts = {100, 20, 45}};
 
-    assert_near(value_of(&example, "backend_stalls"), 45);
+    assert_near(value_of(&example, "frontend_stalls"), 20);
+    assert_int_equal(!isnan(value_of(&example, "backend_stalls")), i < 3);
     assert_true(isnan(value_of(&example, "backend_bound")));
   }
 }
 
-/* Some hypervisors offer the shares, and give the same number for all four. */
-TEST(equal_shares_are_no_measurement) {
-  const struct example example = {.model = "GenuineIntel-6-6A-6",
-                                  .counts = {9, 9, 9, 9, 9, 1, 1}};
+/* The examples' first count is of slots or cycles, which the others divide. */
+TEST(shares_of_too_few_slots_break_a_check) {
+  for (const struct example *e = examples; e < examples + COUNT_OF(examples);
+       e++) {
+    struct example impossible = *e;
 
-  assert_true(isnan(value_of(&example, "retiring")));
-  assert_true(isnan(value_of(&example, "bad_speculation")));
+    impossible.counts[0] /= 3;
+    value_of(e, "retiring");
+    assert_false(broken_check);
+    value_of(&impossible, "retiring");
+    /* The hardware's own shares are checked as they are read: see set.h. */
+    assert_true(broken_check || (e->other && text_after(e->model, "Genuine")));
+  }
 }
 
 SUITE(PLAIN(topdown_on_each_cpu),
       PLAIN(other_cpus_get_stalls_under_other_names),
-      PLAIN(equal_shares_are_no_measurement));
+      PLAIN(shares_of_too_few_slots_break_a_check));

@@ -112,6 +112,12 @@ TEST(names_the_mistake_in_a_file) {
           "may have up to 256 letters");
   refused("{\"groups\": [{\"name\": \"g\", \"variants\": []}]}",
           "at least one event");
+  refused("{\"groups\": [{\"name\": \"g\", \"events\": [\"a\"], "
+          "\"checks\": [\"a < 1\"]}]}",
+          "check 1: expected \"FORMULA = FORMULA\"");
+  refused("{\"groups\": [{\"name\": \"g\", \"events\": [\"a\"], "
+          "\"checks\": [\"a = b\"]}]}",
+          "check 1: formula \" b\"");
   refused("{\"groups\": [{\"name\": \"rdt\", \"extend\": true}]}",
           "only a group of events");
   refused("{\"groups\": [{\"name\": \"core\", \"extend\": true, \"events\": "

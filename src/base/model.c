@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "counters/model.h"
+#include "base/model.h"
 
 #include "base/array.h"
 #include "base/file.h"
@@ -42,7 +42,7 @@ static int read_cpuinfo(const struct host *host, char *text, size_t size) {
 }
 
 int model_detect(const struct host *host, struct model *ret) {
-  char text[2048] = "";
+  char text[4096] = "";
   uint64_t smt = 0;
 
   int status =
@@ -54,15 +54,25 @@ int model_detect(const struct host *host, struct model *ret) {
   *ret = (struct model){.smt = smt};
 
   const char *vendor = value_of(text, "vendor_id");
-  if (vendor)
+  const char *brand = value_of(text, "model name");
+  if (brand)
+    text_format(ret->brand, sizeof(ret->brand), "%.*s",
+                (int)strcspn(brand, "\n"), brand);
+  if (vendor) {
     text_format(ret->name, sizeof(ret->name), "%.*s-%lu-%lX-%lX",
                 (int)strcspn(vendor, "\n"), vendor,
                 number_of(text, "cpu family"), number_of(text, "model"),
                 number_of(text, "stepping"));
-  else if (value_of(text, "CPU implementer"))
+    ret->vendor =
+        text_after(vendor, "AuthenticAMD") ? VENDOR_AMD : VENDOR_OTHER;
+    ret->may_be_vm = text_has_word(text, " \n", "hypervisor");
+  } else if (value_of(text, "CPU implementer")) {
     text_format(ret->name, sizeof(ret->name), "arm-%lx-%lx-r%lup%lu",
                 number_of(text, "CPU implementer"), number_of(text, "CPU part"),
                 number_of(text, "CPU variant"),
                 number_of(text, "CPU revision"));
+    ret->vendor = VENDOR_ARM;
+    ret->may_be_vm = true;
+  }
   return 0;
 }
