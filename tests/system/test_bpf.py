@@ -14,7 +14,7 @@ from harness.host_root import HostRoot
 from harness.steal import undisturbed
 from pytest import approx
 
-pytestmark = pytest.mark.on("host", "wide")
+pytestmark = pytest.mark.on("host", "wide", "debian")
 
 BPF = 'Engine "bpf"\nCollect "os"\n'
 
@@ -149,7 +149,7 @@ def test_os_and_sched_open_no_perf_event(cgroups, tmp_path):
     assert "bpf(" in calls and "perf_event_open" not in calls
 
 
-@pytest.mark.on("host")
+@pytest.mark.on("host", "debian")
 def test_a_perf_count_is_right_unless_a_skipped_switch_withholds_it(cgroups, stepped):
     worker = cgroups.start("a", "faults", 20000).ready()
     group = '<Group "g">\nEvent "minor-faults"\n</Group>\nCollect "g"\n'

@@ -9,7 +9,7 @@ from harness.collectd import total
 from harness.steal import undisturbed
 from pytest import approx
 
-pytestmark = pytest.mark.on("host", "v1")
+pytestmark = pytest.mark.on("host", "v1", "debian")
 
 PAGES = 20000
 

@@ -37,7 +37,7 @@ def run_until(workloads, condition):
     stopped(*workloads)
 
 
-@pytest.mark.on("host", "exact")
+@pytest.mark.on("host", "exact", "debian")
 @pytest.mark.parametrize("mode", ["spin", "sleeper 20 100", "sleeper 50 3000"])
 def test_cpu_time_is_that_of_cpu_stat(cgroups, stepped, engine, mode):
     task = stopped(cgroups.start("a", *mode.split()))
@@ -50,7 +50,7 @@ def test_cpu_time_is_that_of_cpu_stat(cgroups, stepped, engine, mode):
     assert 0 <= read["a", "os-cpus_system"] <= read["a", "os-cpus"]
 
 
-@pytest.mark.on("host", "exact")
+@pytest.mark.on("host", "exact", "debian")
 @pytest.mark.parametrize("cpu", [CPU, None], ids=["pinned", "migrating"])
 def test_waiting_is_that_of_schedstat(cgroups, stepped, cpu):
     count = 2 if cpu else 2 * os.cpu_count()
