@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import accuracy, engines, fights, growth, profile, rdt, switches
+from bench import accuracy, engines, fights, growth, optional, profile, rdt, switches
 from harness import has_pmu
 
 MEASURES = {
@@ -23,6 +23,8 @@ MEASURES = {
     "switch": switches.added_to_a_switch,
     "scale": engines.scale,
     "everything": engines.every_group,
+    "by_cpu": optional.by_cpu,
+    "referenced": optional.referenced,
     "growth": growth.tenfold,
     "nginx": engines.nginx,
     "rdt": rdt.system_calls,
