@@ -297,7 +297,7 @@ const struct command check_command = {
             "say for each\n"
             "                     group whether it is right, wrong or absent. "
             "That keeps\n"
-            "                     one CPU busy for up to about 30 seconds\n"
+            "                     one CPU busy for about 30 seconds\n"
             "  --json             print JSON\n" HELP_GROUP_FILE HELP_EVENT_FILE
                 HELP_HOST_ROOT "\nExamples:\n  sudo cgperf check\n"
             "  sudo cgperf check --measure >report.txt\n",

@@ -151,8 +151,9 @@ static int pack(struct packer *packer, const struct event_list *list,
         is_time(&event);
   }
   ARRAY_FOREACH (listed, &list->events) {
-    struct bin alone = {
-        .braces = listed->braces, .size = 1, .members = {{listed->name}}};
+    struct bin alone = {.braces = listed->braces,
+                        .size = 1,
+                        .members = {{.event = listed->name}}};
 
     name_member(packer, alone.members,
                 (size_t)(listed - list->events.items) + 1);

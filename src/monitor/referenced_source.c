@@ -140,7 +140,8 @@ static void take_result(struct source *source, const struct target *target) {
     }
     bytes += (double)result;
   }
-  state->bytes = state->cleared ? bytes : NAN;
+  /* What its processes touched went with them, if they have all ended. */
+  state->bytes = state->cleared && state->pids.count ? bytes : NAN;
   state->fresh = state->cleared = true;
   state->walking = false;
 }

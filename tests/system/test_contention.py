@@ -93,7 +93,9 @@ def test_a_neighbour_is_named_and_recorded(cgroups, collectd, notes, tmp_path):
     plugin += profile_block(
         f'OnNotification true\nDirectory "{tmp_path}/kept"\nRecordSeconds 2'
     )
-    daemon = collectd(plugin, interval=0.3, more=notes.config)
+    # Under emulation, the recorders would truly delay a target whose CPU they shared.
+    apart = ["taskset", "-c", "3"]
+    daemon = collectd(plugin, interval=0.3, more=notes.config, wrapper=apart)
     reads(daemon, 50)
 
     began = daemon.mark()

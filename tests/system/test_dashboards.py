@@ -62,6 +62,10 @@ def work_and_read(workers, daemon):
     read = daemon.read()
     return [[*key, daemon.types[key[1]], value] for key, value in read.items()]
 
+# Top-down is withheld unless its counts could be true. These are for a million cycles.
+for event in "0x019c 800000", "0x02c2 1200000", "0x010e 1400000", "0x010d 50000":
+    pathlib.Path("/sys/module/simhw/parameters/raw_rate").write_text(event + " cycles")
+
 out, sent = pathlib.Path(os.environ["OUT"]), {{}}
 for host, web in ("alpha", (2e9, 4e9, 2e9)), ("beta", (6e8, 1.5e8, 6e8)):
     with Cgroups(".slice") as cgroups:
@@ -183,7 +187,8 @@ def sent(tmp_path_factory):
     subprocess.run(
         [
             *(SOURCE / "tests/guest/x86/run", "--out", out),
-            *("--append", "simhw.declared=1 simhw.counters=32 simhw.slots=1"),
+            *("--append", "simhw.declared=1 simhw.counters=32"),
+            *("--model", "85"),  # Skylake has every value that a panel shows
             *("--env", f"CGPERF_BUILD={BUILD}", "--env", f"PYTHONPATH={SOURCE}/tests"),
             *("/usr/bin/python3", "-B", "-c", IN_THE_GUEST),
         ],

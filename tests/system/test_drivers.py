@@ -115,6 +115,7 @@ def expected_names(model):
             )
     else:
         names = {
+            "core": "CPU_CLK_UNHALTED.THREAD_P INST_RETIRED.ANY_P",
             "cache": "LONGEST_LAT_CACHE.MISS INST_RETIRED.ANY_P "
             "LONGEST_LAT_CACHE.REFERENCE",
             "branch": "BR_MISP_RETIRED.ALL_BRANCHES INST_RETIRED.ANY_P "

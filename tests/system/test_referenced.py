@@ -59,6 +59,17 @@ def test_only_what_was_touched_counts(cgroups, stepped, engine, first_thread):
         assert next_value(daemon, "a") == approx(size * MIB, abs=12 * MIB)
 
 
+@pytest.mark.timed
+def test_what_ended_processes_touched_is_not_sent_as_0(cgroups, stepped):
+    task = toucher(cgroups, "a")
+    touch(task, 1)
+    daemon = stepped('Collect "os" "referenced"\n' + cgroups.block())
+    daemon.until(lambda read: read.get(("a", "referenced-bytes")) == 0)
+    touch(task, 64)
+    task.end()
+    assert ("a", "referenced-bytes") not in daemon.read()
+
+
 def test_a_threaded_cgroup_has_no_memory_of_its_own(cgroups):
     (cgroups.make("a/threads") / "cgroup.type").write_text("threaded")
     touch(toucher(cgroups, "a/threads"), 1)
