@@ -59,6 +59,16 @@ static int load_folder(struct event_table *table, const char *folder,
   return status;
 }
 
+/* regcomp() can double its memory with each repetition. The maps have one or
+ * two. */
+static bool is_simple(const char *expression) {
+  size_t repetitions = 0;
+
+  for (const char *at = expression; (at = strpbrk(at, "+*?")); at++)
+    repetitions++;
+  return repetitions <= 4 && !strpbrk(expression, "{\\");
+}
+
 /* On x86 a CPU is a regular expression, and on Arm the value of its MIDR. */
 static bool is_this_cpu(const char *cpu, const struct model *model) {
   char whole[256];
@@ -70,7 +80,7 @@ static bool is_this_cpu(const char *cpu, const struct model *model) {
                 (unsigned)(midr >> 24 & 0xff), (unsigned)(midr >> 4 & 0xfff));
     return text_after(model->name, whole);
   }
-  if (strpbrk(cpu, "{\\") ||
+  if (!is_simple(cpu) ||
       !text_format(whole, sizeof(whole), "^(%s)(-|$)", cpu) ||
       regcomp(&regex, whole, REG_EXTENDED | REG_NOSUB) != 0)
     return false;

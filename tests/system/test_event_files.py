@@ -61,7 +61,8 @@ def test_intels_files_and_map_as_windows_saves_them(host):
 
 
 def test_a_map_keeps_another_cpus_codes_away(host):
-    host.write("tables/mapfile.csv", "GenuineIntel-6-8F,v1,a.json,core\n")
+    rows = "GenuineIntel-6-8F", "G" + "+" * 40  # the second would exhaust memory
+    host.write("tables/mapfile.csv", "".join(f"{r},v1,a.json,core\n" for r in rows))
     host.write("tables/a.json", INTELS)
     options = "--host-root", host.path, "--event-file", host.path / "tables"
     result = cgperf("events", *options, "--encode", "a.one", status=1)
