@@ -16,7 +16,7 @@ bool selinux_is_enforcing(const struct host *host) {
   return enforce;
 }
 
-/* Without either capability, the refusal is no doing of a security module. */
+/* A process without either capability is refused, whatever confines it. */
 static bool lacks_capability(const struct host *host) {
   const uint64_t enough = 1ULL << CAP_PERFMON | 1ULL << CAP_SYS_ADMIN;
   char text[4096];

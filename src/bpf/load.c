@@ -88,8 +88,10 @@ int bpf_load(struct bpf_object_skeleton *skeleton, const char *needs,
   return status;
 }
 
-/* The call has no arguments, so the verifier refuses it for one reason or the
- * other. */
+/*
+ * Loads a program that calls the helper without arguments. The verifier always
+ * refuses that, and its log says whether the helper itself was the reason.
+ */
 bool bpf_has_helper(enum bpf_func_id helper) {
   const struct bpf_insn call[] = {
       {.code = BPF_JMP | BPF_CALL, .imm = (int)helper},

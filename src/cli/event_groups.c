@@ -51,7 +51,9 @@ static int make_group(const struct bin *bin, const char *name,
   return status;
 }
 
-/* Tracepoints are slow to close, so events that need no counter are not opened.
+/*
+ * Says whether the bin's events can be counted together. An event that needs no
+ * counter is opened only alone, and a tracepoint never: it is slow to close.
  */
 static int try_bin(const struct packer *packer, const struct bin *bin,
                    struct error *error) {

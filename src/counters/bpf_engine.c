@@ -112,7 +112,7 @@ static void charge_counters(struct engine *engine, struct meter *meter,
   const __u64 *words = row->words;
   struct reading difference;
 
-  /* The meter is newer than what the programs knew. */
+  /* The programs skipped this set, because the meter did not exist yet. */
   if (row->unread & place->bit) {
     meter->doubtful += row->ran.runtime;
     return;
@@ -146,7 +146,10 @@ static void take_wait_row(void *data, const struct wait_row *row) {
                                    row->key.count});
 }
 
-/* A failure only costs reads, or is mended by the cgroup's next row. */
+/*
+ * Tells the programs which sets they need not read for this cgroup. If that
+ * fails, it is tried again at the cgroup's next row.
+ */
 static void update_unwanted(struct engine *engine, const struct cgroup_row *row,
                             uint64_t wanted) {
   struct shared *shared = engine->backend;

@@ -59,8 +59,7 @@ static int load_folder(struct event_table *table, const char *folder,
   return status;
 }
 
-/* regcomp() can double its memory with each repetition. The maps have one or
- * two. */
+/* Each repetition can double the memory that regcomp() takes. */
 static bool is_simple(const char *expression) {
   size_t repetitions = 0;
 
@@ -126,8 +125,8 @@ static int load_map(struct event_table *table, const char *top, char *map,
   }
   if (!chosen)
     log_message(LOG_WARNING,
-                "%s/" MAP_NAME " has no events for this CPU (%s); newer tables "
-                "may have",
+                "%s/" MAP_NAME " has no events for this CPU (%s); try newer "
+                "tables",
                 top, model->name);
 
   /* Arm's folders only list names, and the codes are beside the map. */

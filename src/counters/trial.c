@@ -31,9 +31,9 @@ static enum verdict try_counting(const struct layout *layout,
       dead |= layout->witnesses >> e & 1 && !probe_is_plausible(rates[i], 1e9);
       counts.aligned[e] = rates[i] * layout->events[e].scale;
     }
-    /* Two shares cannot both have all slots. If there is only one, it must do.
-     */
-    if (aliased > (__builtin_popcount(set.shares) > 1))
+    /* One share might truly have all slots, so ask for two if there are two. */
+    int needed = __builtin_popcount(set.shares) > 1 ? 2 : 1;
+    if (aliased >= needed)
       return SHARES_ARE_SLOTS;
     share_sum_add(&shares, &set, rates);
   }

@@ -10,7 +10,10 @@
 #include <fnmatch.h>
 #include <string.h>
 
-/* In a Collect, keeps the place of an empty CadvisorFile from the defaults. */
+/*
+ * Stands in a Collect for a CadvisorFile without events. Without it the list
+ * would be empty, and the default groups would be collected.
+ */
 #define NO_GROUP ""
 
 int settings_init(struct settings *settings, struct error *error) {
