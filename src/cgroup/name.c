@@ -31,10 +31,14 @@ static bool fits(const char *text, const char *characters) {
   return text_is_made_of(text, characters) && strlen(text) < NAME_SIZE;
 }
 
+bool name_is_reserved(const char *name) {
+  return *name == '_' &&
+         text_has_word(NAME_SELF " " NAME_HOST " " NAME_OTHER, " ", name);
+}
+
 void name_clean_decoded(const char *text, const char *original,
                         char ret[NAME_SIZE]) {
-  bool usable = fits(original, NAME_CHARACTERS) &&
-                !text_has_word(NAME_SELF " " NAME_HOST, " ", original);
+  bool usable = fits(original, NAME_CHARACTERS) && !name_is_reserved(original);
 
   build(text, usable ? NULL : original, ret);
 }

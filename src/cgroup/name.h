@@ -10,6 +10,10 @@
   "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 #define NAME_SELF "_self"
 #define NAME_HOST "_host"
+#define NAME_OTHER "_other"
+
+/* Whether it is one of those three, which no cgroup can have. */
+bool name_is_reserved(const char *name);
 
 /*
  * Makes a name from any text. If that takes a change, or the text is reserved,

@@ -74,15 +74,19 @@ static size_t place_of(const struct delays *delays, const char *name) {
   return at;
 }
 
-static void add_suspect(struct delays *delays, const char *name,
+static void add_suspect(struct delays *delays, const struct snapshot *snapshot,
                         const struct neighbour *neighbour) {
+  const char *name = snapshot_name(snapshot, neighbour->name);
   struct suspect *suspect = &delays->suspects[place_of(delays, name)];
 
   if (strcmp(suspect->name, name) != 0) {
     *suspect =
-        (struct suspect){.is_target = neighbour->kind == NEIGHBOUR_TARGET};
+        (struct suspect){.is_target = neighbour->kind != NEIGHBOUR_CGROUP};
     text_format(suspect->name, sizeof(suspect->name), "%s", name);
   }
+  if (neighbour->kind == NEIGHBOUR_OTHER)
+    text_format(suspect->cgroup, sizeof(suspect->cgroup), "%s",
+                snapshot_name(snapshot, neighbour->cgroup));
   suspect->score += neighbour->caused;
   qsort(delays->suspects, COUNT_OF(delays->suspects), sizeof(*suspect),
         compare_scores);
@@ -99,18 +103,18 @@ static void add_interval(struct delays *delays, double kept,
     delays->suspects[i].score *= kept;
   for (size_t i = 0; i < summary->nr_neighbours; i++)
     if (summary->neighbours[i].kind != NEIGHBOUR_KERNEL)
-      add_suspect(delays, snapshot_name(snapshot, summary->neighbours[i].name),
-                  &summary->neighbours[i]);
+      add_suspect(delays, snapshot, &summary->neighbours[i]);
 }
 
 void delays_add(struct contention *contention, const struct snapshot *snapshot,
                 const struct wait_summary *summary) {
   const struct contention_settings *settings = &contention->settings;
+  const char *name = snapshot_name(snapshot, summary->target);
   double wanted = wanted_by(summary);
-  struct subject *subject =
-      wanted > 0 && wanted >= settings->min_sched_cpus
-          ? subject_named(contention, snapshot_name(snapshot, summary->target))
-          : NULL;
+  struct subject *subject = wanted > 0 && wanted >= settings->min_sched_cpus &&
+                                    !name_is_reserved(name)
+                                ? subject_named(contention, name)
+                                : NULL;
   if (!subject)
     return;
 

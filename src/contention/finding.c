@@ -29,10 +29,16 @@ const char *finding_measure(const struct finding *finding) {
                                          : measures[finding->measure].label;
 }
 
+static bool append_if_it_fits(char *buffer, size_t size, const char *more) {
+  return strlen(buffer) + strlen(more) < size &&
+         text_append(buffer, size, "%s", more);
+}
+
 /* The first suspect must fit. Of the others, as many as do are named. */
 static bool describe_wait(const struct finding *finding, const char *victim,
                           char *buffer, size_t size) {
   const struct suspect *suspects = finding->suspects;
+  char more[3 * NAME_SIZE];
 
   if (!text_format(buffer, size,
                    "%s is slowed: it waited %.0f ms a second for other "
@@ -41,13 +47,16 @@ static bool describe_wait(const struct finding *finding, const char *victim,
                    100 * suspects[0].score))
     return false;
   for (size_t i = 1; i < finding->nr_suspects; i++) {
-    size_t length = strlen(buffer);
-
-    if (!text_append(buffer, size, ", %s %.0f%%", suspects[i].name,
-                     100 * suspects[i].score)) {
-      buffer[length] = '\0';
+    text_format(more, sizeof(more), ", %s %.0f%%", suspects[i].name,
+                100 * suspects[i].score);
+    if (!append_if_it_fits(buffer, size, more))
       break;
-    }
+  }
+  for (size_t i = 0; i < finding->nr_suspects; i++) {
+    text_format(more, sizeof(more), "; the worst cgroup in %s is %s",
+                suspects[i].name, suspects[i].cgroup);
+    if (*suspects[i].cgroup)
+      append_if_it_fits(buffer, size, more);
   }
   return true;
 }

@@ -14,8 +14,9 @@ enum finding_kind {
 
 struct suspect {
   char name[NAME_SIZE];
-  bool is_target; /* else the name is the path of a cgroup that is in none */
-  double score;   /* by sched, the share of the wait that it caused */
+  char cgroup[NAME_SIZE]; /* by sched, the worst cgroup in _other; else "" */
+  bool is_target;         /* else the name is the path of a cgroup */
+  double score;           /* by sched, the share of the wait that it caused */
 };
 
 struct finding {

@@ -68,8 +68,10 @@ static int find_candidates(struct contention *contention,
       continue;
 
     int status = need_roster(contention);
-    if (status == 0 && are_neighbours(cgroups_of(&contention->roster, victim),
-                                      cgroups_of(&contention->roster, *other)))
+    if (status == 0 &&
+        (strcmp((*other)->name, NAME_OTHER) == 0 ||
+         are_neighbours(cgroups_of(&contention->roster, victim),
+                        cgroups_of(&contention->roster, *other))))
       status = array_push(&contention->candidates, candidate);
     if (status < 0)
       return status;

@@ -37,7 +37,7 @@ uint64_t meter_enabled(const struct engine *engine, const struct meter *meter);
 void meter_note(struct engine *engine, struct meter *meter);
 
 /*
- * Moves meter->cpu_time into an accounted meter's counts. If no tick has said
+ * Puts meter->cpu_time into an accounted meter's counts. If no tick has said
  * how much of it was in the kernel, the last share holds.
  */
 void meter_divide_cpu_time(const struct engine *engine, struct meter *meter);

@@ -18,9 +18,6 @@
  */
 #define MAX_RECORDS 50000
 
-/* Counts are withheld if more than this share of them is in doubt. */
-#define MAX_DOUBTFUL 0.01
-
 /* Where the programs keep a set that has perf events. */
 struct place {
   size_t first_event; /* among a CPU's */
@@ -177,6 +174,16 @@ static int want_counts(struct engine *engine, struct meter *meter,
   return 0;
 }
 
+static void charge_host(struct engine *engine, const struct cgroup_row *row) {
+  engine->ran.runtime += row->ran.runtime;
+  engine->ran.user += row->ran.user;
+  engine->ran.system += row->ran.system;
+  engine->ran.switches += row->ran.switches;
+  engine->ran.migrations += row->ran.migrations;
+  engine->ran.faults += row->ran.faults;
+  engine->uncharged += row->uncharged;
+}
+
 static void take_cgroup_row(void *data, const struct cgroup_row *row) {
   struct engine *engine = data;
   struct shared *shared = engine->backend;
@@ -192,6 +199,7 @@ static void take_cgroup_row(void *data, const struct cgroup_row *row) {
       add_wait(engine, (struct wait_sum){row->key.cgroup, DETAIL_TOTAL + i,
                                          totals[i], 0});
 
+  charge_host(engine, row);
   shared->saw_unknown |= !tree_find(engine->tree, row->key.cgroup);
   for (struct cgroup *at = tree_find_or_root(engine->tree, row->key.cgroup); at;
        at = at->parent) {

@@ -72,7 +72,6 @@ void meter_divide_cpu_time(const struct engine *engine, struct meter *meter) {
 
   if (sampled)
     meter->system_share = (double)meter->cpu_time.system / (double)sampled;
-  meter->cpu_time = (struct cpu_time){0};
 
   /* The first kind of core that ran gets it all. */
   for (struct tally *tally = meter->tallies;
@@ -256,13 +255,15 @@ void engine_reset(struct engine *engine) {
     (*cgroup)->active = false;
     (*cgroup)->caches = 0;
   }
-  engine->active.count = 0;
+  engine->active.count = engine->uncharged = 0;
+  engine->ran = (struct task_totals){0};
   waits_clear(&engine->waits);
   for (struct meter *meter = LIST_FIRST(&engine->noted); meter; meter = next) {
     next = LIST_NEXT(meter, noted_link);
     memset(meter->tallies, 0, engine->nr_tallies * sizeof(struct tally));
     meter->active = false;
     meter->doubtful = meter->caches = 0;
+    meter->cpu_time = (struct cpu_time){0};
     free(meter->by_cpu);
     meter->by_cpu = NULL;
     if (meter->failure == 0) {

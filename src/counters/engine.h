@@ -11,6 +11,9 @@
 #include "counters/set.h"
 #include "sched/waits.h"
 
+/* Counts are withheld if more than this share of them is in doubt. */
+#define MAX_DOUBTFUL 0.01
+
 enum engine_kind { ENGINE_AUTO, ENGINE_FD, ENGINE_BPF };
 
 int engine_kind_parse(const char *text, enum engine_kind *ret,
@@ -29,16 +32,17 @@ struct meter {
    */
   struct tally *by_cpu;
 
+  struct cpu_time cpu_time; /* of an accounted set, in this interval */
+  uint64_t doubtful; /* ns whose counts are missing, or may be another's */
+
   struct cgroup *cgroup;
   size_t set;
 
   /* The engine's own. */
   size_t users;
   void *backend;
-  uint64_t caches;   /* under the fd engine: see engine_caches_used() */
-  uint64_t doubtful; /* ns whose counts are missing, or may be another's */
-  struct cpu_time cpu_time; /* of an accounted set, in this interval */
-  double system_share;      /* of the CPU time; NaN if it cannot be known */
+  uint64_t caches;     /* under the fd engine: see engine_caches_used() */
+  double system_share; /* of the CPU time; NaN if it cannot be known */
   struct meter *next_of_cgroup;
   TAILQ_ENTRY(meter) link;
   LIST_ENTRY(meter) noted_link;
@@ -66,6 +70,8 @@ struct engine {
   bool sees_scheduler, times_waits, missed_children;
   bool tasks_moved; /* perhaps without running, from one cgroup to another */
   bool waits_lost;  /* some are missing from `waits` */
+  struct task_totals ran; /* by all tasks, in whatever cgroup */
+  uint64_t uncharged;     /* ns of running that are missing from that */
   ARRAY(struct cgroup *) active;
   struct waits waits;
 

@@ -23,12 +23,14 @@ struct value {
 
 enum neighbour_kind {
   NEIGHBOUR_TARGET,
-  NEIGHBOUR_CGROUP, /* one that is in no target; its name is its path */
+  NEIGHBOUR_OTHER,  /* _other: all the cgroups that are in no target */
+  NEIGHBOUR_CGROUP, /* one that has no name but its path */
   NEIGHBOUR_KERNEL, /* the kernel's threads, which may work for the target */
 };
 
 struct neighbour {
-  uint32_t name; /* an offset into the names */
+  uint32_t name;   /* an offset into the names */
+  uint32_t cgroup; /* of _other, likewise: the path of its worst cgroup */
   enum neighbour_kind kind;
   double caused; /* seconds of waiting, for each second */
 };

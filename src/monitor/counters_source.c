@@ -45,8 +45,8 @@ static bool track(struct source *source, struct member *member, uint64_t groups,
       }
     }
   }
-  if (cgroup_is_root(member->cgroup) && !counters->root_counted) {
-    counters->root_counted = true;
+  if (cgroup_is_root(member->cgroup) && !counters->needs_busy_time) {
+    counters->needs_busy_time = true;
     read_busy_time(counters);
   }
   return whole;
@@ -115,7 +115,7 @@ static void collect(struct source *source, double seconds) {
   host_counts_collect(counters, engine_collect(engine));
   still_events_update(counters);
   mention_turns(counters);
-  if (counters->root_counted)
+  if (counters->needs_busy_time)
     read_busy_time(counters);
   source->errors += engine->errors;
   engine->errors = 0;
@@ -141,6 +141,8 @@ static enum outcome report(struct source *source, const struct target *target,
 
   if (counters->engine->blind)
     return OUTCOME_WITHHELD;
+  if (target == source->context->targets->other)
+    return host_usage_report(counters, group, NAME_OTHER, snapshot);
   if (target->stirred)
     return counts_report(counters, target, group, snapshot);
   source_emit(snapshot, counters->settings->groups[group],
@@ -148,6 +150,15 @@ static enum outcome report(struct source *source, const struct target *target,
   counts_report_by_cpu(counters, target, group, counters->groups[group].idle,
                        snapshot);
   return OUTCOME_IDLE;
+}
+
+static enum outcome report_host(struct source *source, size_t group,
+                                uint64_t series, struct snapshot *snapshot) {
+  if (source->of_host & BIT(group))
+    return host_counts_report(source, group, series, snapshot);
+  if (!self(source)->engine->blind)
+    host_usage_report(self(source), group, NAME_HOST, snapshot);
+  return OUTCOME_NOTHING;
 }
 
 static unsigned hardware_events(const struct layout *layout) {
@@ -339,6 +350,8 @@ static int start(struct source *source, struct error *error) {
   status = start_engine(counters, error);
   if (status == 0 && !counters->engine->sees_scheduler)
     try_accounted_groups(counters, refusals);
+  counters->needs_busy_time =
+      status == 0 && settings->whole_host && !counters->engine->sees_scheduler;
   for (size_t i = 0; i < NR_SHARED_CAUSES; i++)
     if (*refusals[i].groups)
       log_message(LOG_WARNING, "%s %s not collected: %s", refusals[i].groups,
@@ -356,4 +369,4 @@ const struct source_ops counters_source_ops = {
     .pause = pause_counting,
     .collect = collect,
     .report = report,
-    .report_host = host_counts_report};
+    .report_host = report_host};

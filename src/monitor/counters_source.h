@@ -31,8 +31,11 @@ struct counters_source {
   ARRAY(struct event_set) sets;
   double seconds;
 
-  /* The root cgroup's cpu-clock includes idle time, and /proc/stat does not. */
-  bool root_counted;
+  /*
+   * From /proc/stat. It stands in for the root cgroup's cpu-clock, which
+   * includes idle time, and under the fd engine for the whole host's accounts.
+   */
+  bool needs_busy_time;
   struct busy_time busy_before;
   double busy, busy_system; /* in this interval */
 
@@ -83,6 +86,10 @@ void counts_report_by_cpu(struct counters_source *counters,
 void still_events_update(struct counters_source *counters);
 bool still_events_hide(const struct counted_group *counted,
                        struct counts *counts);
+
+/* host_usage.c: the `os` values of `whom`, which is _host or _other. */
+enum outcome host_usage_report(struct counters_source *counters, size_t group,
+                               const char *whom, struct snapshot *snapshot);
 
 /* host_counts.c: the uncore groups. */
 void host_counts_collect(struct counters_source *counters, bool cpus_changed);

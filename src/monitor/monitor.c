@@ -214,21 +214,34 @@ static size_t report_targets(struct monitor *monitor,
   return measured;
 }
 
+/* It is always sent, even with SkipIdle. */
+static void report_other(struct monitor *monitor, struct snapshot *snapshot) {
+  const struct target *other = monitor->targets.other;
+
+  snapshot_begin(snapshot, other->name, other->name_size);
+  for (size_t g = 0; g < monitor->settings->nr_groups; g++) {
+    struct source *source = monitor->groups[g].source;
+
+    if (other->groups & source->available & ~source->of_host & BIT(g))
+      source->ops->report(source, other, g, snapshot);
+  }
+}
+
+/* _host has the uncore groups, and the totals of what _other has. */
 static void report_host(struct monitor *monitor, struct snapshot *snapshot) {
   const struct settings *settings = monitor->settings;
+  const struct target *other = monitor->targets.other;
 
   snapshot_begin(snapshot, NAME_HOST, sizeof(NAME_HOST));
   for (size_t g = 0; g < settings->nr_groups; g++) {
     struct group_state *group = &monitor->groups[g];
-    uint64_t series = 0;
+    struct source *source = group->source;
+    uint64_t totalled = other ? other->groups & source->available : 0;
 
-    if (!(group->source->of_host & BIT(g)))
-      continue;
-    ARRAY_FOREACH (block, &settings->blocks)
-      series |= (*block)->series[g];
-    group->nr_withheld +=
-        group->source->ops->report_host(group->source, g, series, snapshot) ==
-        OUTCOME_WITHHELD;
+    if (source->ops->report_host && (source->of_host | totalled) & BIT(g))
+      group->nr_withheld +=
+          source->ops->report_host(source, g, settings_series_of(settings, g),
+                                   snapshot) == OUTCOME_WITHHELD;
   }
 }
 
@@ -351,6 +364,8 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
   /* Those that a scan has found get their places below. */
   size_t dropped =
       monitor->targets.all.count - measured - targets_due(&monitor->targets);
+  if (snapshot->seconds > 0 && monitor->targets.other && !monitor->has_gaps)
+    report_other(monitor, snapshot);
   if (snapshot->seconds > 0)
     report_host(monitor, snapshot);
   monitor->errors += monitor->tree->unwatched || monitor->has_gaps;
@@ -546,6 +561,8 @@ static int start(struct monitor *monitor, struct error *error) {
   follow_pause(monitor);
 
   status = open_events(monitor);
+  if (status == 0 && settings->whole_host)
+    status = targets_add_other(targets);
   if (status == 0 && settings->contention.enabled)
     status = contention_stage_new(&monitor->context, get_roster, monitor,
                                   &monitor->contention);

@@ -51,16 +51,15 @@ static struct target_waits *waits_of(const struct source *source,
   return waits;
 }
 
-static bool contains(const struct target *target, const struct cgroup *cgroup) {
-  FOR_EACH_MEMBER_ABOVE (member, cgroup)
-    if (member->target == target)
-      return true;
-  return false;
-}
-
 static bool is_measured(const struct source *source,
                         const struct member *member) {
   return member->target && (member->groups & source->groups);
+}
+
+static bool is_in_other(const struct source *source,
+                        const struct cgroup *cgroup) {
+  return source->context->targets->other &&
+         !targets_measure(cgroup, source->groups);
 }
 
 static void add_detail(struct sched_source *sched, const struct target *target,
@@ -68,6 +67,13 @@ static void add_detail(struct sched_source *sched, const struct target *target,
   sched->incomplete |=
       waits_add(&sched->by_target, (struct wait_sum){(uintptr_t)target, detail,
                                                      sum->ns, sum->count}) < 0;
+}
+
+static void add_suffering(struct sched_source *sched,
+                          const struct target *target, uint64_t culprit,
+                          const struct wait_sum *sum) {
+  waits_of(&sched->source, target)->others += sum->ns;
+  add_detail(sched, target, culprit, sum);
 }
 
 /*
@@ -81,7 +87,7 @@ static void add_delay(struct sched_source *sched, const struct cgroup *victim,
   const struct member *nearest = NULL;
 
   FOR_EACH_MEMBER_ABOVE (member, neighbour) {
-    if (!member->target || contains(member->target, victim))
+    if (!member->target || target_contains(member->target, victim))
       continue;
     if (is_measured(source, member))
       waits_of(source, member->target)->delaying += sum->ns;
@@ -89,15 +95,30 @@ static void add_delay(struct sched_source *sched, const struct cgroup *victim,
         (member->cgroup == nearest->cgroup && member->block < nearest->block))
       nearest = member;
   }
-  FOR_EACH_MEMBER_ABOVE (member, victim) {
-    if (!is_measured(source, member) || contains(member->target, neighbour))
-      continue;
-    waits_of(source, member->target)->others += sum->ns;
-    add_detail(sched, member->target,
-               nearest ? DETAIL_TARGET | (uintptr_t)nearest->target
-                       : sum->detail,
-               sum);
-  }
+
+  uint64_t culprit =
+      nearest ? DETAIL_TARGET | (uintptr_t)nearest->target : sum->detail;
+  FOR_EACH_MEMBER_ABOVE (member, victim)
+    if (is_measured(source, member) &&
+        !target_contains(member->target, neighbour))
+      add_suffering(sched, member->target, culprit, sum);
+
+  const struct target *other = source->context->targets->other;
+  bool other_waited = is_in_other(source, victim);
+  bool other_ran = is_in_other(source, neighbour);
+  if (other_waited && !other_ran)
+    add_suffering(sched, other, culprit, sum);
+  if (other_ran && !other_waited)
+    waits_of(source, other)->delaying += sum->ns;
+}
+
+static void add_own(struct sched_source *sched, const struct target *target,
+                    const struct wait_sum *sum) {
+  if (sum->detail >= DETAIL_LATENCY)
+    add_detail(sched, target, sum->detail, sum);
+  else
+    waits_of(&sched->source, target)->totals[sum->detail - DETAIL_TOTAL] +=
+        sum->ns;
 }
 
 static void add_sum(struct sched_source *sched, const struct wait_sum *sum) {
@@ -109,15 +130,11 @@ static void add_sum(struct sched_source *sched, const struct wait_sum *sum) {
     add_delay(sched, cgroup, tree_find_or_root(tree, sum->detail), sum);
     return;
   }
-  FOR_EACH_MEMBER_ABOVE (member, cgroup) {
-    if (!is_measured(source, member))
-      continue;
-    if (sum->detail >= DETAIL_LATENCY)
-      add_detail(sched, member->target, sum->detail, sum);
-    else
-      waits_of(source, member->target)->totals[sum->detail - DETAIL_TOTAL] +=
-          sum->ns;
-  }
+  FOR_EACH_MEMBER_ABOVE (member, cgroup)
+    if (is_measured(source, member))
+      add_own(sched, member->target, sum);
+  if (is_in_other(source, cgroup))
+    add_own(sched, source->context->targets->other, sum);
 }
 
 static void withhold_above_opaque(const struct source *source) {
@@ -159,10 +176,15 @@ static void collect(struct source *source, double seconds) {
              "ran out; sched is withheld in such intervals");
 }
 
-static enum neighbour_kind kind_of(uint64_t detail) {
+static enum neighbour_kind kind_of(const struct source *source,
+                                   uint64_t detail) {
   if (detail & DETAIL_TARGET)
     return NEIGHBOUR_TARGET;
-  return detail == HOLDER_KERNEL ? NEIGHBOUR_KERNEL : NEIGHBOUR_CGROUP;
+  if (detail == HOLDER_KERNEL)
+    return NEIGHBOUR_KERNEL;
+  return is_in_other(source, tree_find_or_root(source->context->tree, detail))
+             ? NEIGHBOUR_OTHER
+             : NEIGHBOUR_CGROUP;
 }
 
 /* A cgroup that is in no target goes by its path, or by the end of that. */
@@ -185,9 +207,45 @@ static uint32_t name_neighbour(const struct source *source, uint64_t detail,
   return snapshot_add_name(snapshot, name);
 }
 
+/* The target's worst neighbours so far, in order. */
+struct worst {
+  size_t count;
+  struct wait_sum sums[MAX_NEIGHBOURS + 1];
+};
+
+static void consider(struct worst *worst, struct wait_sum sum) {
+  size_t at = worst->count;
+
+  for (; at > 0 && worst->sums[at - 1].ns < sum.ns; at--)
+    worst->sums[at] = worst->sums[at - 1];
+  worst->sums[at] = sum;
+  worst->count += worst->count < MAX_NEIGHBOURS;
+}
+
+/*
+ * Where there is _other, the cgroups in no target are one neighbour, so that
+ * many short jobs add up. It keeps the detail of the one that caused the most.
+ */
+static void find_worst(struct source *source, const struct wait_sum *sums,
+                       size_t count, struct worst *ret) {
+  struct wait_sum largest = {0};
+  uint64_t of_other = 0;
+
+  for (const struct wait_sum *sum = sums; sum < sums + count; sum++) {
+    if (kind_of(source, sum->detail) != NEIGHBOUR_OTHER) {
+      consider(ret, *sum);
+      continue;
+    }
+    of_other += sum->ns;
+    largest = sum->ns > largest.ns ? *sum : largest;
+  }
+  largest.ns = of_other;
+  if (of_other)
+    consider(ret, largest);
+}
+
 static void add_summary(struct source *source, const struct target_waits *waits,
                         size_t nr_neighbours, struct snapshot *snapshot) {
-  const struct wait_sum *largest[MAX_NEIGHBOURS + 1];
   double ns = 1e9 * self(source)->seconds;
   struct wait_summary summary = {
       .target = snapshot->current,
@@ -195,24 +253,30 @@ static void add_summary(struct source *source, const struct target_waits *waits,
       .waiting = (double)waits->totals[WAIT_WAITING] / ns,
       .limited = (double)waits->totals[WAIT_LIMITED] / ns,
       .others = (double)waits->others / ns};
+  struct worst worst = {0};
 
-  for (size_t i = 0; i < nr_neighbours; i++) {
-    const struct wait_sum *sum =
-        &self(source)->by_target.sums.items[waits->first + i];
-    size_t at = summary.nr_neighbours;
+  if (nr_neighbours) {
+    const struct wait_sum *sums =
+        self(source)->by_target.sums.items + waits->first;
 
-    if (sum->detail == HOLDER_KERNEL)
-      summary.kernel = (double)sum->ns / ns;
-    for (; at > 0 && largest[at - 1]->ns < sum->ns; at--)
-      largest[at] = largest[at - 1];
-    largest[at] = sum;
-    summary.nr_neighbours += summary.nr_neighbours < MAX_NEIGHBOURS;
+    find_worst(source, sums, nr_neighbours, &worst);
+    for (size_t i = 0; i < nr_neighbours; i++)
+      if (sums[i].detail == HOLDER_KERNEL)
+        summary.kernel = (double)sums[i].ns / ns;
   }
-  for (size_t i = 0; i < summary.nr_neighbours; i++)
-    summary.neighbours[i] = (struct neighbour){
-        .name = name_neighbour(source, largest[i]->detail, snapshot),
-        .kind = kind_of(largest[i]->detail),
-        .caused = (double)largest[i]->ns / ns};
+  for (const struct wait_sum *sum = worst.sums; sum < worst.sums + worst.count;
+       sum++) {
+    struct neighbour neighbour = {
+        .name = name_neighbour(source, sum->detail, snapshot),
+        .kind = kind_of(source, sum->detail),
+        .caused = (double)sum->ns / ns};
+
+    if (neighbour.kind == NEIGHBOUR_OTHER) {
+      neighbour.cgroup = neighbour.name;
+      neighbour.name = snapshot_add_name(snapshot, NAME_OTHER);
+    }
+    summary.neighbours[summary.nr_neighbours++] = neighbour;
+  }
   snapshot_add_waits(snapshot, &summary);
 }
 

@@ -245,3 +245,11 @@ uint64_t settings_groups_of(const struct settings *settings,
     groups |= settings->groups[g]->source == source ? BIT(g) : 0;
   return groups;
 }
+
+uint64_t settings_series_of(const struct settings *settings, size_t group) {
+  uint64_t series = 0;
+
+  ARRAY_FOREACH (block, &settings->blocks)
+    series |= (*block)->series[group];
+  return series;
+}

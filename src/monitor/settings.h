@@ -21,6 +21,7 @@ struct settings {
   strings_t ignored_lists;   /* the same, as text */
   bool skip_idle, by_domain, by_cpu;
   bool patient; /* a read may take long, so that `referenced` is never late */
+  bool whole_host; /* also measure _host and _other */
   bool names_only; /* find the targets, and measure nothing */
   struct contention_settings contention;
   struct catalog catalog;
@@ -77,5 +78,8 @@ int settings_finish(struct settings *settings, struct error *error);
 /* The selected groups that have this source, as bits. */
 uint64_t settings_groups_of(const struct settings *settings,
                             enum group_source source);
+
+/* The series of a selected group that some block sends, as bits. */
+uint64_t settings_series_of(const struct settings *settings, size_t group);
 
 #endif

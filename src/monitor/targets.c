@@ -3,12 +3,15 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "cgroup/shape.h"
 
 #include <search.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
+
+#define OTHER_GROUPS "os sched"
 
 /* How long a container with tasks waits for its runtime's state file. */
 #define NAME_PATIENCE (5 * NS_PER_SECOND)
@@ -54,16 +57,27 @@ static const struct block *block_of(const struct targets *targets,
   return targets->settings->blocks.items[member->block];
 }
 
+bool target_contains(const struct target *target, const struct cgroup *cgroup) {
+  FOR_EACH_MEMBER_ABOVE (member, cgroup)
+    if (member->target == target)
+      return true;
+  return false;
+}
+
+bool targets_measure(const struct cgroup *cgroup, uint64_t groups) {
+  FOR_EACH_MEMBER_ABOVE (member, cgroup)
+    if (member->target && (member->groups & groups))
+      return true;
+  return false;
+}
+
 /* Whether another member of its target already includes its counts. */
 static bool is_covered(const struct member *member) {
   for (const struct member *m = member->next_of_cgroup; m;
        m = m->next_of_cgroup)
     if (m->target == member->target)
       return true;
-  FOR_EACH_MEMBER_ABOVE (m, member->cgroup->parent)
-    if (m->target == member->target)
-      return true;
-  return false;
+  return target_contains(member->target, member->cgroup->parent);
 }
 
 static void wake_until(struct member *member, uint64_t read) {
@@ -132,16 +146,13 @@ static void unite(const struct targets *targets, struct target *target,
     target->series[g] |= block->series[g];
 }
 
-static struct target *target_named(struct targets *targets, const char *name) {
-  struct target key = {.name = name};
-  struct target **found = tfind(&key, &targets->by_name, compare_names);
-  if (found)
-    return *found;
-
+static struct target *new_target(const struct targets *targets,
+                                 const char *name) {
   size_t nr_groups = targets->settings->nr_groups;
-  size_t head =
-      sizeof(key) + nr_groups * sizeof(uint64_t) + targets->target_states;
+  size_t head = sizeof(struct target) + nr_groups * sizeof(uint64_t) +
+                targets->target_states;
   size_t size = strlen(name) + 1;
+
   struct target *target = calloc(1, head + size);
   if (!target)
     return NULL;
@@ -149,13 +160,37 @@ static struct target *target_named(struct targets *targets, const char *name) {
   target->states = target->series + nr_groups;
   target->name_size = (uint8_t)size;
   target->first_block = SIZE_MAX;
-  if (array_reserve(&targets->all, 1) < 0 ||
+  return target;
+}
+
+static struct target *target_named(struct targets *targets, const char *name) {
+  struct target key = {.name = name};
+  struct target **found = tfind(&key, &targets->by_name, compare_names);
+  if (found)
+    return *found;
+
+  struct target *target = new_target(targets, name);
+  if (!target || array_reserve(&targets->all, 1) < 0 ||
       !tsearch(target, &targets->by_name, compare_names)) {
     free(target);
     return NULL;
   }
   targets->all.items[targets->all.count++] = target;
   return target;
+}
+
+int targets_add_other(struct targets *targets) {
+  const struct settings *settings = targets->settings;
+
+  struct target *other = targets->other = new_target(targets, NAME_OTHER);
+  if (!other)
+    return -ENOMEM;
+  for (size_t g = 0; g < settings->nr_groups; g++) {
+    if (text_has_word(OTHER_GROUPS, " ", settings->groups[g]->name))
+      other->groups |= BIT(g);
+    other->series[g] = settings_series_of(settings, g);
+  }
+  return 0;
 }
 
 static void free_target(struct targets *targets, struct target *target) {
@@ -551,6 +586,7 @@ void targets_done(struct targets *targets) {
   ARRAY_FOREACH (target, &targets->all)
     free_target(targets, *target);
   free(targets->all.items);
+  free(targets->other);
   free(targets->block_used);
   runtimes_forget(&targets->runtimes);
   *targets = (struct targets){0};

@@ -65,6 +65,7 @@ struct targets_observer {
 
 struct targets {
   ARRAY(struct target *) all;
+  struct target *other; /* _other, which has no members; or NULL */
   size_t nr_placed;
   bool changed;    /* for the user to reset */
   bool incomplete; /* memory ran out, so any target may lack a part */
@@ -94,8 +95,17 @@ int targets_init(struct targets *targets, const struct settings *settings,
                  const struct host *host, struct targets_observer observer);
 struct tree_observer targets_tree_observer(struct targets *targets);
 
+/* Makes `other`, once the sizes of the states are known. */
+int targets_add_other(struct targets *targets);
+
 /* Free the tree first. */
 void targets_done(struct targets *targets);
+
+/* Whether the cgroup is one of the target's, or lies under one. */
+bool target_contains(const struct target *target, const struct cgroup *cgroup);
+
+/* Whether some target contains the cgroup, and has one of these groups. */
+bool targets_measure(const struct cgroup *cgroup, uint64_t groups);
 
 /* Keeps the member awake for this read and the next. */
 void targets_wake(const struct targets *targets, struct member *member);

@@ -38,6 +38,9 @@ static void add_suspects(notification_t *made, const struct finding *finding) {
     plugin_notification_meta_add_string(made, key, finding->suspects[i].name);
     text_format(key, sizeof(key), "score%s", number);
     plugin_notification_meta_add_double(made, key, finding->suspects[i].score);
+    if (*finding->suspects[i].cgroup)
+      plugin_notification_meta_add_string(made, "cgroup",
+                                          finding->suspects[i].cgroup);
   }
   plugin_notification_meta_add_string(made, "measure",
                                       finding_measure(finding));

@@ -143,7 +143,8 @@ static void announce(const struct monitor *monitor, cdtime_t time) {
   for (size_t i = 0; i < count; i++) {
     if (findings[i].kind == FOUND_VICTIM)
       record(findings[i].victim);
-    if (findings[i].suspects[0].is_target)
+    if (findings[i].suspects[0].is_target &&
+        !name_is_reserved(findings[i].suspects[0].name))
       record(findings[i].suspects[0].name);
     notify_finding(&findings[i], time);
   }
@@ -201,6 +202,7 @@ static int start_monitor(struct plugin *plugin, struct error *error) {
   struct settings *settings = &config.settings;
 
   int status = need_settings(error);
+  settings->whole_host = true;
   if (status == 0)
     status = settings_finish(settings, error);
   if (status == 0)

@@ -26,7 +26,8 @@ class Read(dict):
     seconds = 0.0
 
     def targets(self) -> set[str]:
-        return {target for target, _ in self} - {"_self"}
+        """Those that stand for cgroups."""
+        return {target for target, _ in self} - {"_self", "_host", "_other"}
 
     def of(self, target: str) -> dict[str, float]:
         return {label: value for (name, label), value in self.items() if name == target}

@@ -72,6 +72,25 @@ TEST(a_small_victim_without_psi_and_hogs_that_were_there_first) {
   expect("big", "contention-suspect=0");
 }
 
+TEST(cgroups_in_no_target_are_one_suspect_and_never_a_victim) {
+  boot(.no_pmu = true);
+  struct task *web = spawn("/web", 1), *db = spawn("/db", 1);
+  struct task *one = spawn("/one", 1), *two = spawn("/two", 1);
+  select_cgroups("/web", "web");
+  select_cgroups("/db", "db");
+  replay.settings.whole_host = true;
+  start_contention("os");
+  fight(5, web, {db, 40}, {one, 25}, {two, 35});
+  assert_string_equal(said, "web is slowed: it waited 100 ms a second for "
+                            "other cgroups; suspect _other caused 60% of that, "
+                            "db 40%; the worst cgroup in _other is /two\n");
+  assert_true(fabs(sent("_other", "contention-suspect") - 0.6) < 1e-6);
+
+  *said = '\0';
+  fight(10, one, {db, 100});
+  assert_string_equal(said, "");
+}
+
 TEST(a_new_suspect_gets_a_new_warning) {
   boot(.no_pmu = true);
   struct task *web = spawn("/web", 1);
@@ -225,7 +244,8 @@ TEST(misses_in_a_private_cache_do_not) {
   assert_null(strstr(said, "by cache misses"));
 }
 
-SUITE(REPLAY(a_small_victim_without_psi_and_hogs_that_were_there_first),
+SUITE(REPLAY(cgroups_in_no_target_are_one_suspect_and_never_a_victim),
+      REPLAY(a_small_victim_without_psi_and_hogs_that_were_there_first),
       REPLAY(a_new_suspect_gets_a_new_warning),
       REPLAY(a_hog_in_no_target_is_named_by_its_path),
       REPLAY(its_own_threads_and_small_delays_are_no_fight),
