@@ -12,7 +12,7 @@
 #define MOUNTINFO_MAX_BYTES ((size_t)64 << 20)
 
 struct mount {
-  char *root, *point, *type, *options;
+  char *device, *root, *point, *type, *options;
 };
 
 /* The kernel writes space, tab, newline and backslash as \ooo. */
@@ -40,7 +40,7 @@ static bool parse_line(char *line, struct mount *mount) {
   tail += strlen(" - ");
 
   for (int i = 0; i < 3; i++)
-    strsep(&line, " ");
+    mount->device = strsep(&line, " ");
   mount->root = strsep(&line, " ");
   mount->point = strsep(&line, " ");
   mount->type = strsep(&tail, " ");
@@ -66,13 +66,16 @@ static bool locate(const struct host *host, const char *point,
          text_format(path, PATH_MAX, "%s%s", prefix, point);
 }
 
+static int read_mountinfo(const struct host *host, char **ret) {
+  return file_read(host->root, "proc/self/mountinfo", MOUNTINFO_MAX_BYTES, ret);
+}
+
 int mount_find(const struct host *host, const char *type, const char *option,
                const char *witness, char ret[PATH_MAX]) {
   size_t best = SIZE_MAX;
   char *text;
 
-  int status =
-      file_read(host->root, "proc/self/mountinfo", MOUNTINFO_MAX_BYTES, &text);
+  int status = read_mountinfo(host, &text);
   if (status < 0)
     return status;
 
@@ -93,4 +96,29 @@ int mount_find(const struct host *host, const char *type, const char *option,
   }
   free(text);
   return best == SIZE_MAX ? -ENOENT : 0;
+}
+
+/* Of two mounts at one point, the later hides the earlier. */
+int mount_holding(const struct host *host, const char *path,
+                  struct filesystem *ret) {
+  size_t longest = 0;
+  char *text;
+
+  int status = read_mountinfo(host, &text);
+  if (status < 0)
+    return status;
+
+  status = -ENOENT;
+  for (char *rest = text; rest;) {
+    struct mount mount;
+
+    if (!parse_line(strsep(&rest, "\n"), &mount) ||
+        !path_is_within(path, mount.point) || strlen(mount.point) < longest)
+      continue;
+    longest = strlen(mount.point);
+    text_format(ret->type, sizeof(ret->type), "%s", mount.type);
+    status = text_to_device(mount.device, &ret->device);
+  }
+  free(text);
+  return status;
 }

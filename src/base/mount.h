@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Finding kernel filesystems in mountinfo. */
+/* Finding filesystems in mountinfo. */
 #ifndef CGPERF_BASE_MOUNT_H
 #define CGPERF_BASE_MOUNT_H
 
@@ -12,5 +12,17 @@
  */
 int mount_find(const struct host *host, const char *type, const char *option,
                const char *witness, char ret[PATH_MAX]);
+
+struct filesystem {
+  char type[32]; /* such as "ext4" */
+  dev_t device;
+};
+
+/*
+ * Finds the filesystem of a path without links, as this process sees it. It
+ * does not touch the path, so a dead file server cannot block it.
+ */
+int mount_holding(const struct host *host, const char *path,
+                  struct filesystem *ret);
 
 #endif

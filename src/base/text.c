@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/sysmacros.h>
 
 #define GUESS_MAX_LENGTH 127
 #define UTF8_REPLACEMENT "\xef\xbf\xbd"
@@ -46,6 +47,12 @@ bool text_ends_with(const char *text, const char *suffix) {
   size_t whole = strlen(text), tail = strlen(suffix);
 
   return whole >= tail && strcmp(text + whole - tail, suffix) == 0;
+}
+
+bool path_is_within(const char *path, const char *folder) {
+  const char *rest = text_after(path, folder);
+
+  return rest && (!*rest || *rest == '/' || text_ends_with(folder, "/"));
 }
 
 char *text_trim(char *text) {
@@ -121,6 +128,17 @@ int text_to_literal(const char *text, uint64_t *ret) {
   default:
     return to_unsigned(text, "01234567", 8, ret);
   }
+}
+
+int text_to_device(const char *text, dev_t *ret) {
+  size_t digits = strspn(text, TEXT_DIGITS);
+  uint64_t minor;
+
+  if (!digits || text[digits] != ':' ||
+      text_to_u64(text + digits + 1, &minor) < 0)
+    return -EINVAL;
+  *ret = makedev((unsigned)strtoul(text, NULL, 10), (unsigned)minor);
+  return 0;
 }
 
 int text_to_double(const char *text, const char **ret_end, double *ret) {

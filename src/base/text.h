@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/types.h>
 
 #define TEXT_DIGITS "0123456789"
 #define TEXT_HEX TEXT_DIGITS "abcdef"
@@ -28,6 +29,9 @@ void text_list(char *buffer, size_t size, const char *item);
 /* What follows the prefix, or NULL if the text does not begin with it. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+
+/* Whether the path is the folder, or lies under it. */
+bool path_is_within(const char *path, const char *folder);
 
 /* Cuts off the space at the end, and returns where the space at the start ends.
  */
@@ -56,6 +60,9 @@ int text_to_u64(const char *text, uint64_t *ret);
 
 /* The same for a number as C or Go writes it: 0x1f, 0b11, 0o17, 017 or 31. */
 int text_to_literal(const char *text, uint64_t *ret);
+
+/* The whole text as a device's numbers, such as "8:16". */
+int text_to_device(const char *text, dev_t *ret);
 
 /* The finite number that the text begins with, in any locale. */
 int text_to_double(const char *text, const char **ret_end, double *ret);

@@ -219,7 +219,7 @@ static struct cgroup *add_child(struct tree *tree, struct cgroup *parent,
   }
 
   size_t size = strlen(name) + 1;
-  struct cgroup *cgroup = malloc(sizeof(*cgroup) + size);
+  struct cgroup *cgroup = calloc(1, sizeof(*cgroup) + tree->state_size + size);
   if (!cgroup)
     goto no_memory;
   *cgroup = (struct cgroup){
@@ -229,7 +229,8 @@ static struct cgroup *add_child(struct tree *tree, struct cgroup *parent,
       .path_length = parent ? parent->path_length + (uint32_t)size : 0,
       .watch = -1,
       .listed = true,
-      .name = memcpy(cgroup + 1, name, size)};
+      .states = (uint64_t *)(cgroup + 1),
+      .name = memcpy((char *)(cgroup + 1) + tree->state_size, name, size)};
   if (parent && !tsearch(cgroup, &parent->by_name, compare_names))
     goto no_memory;
   if (map_put(&tree->by_id, id, cgroup) < 0) {

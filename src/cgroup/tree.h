@@ -21,12 +21,13 @@
 struct cgroup {
   uint64_t id; /* the inode number, which is also BPF's cgroup id */
   struct cgroup *parent;
-  void *user;      /* the observer's */
-  uint64_t died;   /* when its removal was seen; 0 while it lives */
-  uint16_t depth;  /* 0 for the root */
-  bool opaque;     /* it could not be listed, so children may be missing */
-  bool active;     /* the engine has seen it run or wait in this interval */
-  uint64_t caches; /* the engine's own: see engine_caches_used() */
+  void *user;       /* the observer's */
+  uint64_t *states; /* likewise: tree->state_size bytes that begin as zeros */
+  uint64_t died;    /* when its removal was seen; 0 while it lives */
+  uint16_t depth;   /* 0 for the root */
+  bool opaque;      /* it could not be listed, so children may be missing */
+  bool active;      /* the engine has seen it run or wait in this interval */
+  uint64_t caches;  /* the engine's own: see engine_caches_used() */
   LIST_HEAD(, cgroup) children; /* those that live */
 
   /* The tree's own. */
@@ -68,10 +69,12 @@ struct tree {
   bool notes_arrivals;
   ARRAY(uint64_t) entered;
 
+  size_t state_size;                       /* set it before the first scan */
+  TAILQ_HEAD(graveyard, cgroup) graveyard; /* the dead, in the order of death */
+
   /* The tree's own. */
   struct tree_observer observer;
   struct map by_id, by_watch;
-  TAILQ_HEAD(, cgroup) graveyard;
   uint64_t max_watches;
   bool said_unwatched, said_closed, said_deep;
 };

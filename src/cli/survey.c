@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/choose.h"
 #include "rdt/resctrl.h"
+#include "usage/io.h"
 #include "usage/page_walk.h"
 
 #include <fcntl.h>
@@ -201,6 +202,8 @@ static int try_group(struct survey *survey, const struct group *group,
     return survey->hierarchies.of[FACET_MEMORY].version
                ? 0
                : fail(error, ENODEV, NO_MEMORY_CONTROLLER);
+  case SOURCE_IO:
+    return io_check(&survey->hierarchies, &survey->options->host, error);
   case SOURCE_REFERENCED:
     return page_walk_check(&survey->options->host, error);
   default:

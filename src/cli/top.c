@@ -13,7 +13,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define TOP_GROUPS DEFAULT_GROUPS " sched pressure memory"
 #define LINES_AROUND_ROWS 3
 
 struct top {
@@ -217,7 +216,8 @@ static enum exit_status run(struct options *options) {
   if (!options->settings.collect.count)
     options->settings.contention = CONTENTION_DEFAULTS;
 
-  int status = settings_default_groups(&options->settings, TOP_GROUPS, &error);
+  int status =
+      settings_default_groups(&options->settings, DEFAULT_GROUPS, &error);
   if (status == 0)
     status = begin(&top, options, &error);
   if (status == 0)

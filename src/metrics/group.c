@@ -43,7 +43,16 @@ static const struct source_kind {
                        {{"usage", SERIES_BYTES},
                         {"limit", SERIES_BYTES},
                         {"working_set", SERIES_BYTES},
-                        {"resident", SERIES_BYTES}}},
+                        {"resident", SERIES_BYTES},
+                        {"swap", SERIES_BYTES},
+                        {"major_faults", SERIES_RATE},
+                        {"oom_kills", SERIES_RATE}}},
+    [SOURCE_IO] = {"io",
+                   NULL,
+                   {{"read_bytes", SERIES_GAUGE},
+                    {"write_bytes", SERIES_GAUGE},
+                    {"reads", SERIES_RATE},
+                    {"writes", SERIES_RATE}}},
     [SOURCE_REFERENCED] = {"referenced", NULL, {{"bytes", SERIES_BYTES}}},
 };
 

@@ -35,6 +35,7 @@ enum group_source {
   SOURCE_RDT,
   SOURCE_PRESSURE,
   SOURCE_MEMORY,
+  SOURCE_IO,
   SOURCE_REFERENCED,
   NR_SOURCES,
 };
@@ -82,7 +83,18 @@ enum memory_series {
   MEMORY_LIMIT,
   MEMORY_WORKING_SET,
   MEMORY_RESIDENT,
+  MEMORY_SWAP,
+  MEMORY_MAJOR_FAULTS,
+  MEMORY_OOM_KILLS,
   NR_MEMORY_SERIES,
+};
+
+enum io_series {
+  IO_READ_BYTES,
+  IO_WRITE_BYTES,
+  IO_READS,
+  IO_WRITES,
+  NR_IO_SERIES
 };
 
 enum referenced_series { REFERENCED_BYTES };

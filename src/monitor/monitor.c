@@ -321,7 +321,7 @@ static void wake_targets(struct monitor *monitor) {
   ARRAY_FOREACH (cgroup, &engine->active)
     for (struct member *m = (*cgroup)->user; m; m = m->next_of_cgroup)
       targets_wake(targets, m);
-  targets_refresh_some(targets);
+  targets_list_awake(targets);
 }
 
 /* The counters come first, as their engine finds out who was active. */
@@ -505,6 +505,7 @@ static int start_source(struct monitor *monitor, enum group_source which,
       [SOURCE_RDT] = &rdt_source_ops,
       [SOURCE_PRESSURE] = &pressure_source_ops,
       [SOURCE_MEMORY] = &memory_source_ops,
+      [SOURCE_IO] = &io_source_ops,
       [SOURCE_REFERENCED] = &referenced_source_ops};
   struct targets *targets = &monitor->targets;
 
@@ -517,6 +518,8 @@ static int start_source(struct monitor *monitor, enum group_source which,
   source->groups = settings_groups_of(monitor->settings, which);
 
   int status = source->ops->start(source, error);
+  source->cgroup_offset =
+      make_room(&monitor->tree->state_size, source->cgroup_size);
   source->member_offset =
       make_room(&targets->member_states, source->member_size);
   source->target_offset =

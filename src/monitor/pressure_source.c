@@ -7,13 +7,11 @@
 #include "monitor/source.h"
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "cgroup/cpu_time.h"
 #include "usage/pressure.h"
 
-#include <string.h>
-#include <unistd.h>
-
 #define STALLS ((1U << NR_STALLS) - 1)
+#define THROTTLING (((1U << NR_TOTALS) - 1) & ~STALLS)
 
 /* The totals of one cgroup. */
 struct gauge {
@@ -26,8 +24,16 @@ struct gauge {
   double seconds;
 };
 
+/* The CPU limit of a cgroup that has members under it. */
+struct limit {
+  struct gauge gauge;
+  uint64_t added_to; /* the number of the sum that has it */
+};
+
 struct member_pressure {
   struct gauge gauge;
+  struct limit *held_by; /* an ancestor's that binds it more than its own */
+  uint64_t cpu_time;     /* see has_run() */
   bool tracked;
   bool lacks_files; /* it has no pressure files, although the host has */
   bool gone;        /* which is why, and the tree has yet to learn of it */
@@ -44,6 +50,7 @@ struct pressure_source {
   struct hierarchies hierarchies;
   unsigned wanted; /* the series that are sent; totals have the same order */
   uint64_t began, collected; /* the interval that ended last */
+  uint64_t nr_sums;
   bool said_no_files, said_gone;
 };
 
@@ -69,13 +76,13 @@ static bool track(struct source *source, struct member *member, uint64_t groups,
 
 /* Returns whether it must be read next time too. */
 static bool advance(struct source *source, struct gauge *gauge,
-                    const struct cgroup *cgroup) {
+                    const struct cgroup *cgroup, unsigned wanted) {
   struct pressure_source *pressure = self(source);
   uint64_t since = gauge->last_time, grown = 0;
   struct pressure now;
 
-  int status =
-      pressure_read(&pressure->hierarchies, cgroup, pressure->wanted, &now);
+  int status = pressure_read(&pressure->hierarchies, cgroup,
+                             pressure->wanted & wanted, &now);
   uint64_t time = status < 0 ? 0 : clock_now();
   source->errors += status < 0;
 
@@ -115,68 +122,86 @@ static void note_absence(struct pressure_source *pressure,
              member->target->name);
 }
 
+static struct limit *read_limit(struct source *source,
+                                const struct cgroup *cgroup) {
+  struct limit *limit = source_cgroup_state(source, cgroup);
+
+  if (limit->gauge.read != source->context->targets->read)
+    advance(source, &limit->gauge, cgroup, THROTTLING);
+  return limit;
+}
+
+/* Orders limits by how much they held back. One that is not known comes first.
+ */
+static bool binds_more(const struct gauge *a, const struct gauge *b) {
+  const uint64_t *x = a->gained.totals, *y = b->gained.totals;
+
+  if (a->seconds <= 0 || b->seconds <= 0)
+    return b->seconds > 0 &&
+           (!a->last_time || a->last.totals[TOTAL_THROTTLED_PERIODS] > 0);
+  if (x[TOTAL_THROTTLED_US] != y[TOTAL_THROTTLED_US])
+    return x[TOTAL_THROTTLED_US] > y[TOTAL_THROTTLED_US];
+  return x[TOTAL_PERIODS] > 0 && y[TOTAL_PERIODS] == 0;
+}
+
+/* Where the engine cannot tell, the cgroup's CPU time does. */
+static bool has_run(const struct source *source, const struct member *member,
+                    struct member_pressure *state) {
+  uint64_t before = state->cpu_time;
+  struct cpu_time now;
+
+  if (!source->context->targets->all_awake)
+    return member->cgroup->active;
+  if (cpu_time_read(source->context->tree, member->cgroup, &now) < 0)
+    return true;
+  state->cpu_time = now.total;
+  return now.total != before;
+}
+
+/* A cgroup's own cpu.stat shows nothing of what an ancestor's limit does to it.
+ */
+static void find_limit(struct source *source, const struct member *member,
+                       struct member_pressure *state) {
+  bool is_limited = false;
+
+  state->held_by = NULL;
+  for (const struct cgroup *up = member->cgroup->parent;
+       up && !cgroup_is_root(up); up = up->parent) {
+    struct limit *limit = read_limit(source, up);
+
+    is_limited |= limit->gauge.last.totals[TOTAL_PERIODS] > 0;
+    if (binds_more(&limit->gauge,
+                   state->held_by ? &state->held_by->gauge : &state->gauge))
+      state->held_by = limit;
+  }
+  if (is_limited && !has_run(source, member, state))
+    state->held_by = NULL;
+}
+
 static void read_member(struct source *source, struct member *member) {
   struct member_pressure *state = source_member_state(source, member);
   struct targets *targets = source->context->targets;
   bool slept = state->gauge.read && state->gauge.read + 1 < targets->read &&
                !member->cgroup->active;
 
-  if (advance(source, &state->gauge, member->cgroup)) {
+  if (advance(source, &state->gauge, member->cgroup, STALLS | THROTTLING)) {
     targets_wake(targets, member);
     /* A stall that we did not see begin may be from any of those intervals. */
     state->gauge.seconds = slept ? 0 : state->gauge.seconds;
   }
   note_absence(self(source), member, state);
-}
-
-static bool is_member_of(const struct cgroup *cgroup,
-                         const struct target *target) {
-  for (const struct member *m = cgroup->user; m; m = m->next_of_cgroup)
-    if (m->target == target)
-      return true;
-  return false;
-}
-
-static bool has_own_tasks(const struct tree *tree,
-                          const struct cgroup *cgroup) {
-  char text[32] = "";
-
-  int dir = tree_open(tree, cgroup);
-  if (dir < 0)
-    return true;
-  int status = file_read_short(dir, "cgroup.threads", text, sizeof(text));
-  close(dir);
-  return status < 0 || *text;
-}
-
-/* The cgroup that has the target's members under it, and nothing else. */
-static const struct cgroup *sole_parent(const struct tree *tree,
-                                        const struct target *target) {
-  const struct member *member = LIST_FIRST(&target->members);
-  const struct cgroup *parent = member ? member->cgroup->parent : NULL, *child;
-
-  if (!parent || parent->opaque || !LIST_NEXT(member, link))
-    return NULL;
-  LIST_FOREACH (member, &target->members, link)
-    if (member->groups && member->cgroup->parent != parent)
-      return NULL;
-  LIST_FOREACH (child, &parent->children, sibling)
-    if (!is_member_of(child, target))
-      return NULL;
-  TAILQ_FOREACH (child, &tree->graveyard, grave)
-    if (child->parent == parent && !is_member_of(child, target))
-      return NULL;
-  return cgroup_is_root(parent) || has_own_tasks(tree, parent) ? NULL : parent;
+  if (self(source)->wanted & THROTTLING)
+    find_limit(source, member, state);
 }
 
 static void read_target(struct source *source, const struct target *target) {
   struct parent_pressure *above = source_target_state(source, target);
-  const struct cgroup *parent = sole_parent(source->context->tree, target);
+  const struct cgroup *parent =
+      target_sole_parent(source->context->tree, target);
   struct member *member;
 
   LIST_FOREACH (member, &target->members, link)
-    if ((member->groups & source->groups) && !member->cgroup->died &&
-        member_is_awake(source->context->targets, member))
+    if (member_needs_reading(source, member))
       read_member(source, member);
 
   /* While the target slept, the parent may have had other children. */
@@ -184,7 +209,7 @@ static void read_target(struct source *source, const struct target *target) {
       above->gauge.read + 1 < source->context->targets->read)
     *above = (struct parent_pressure){.id = parent ? parent->id : 0};
   if (parent)
-    advance(source, &above->gauge, parent);
+    advance(source, &above->gauge, parent, STALLS);
 }
 
 static void collect(struct source *source, double seconds) {
@@ -193,9 +218,18 @@ static void collect(struct source *source, double seconds) {
   (void)seconds;
   self(source)->began = self(source)->collected;
   self(source)->collected = clock_now();
-  for (size_t i = 0; source->available && i < targets->all.count; i++)
-    if (target_is_awake(targets, targets->all.items[i]))
-      read_target(source, targets->all.items[i]);
+  if (!source->available)
+    return;
+  ARRAY_FOREACH (target, &targets->awake)
+    read_target(source, *target);
+
+  /* A limit also throttles cgroups in no target, while the members sleep. */
+  ARRAY_FOREACH (cgroup, &source->context->engine->active) {
+    const struct limit *limit = source_cgroup_state(source, *cgroup);
+
+    if (limit->gauge.read)
+      read_limit(source, *cgroup);
+  }
 }
 
 /* What a total gained in a second. NaN if that is not known. */
@@ -221,21 +255,28 @@ static void add_member(struct sum *sum, struct source *source,
   const struct targets *targets = source->context->targets;
 
   if (member->cgroup->died || state->gone) {
-    sum->lost |= member->cgroup->active || targets->all_awake;
+    sum->lost |= member_may_have_run(targets, member);
     return;
   }
   sum->any = true;
   sum->lacks_files |= state->lacks_files;
   sum->unmeasured |=
       gauge->read == targets->read ? gauge->seconds <= 0 : !gauge->last_time;
-  for (int i = 0; i < NR_TOTALS; i++) {
+  for (int i = 0; i < NR_STALLS; i++) {
     double rate = rate_of(gauge, i, targets->read);
 
-    if (i >= NR_STALLS)
-      sum->rates[i] += rate;
-    else if (isnan(rate) || rate > sum->rates[i])
+    if (isnan(rate) || rate > sum->rates[i])
       sum->rates[i] = rate;
   }
+
+  /* A limit that members share counts once. */
+  struct limit *limit = gauge->read == targets->read ? state->held_by : NULL;
+  if (limit && limit->added_to == self(source)->nr_sums)
+    return;
+  if (limit)
+    limit->added_to = self(source)->nr_sums;
+  for (int i = NR_STALLS; i < NR_TOTALS; i++)
+    sum->rates[i] += rate_of(limit ? &limit->gauge : gauge, i, targets->read);
 }
 
 /* A sole parent has the true stalls, also those of children that are gone. */
@@ -275,6 +316,7 @@ static enum outcome report(struct source *source, const struct target *target,
   struct sum sum = {0};
   const double *rates = sum.rates;
 
+  self(source)->nr_sums++;
   LIST_FOREACH (member, &target->members, link)
     if (member->groups)
       add_member(&sum, source, member);
@@ -300,15 +342,11 @@ static enum outcome report(struct source *source, const struct target *target,
 }
 
 static int start(struct source *source, struct error *error) {
-  const struct settings *settings = source->context->settings;
   struct pressure_source *pressure = self(source);
 
   if (!source->groups)
     return 0;
-  ARRAY_FOREACH (block, &settings->blocks)
-    for (size_t g = 0; g < settings->nr_groups; g++)
-      pressure->wanted |=
-          source->groups & BIT(g) ? (unsigned)(*block)->series[g] : 0;
+  pressure->wanted = (unsigned)source_series_sent(source);
 
   int status = hierarchies_init(&pressure->hierarchies, source->context->host,
                                 source->context->tree);
@@ -318,6 +356,7 @@ static int start(struct source *source, struct error *error) {
   bool stalls = pressure->hierarchies.of[FACET_PRESSURE].version;
   bool throttling = pressure->hierarchies.of[FACET_CPU].version;
   source->available = stalls || throttling ? source->groups : 0;
+  source->cgroup_size = sizeof(struct limit);
   source->member_size = sizeof(struct member_pressure);
   source->target_size = sizeof(struct parent_pressure);
   if (!stalls)

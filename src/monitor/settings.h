@@ -9,7 +9,7 @@
 #include "metrics/catalog.h"
 #include "monitor/block.h"
 
-#define DEFAULT_GROUPS "os core cache rdt"
+#define DEFAULT_GROUPS "os sched core cache rdt pressure memory io"
 #define DEFAULT_MAX_TARGETS 1000
 
 struct settings {

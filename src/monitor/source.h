@@ -39,11 +39,11 @@ struct source {
   size_t rmids;
 
   /*
-   * start() says how many bytes it needs in each member and each target. They
-   * begin as zeros, and no other source sees them.
+   * start() says how many bytes it needs in each cgroup, member and target.
+   * They begin as zeros, and no other source sees them.
    */
-  size_t member_size, target_size;
-  size_t member_offset, target_offset;
+  size_t cgroup_size, member_size, target_size;
+  size_t cgroup_offset, member_offset, target_offset;
 };
 
 /* Any function but start, stop and report may be NULL. */
@@ -77,8 +77,13 @@ struct source_ops {
 };
 
 extern const struct source_ops counters_source_ops, sched_source_ops,
-    rdt_source_ops, pressure_source_ops, memory_source_ops,
+    rdt_source_ops, pressure_source_ops, memory_source_ops, io_source_ops,
     referenced_source_ops;
+
+static inline void *source_cgroup_state(const struct source *source,
+                                        const struct cgroup *cgroup) {
+  return (char *)cgroup->states + source->cgroup_offset;
+}
 
 static inline void *source_member_state(const struct source *source,
                                         const struct member *member) {
@@ -88,6 +93,23 @@ static inline void *source_member_state(const struct source *source,
 static inline void *source_target_state(const struct source *source,
                                         const struct target *target) {
   return (char *)target->states + source->target_offset;
+}
+
+/* Whether the source has to read the member's files in this read. */
+static inline bool member_needs_reading(const struct source *source,
+                                        const struct member *member) {
+  return (member->groups & source->groups) && !member->cgroup->died &&
+         member_is_awake(source->context->targets, member);
+}
+
+/* The series of its groups that some block sends, as bits. */
+static inline uint64_t source_series_sent(const struct source *source) {
+  uint64_t series = 0;
+
+  for (uint64_t rest = source->groups; rest; rest &= rest - 1)
+    series |= settings_series_of(source->context->settings,
+                                 (size_t)__builtin_ctzll(rest));
+  return series;
 }
 
 /* Adds those of `numbers` that are in the set `series`. */

@@ -90,7 +90,7 @@ void targets_wake(const struct targets *targets, struct member *member) {
   wake_until(member, targets->read + 1);
 }
 
-void targets_refresh_some(struct targets *targets) {
+static void refresh_some(struct targets *targets) {
   size_t count = targets->all.count, woken = 0;
   size_t fewest =
       targets->settings->skip_idle ? 0 : howmany(count, MOST_READS_UNREFRESHED);
@@ -105,6 +105,14 @@ void targets_refresh_some(struct targets *targets) {
       wake_until(member, targets->read);
     }
   }
+}
+
+void targets_list_awake(struct targets *targets) {
+  refresh_some(targets);
+  targets->awake.count = 0;
+  ARRAY_FOREACH (target, &targets->all)
+    if (target_is_awake(targets, *target))
+      targets->awake.items[targets->awake.count++] = *target;
 }
 
 static void track(struct targets *targets, struct member *member,
@@ -170,7 +178,9 @@ static struct target *target_named(struct targets *targets, const char *name) {
     return *found;
 
   struct target *target = new_target(targets, name);
+  targets->awake.count = 0; /* it must have room for all of them */
   if (!target || array_reserve(&targets->all, 1) < 0 ||
+      array_reserve(&targets->awake, targets->all.count + 1) < 0 ||
       !tsearch(target, &targets->by_name, compare_names)) {
     free(target);
     return NULL;
@@ -586,6 +596,7 @@ void targets_done(struct targets *targets) {
   ARRAY_FOREACH (target, &targets->all)
     free_target(targets, *target);
   free(targets->all.items);
+  free(targets->awake.items);
   free(targets->other);
   free(targets->block_used);
   runtimes_forget(&targets->runtimes);

@@ -40,7 +40,7 @@ struct target {
   uint64_t awake_until;
   uint64_t zeros_sent; /* the groups whose last values were an idle target's */
   uint64_t withheld;   /* the groups that its last report withheld */
-  bool stirred;        /* a meter has something to say */
+  bool stirred;        /* a meter or an OOM kill has something to say */
   bool skipped;        /* SkipIdle left out its last report */
   bool placed;         /* it is within MaxTargets, and measured */
   uint8_t name_size;
@@ -65,7 +65,8 @@ struct targets_observer {
 
 struct targets {
   ARRAY(struct target *) all;
-  struct target *other; /* _other, which has no members; or NULL */
+  ARRAY(struct target *) awake; /* in this read: see targets_list_awake() */
+  struct target *other;         /* _other, which has no members; or NULL */
   size_t nr_placed;
   bool changed;    /* for the user to reset */
   bool incomplete; /* memory ran out, so any target may lack a part */
@@ -107,11 +108,21 @@ bool target_contains(const struct target *target, const struct cgroup *cgroup);
 /* Whether some target contains the cgroup, and has one of these groups. */
 bool targets_measure(const struct cgroup *cgroup, uint64_t groups);
 
+/*
+ * The cgroup that has the target's several members under it, and nothing else;
+ * or NULL. Its files still show what members did that have since been removed.
+ */
+const struct cgroup *target_sole_parent(const struct tree *tree,
+                                        const struct target *target);
+
 /* Keeps the member awake for this read and the next. */
 void targets_wake(const struct targets *targets, struct member *member);
 
-/* Wakes the next few targets for this read alone, so that each has its turn. */
-void targets_refresh_some(struct targets *targets);
+/*
+ * Wakes the next few targets for this read alone, so that each has its turn,
+ * and fills in `awake`.
+ */
+void targets_list_awake(struct targets *targets);
 
 static inline bool member_is_awake(const struct targets *targets,
                                    const struct member *member) {
@@ -121,6 +132,11 @@ static inline bool member_is_awake(const struct targets *targets,
 static inline bool target_is_awake(const struct targets *targets,
                                    const struct target *target) {
   return targets->all_awake || target->awake_until >= targets->read;
+}
+
+static inline bool member_may_have_run(const struct targets *targets,
+                                       const struct member *member) {
+  return targets->all_awake || member->cgroup->active;
 }
 
 enum retry {

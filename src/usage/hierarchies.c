@@ -11,8 +11,11 @@
 
 #define DIRECTORY (O_PATH | O_DIRECTORY | O_CLOEXEC)
 
-static const char *const controllers[NR_FACETS] = {
-    [FACET_CPU] = "cpu", [FACET_MEMORY] = "memory"};
+static const struct {
+  const char *v2, *v1;
+} controllers[NR_FACETS] = {[FACET_CPU] = {"cpu", "cpu"},
+                            [FACET_MEMORY] = {"memory", "memory"},
+                            [FACET_IO] = {"io", "blkio"}};
 
 /* Gives -ENOENT if it does not. */
 static int unified_has(const struct host *host, const char *mount,
@@ -23,8 +26,9 @@ static int unified_has(const struct host *host, const char *mount,
     return file_read_short(host->root, "proc/pressure/cpu", text, sizeof(text));
   text_format(path, sizeof(path), "%s/cgroup.controllers", mount);
   int status = file_read_short(AT_FDCWD, path, text, sizeof(text));
-  return status < 0 || text_has_word(text, " ", controllers[facet]) ? status
-                                                                    : -ENOENT;
+  return status < 0 || text_has_word(text, " ", controllers[facet].v2)
+             ? status
+             : -ENOENT;
 }
 
 /*
@@ -34,9 +38,9 @@ static int find(const struct host *host, enum facet facet, char ret[PATH_MAX]) {
   int status = mount_find(host, "cgroup2", NULL, "cgroup.procs", ret);
   if (status == 0 && (status = unified_has(host, ret, facet)) == 0)
     return 2;
-  if (usage_is_absent(status) && controllers[facet] &&
-      (status = mount_find(host, "cgroup", controllers[facet], "cgroup.procs",
-                           ret)) == 0)
+  if (usage_is_absent(status) && controllers[facet].v1 &&
+      (status = mount_find(host, "cgroup", controllers[facet].v1,
+                           "cgroup.procs", ret)) == 0)
     return 1;
   return usage_is_absent(status) ? 0 : status;
 }

@@ -14,7 +14,7 @@
   "the kernel gives no stall times; mount cgroup v2, and boot with psi=1"
 #define NO_MEMORY_CONTROLLER "the memory controller is on no cgroup hierarchy"
 
-enum facet { FACET_PRESSURE, FACET_CPU, FACET_MEMORY, NR_FACETS };
+enum facet { FACET_PRESSURE, FACET_CPU, FACET_MEMORY, FACET_IO, NR_FACETS };
 
 struct hierarchies {
   const struct tree *tree;

@@ -63,7 +63,9 @@ static int read_all_stalls(int dir, unsigned wanted,
 int pressure_read(const struct hierarchies *hierarchies,
                   const struct cgroup *cgroup, unsigned wanted,
                   struct pressure *ret) {
-  int dir = hierarchies_open(hierarchies, FACET_PRESSURE, cgroup);
+  int dir = wanted & ((1U << NR_STALLS) - 1)
+                ? hierarchies_open(hierarchies, FACET_PRESSURE, cgroup)
+                : -ENOENT;
 
   *ret = (struct pressure){0};
   int status = dir < 0 ? dir : read_all_stalls(dir, wanted, ret);

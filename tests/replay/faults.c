@@ -137,7 +137,11 @@ static void check_recovery(int read) {
 static void set_usage(const char *cgroup, int read) {
   cgroup_file(cgroup, "cpu.pressure", "some total=%d\n", 1000 * read * read);
   cgroup_file(cgroup, "memory.current", "%d\n", 1000 + read);
-  cgroup_file(cgroup, "memory.stat", "inactive_file 300\n");
+  cgroup_file(cgroup, "memory.stat", "inactive_file 300\npgmajfault %d\n",
+              read * read);
+  cgroup_file(cgroup, "memory.max", "5000\n");
+  cgroup_file(cgroup, "memory.events", "oom_kill %d\n", read * read);
+  cgroup_file(cgroup, "io.stat", "8:0 wbytes=%d\n", read * read);
 }
 
 /* Two services, also merged with a job that comes and goes. */
@@ -210,6 +214,10 @@ TEST(faults_in_os_and_sched) {
 
 TEST(faults_in_pressure_memory_and_dram) {
   monitor_with_each_fault("pressure memory dram", without_resctrl);
+}
+
+TEST(faults_in_io) {
+  monitor_with_each_fault("io", without_resctrl);
 }
 
 TEST(faults_in_rdt) {
@@ -288,5 +296,5 @@ TEST(faults_while_recording) {
 }
 
 SUITE(EACH_ENGINE(faults_while_counting), EACH_ENGINE(faults_in_os_and_sched),
-      REPLAY(faults_in_pressure_memory_and_dram), REPLAY(faults_in_rdt),
-      REPLAY(faults_while_recording));
+      REPLAY(faults_in_pressure_memory_and_dram), REPLAY(faults_in_io),
+      REPLAY(faults_in_rdt), REPLAY(faults_while_recording));

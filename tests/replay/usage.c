@@ -93,6 +93,49 @@ TEST(cgroup_v1_has_throttling_only) {
   assert_int_equal(logged("pressure has only throttling"), 1);
 }
 
+TEST(an_ancestors_cpu_limit_is_the_limit_of_those_that_ran) {
+  boot(0);
+  struct task *web = spawn("/slice/web", 1), *db = spawn("/slice/db", 1);
+  make_cgroup("/slice/idle");
+  set_cpu_stalls("/slice/web", 0);
+  set_cpu_stalls("/slice/db", 0);
+  set_throttling("/slice", 100, 100, 1000);
+  cgroup_file("/slice/idle", "cpu.stat",
+              "usage_usec 9\nuser_usec 9\nsystem_usec 0\nnr_periods 0\n"
+              "nr_throttled 0\nthrottled_usec 0\n");
+  select_cgroups("/slice/*", "%{1}");
+  select_cgroups("/slice/web", "both");
+  select_cgroups("/slice/db", "both");
+  start("pressure");
+  run_ms(web, 0, 100);
+  run_ms(db, 0, 100);
+  set_throttling("/slice", 110, 108, 1800);
+  next_read();
+  expect("web", "pressure-throttled=80 pressure-throttled_seconds=0.8");
+  expect("both", "pressure-throttled=80 pressure-throttled_seconds=0.8");
+  expect("idle", "pressure-throttled_seconds=0");
+}
+
+TEST(the_limit_that_throttles_most_counts) {
+  boot(0);
+  struct task *web = spawn("/slice/web", 1);
+  set_throttling("/slice", 0, 0, 0);
+  set_throttling("/slice/web", 0, 0, 0);
+  select_cgroups("/slice/*", "%{1}");
+  start("pressure");
+  run_ms(web, 0, 100);
+  set_throttling("/slice", 10, 1, 50);
+  set_throttling("/slice/web", 10, 5, 300);
+  next_read();
+  expect("web", "pressure-throttled=50 pressure-throttled_seconds=0.3");
+
+  run_ms(web, 0, 100);
+  set_throttling("/slice", 20, 7, 450);
+  set_throttling("/slice/web", 20, 5, 300);
+  next_read();
+  expect("web", "pressure-throttled=60 pressure-throttled_seconds=0.4");
+}
+
 static void set_memory(const char *cgroup, const char *limit) {
   make_cgroup(cgroup);
   cgroup_file(cgroup, "memory.current", "1000\n");
@@ -116,6 +159,45 @@ TEST(memory_adds_up_and_a_sum_lacks_what_one_part_lacks) {
                       "memory-resident-node2=400");
 }
 
+TEST(an_ancestors_memory_limit_binds_and_is_shared) {
+  boot(0);
+  set_memory("/slice", "10000");
+  set_memory("/slice/free", "max");
+  set_memory("/slice/small", "3000");
+  set_memory("/slice/pod", "20000");
+  set_memory("/slice/pod/large", "8000");
+  set_memory("/apart", "500");
+  select_cgroups("/slice/**", "%{base}");
+  select_cgroups("/slice/small", "three");
+  select_cgroups("/slice/pod/large", "three");
+  select_cgroups("/apart", "three");
+  start("memory");
+  next_read();
+  expect("free", "memory-limit=10000");
+  expect("small", "memory-limit=3000");
+  expect("pod", "memory-limit=10000");
+  expect("three", "memory-limit=10500");
+}
+
+TEST(swap_major_faults_and_a_working_set_that_lags) {
+  boot(0);
+  set_memory("/a", "max");
+  cgroup_file("/a", "memory.swap.current", "8192\n");
+  cgroup_file("/a", "memory.stat", "inactive_file 0\npgmajfault 70\n");
+  start("memory");
+  cgroup_file("/a", "memory.stat",
+              "anon 600\ninactive_file 1200\npgmajfault 75\n");
+  set_memory("/new", "max");
+  cgroup_file("/new", "memory.stat", "inactive_file 1200\npgmajfault 3\n");
+  next_read();
+  expect("a", "memory-swap=8192 memory-major_faults=5 memory-working_set=600");
+  expect("new",
+         "memory-swap=none memory-major_faults=3 memory-working_set=none "
+         "memory-oom_kills=none");
+  next_read();
+  expect("a", "memory-major_faults=0");
+}
+
 TEST(a_cgroup_without_the_files_withholds_its_target) {
   boot(0);
   set_memory("/a", "max");
@@ -137,12 +219,13 @@ TEST(memory_on_cgroup_v1) {
   cgroup_file("/a", "memory.usage_in_bytes", "1000\n");
   cgroup_file("/a", "memory.limit_in_bytes", "9223372036854771712\n");
   cgroup_file("/a", "memory.stat",
-              "inactive_file 1\ntotal_inactive_file 400\n");
+              "inactive_file 1\ntotal_inactive_file 400\ntotal_swap 70\n");
   cgroup_file("/a", "memory.numa_stat",
               "total=1 N0=1\nhierarchical_total=3 N0=3\n");
   start("memory");
   next_read();
-  expect("a", "memory-usage=1000 memory-working_set=600 memory-limit=none");
+  expect("a", "memory-usage=1000 memory-working_set=600 memory-limit=none "
+              "memory-swap=70");
   assert_near(sent("a", "memory-resident-node0"),
               3.0 * (double)sysconf(_SC_PAGESIZE));
 }
@@ -153,6 +236,10 @@ SUITE(REPLAY(stalls_are_a_share_of_the_interval),
       REPLAY(a_new_cgroup_stalls_from_zero_and_a_removed_one_says_nothing),
       REPLAY(the_root_has_no_full_cpu_stall),
       REPLAY(cgroup_v1_has_throttling_only),
+      EACH_ENGINE(an_ancestors_cpu_limit_is_the_limit_of_those_that_ran),
+      EACH_ENGINE(the_limit_that_throttles_most_counts),
+      REPLAY(an_ancestors_memory_limit_binds_and_is_shared),
+      REPLAY(swap_major_faults_and_a_working_set_that_lags),
       REPLAY(memory_adds_up_and_a_sum_lacks_what_one_part_lacks),
       REPLAY(a_cgroup_without_the_files_withholds_its_target),
       REPLAY(memory_on_cgroup_v1));

@@ -395,14 +395,14 @@ void machine_boot(struct hardware hardware) {
                "1 0 0:1 / /" CGROUP_MOUNT " rw - %s\n"
                "2 0 0:2 / /sys/fs/resctrl rw - resctrl none rw\n"
                "3 0 0:3 / /sys/fs/cpuacct rw - cgroup none rw,cpuacct\n",
-               hardware.cgroup_v1 ? "cgroup none rw,perf_event,cpu,memory"
+               hardware.cgroup_v1 ? "cgroup none rw,perf_event,cpu,memory,blkio"
                                   : "cgroup2 none rw");
   fixture_folder("run");
   if (hardware.cpuinfo)
     fixture_file("proc/cpuinfo", "%s", hardware.cpuinfo);
   add_cgroup(NULL, "");
   if (!hardware.cgroup_v1) {
-    cgroup_file("", "cgroup.controllers", "cpu memory\n");
+    cgroup_file("", "cgroup.controllers", "cpu memory io\n");
     if (!hardware.no_psi)
       fixture_file("proc/pressure/cpu", "some total=0\n");
   }

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: MIT
+/* Finds the one cgroup that can stand in for a target of many short jobs. */
+#include "monitor/targets.h"
+
+#include "base/file.h"
+
+#include <unistd.h>
+
+static bool is_member_of(const struct cgroup *cgroup,
+                         const struct target *target) {
+  for (const struct member *m = cgroup->user; m; m = m->next_of_cgroup)
+    if (m->target == target)
+      return true;
+  return false;
+}
+
+static bool has_own_tasks(const struct tree *tree,
+                          const struct cgroup *cgroup) {
+  char text[32] = "";
+
+  int dir = tree_open(tree, cgroup);
+  if (dir < 0)
+    return true;
+  int status = file_read_short(dir, "cgroup.threads", text, sizeof(text));
+  close(dir);
+  return status < 0 || *text;
+}
+
+const struct cgroup *target_sole_parent(const struct tree *tree,
+                                        const struct target *target) {
+  const struct member *member = LIST_FIRST(&target->members);
+  const struct cgroup *parent = member ? member->cgroup->parent : NULL, *child;
+
+  if (!parent || parent->opaque || !LIST_NEXT(member, link))
+    return NULL;
+  LIST_FOREACH (member, &target->members, link)
+    if (member->groups && member->cgroup->parent != parent)
+      return NULL;
+  LIST_FOREACH (child, &parent->children, sibling)
+    if (!is_member_of(child, target))
+      return NULL;
+  TAILQ_FOREACH (child, &tree->graveyard, grave)
+    if (child->parent == parent && !is_member_of(child, target))
+      return NULL;
+  return cgroup_is_root(parent) || has_own_tasks(tree, parent) ? NULL : parent;
+}
