@@ -57,7 +57,7 @@ compile_commands.json: Makefile
 
 dist_man_MANS = docs/cgperf.1 docs/collectd-cgperf.5
 EXTRA_DIST = CONTRIBUTING.md LICENSE NEWS.md README.md \
-	.ci .clang-format .clang-tidy .editorconfig ruff.toml debian docs plugin-conf scripts \
+	.ci .clang-format .clang-tidy .editorconfig ruff.toml debian docs kubernetes plugin-conf scripts \
 	tests/bench tests/guest tests/harness tests/package tests/packages tests/pytest.ini tests/system
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
