@@ -146,7 +146,10 @@ def test_the_pod_names_and_measures_containers(node, cgroups):
     used = cgroups.usage_seconds(web) - before
     assert total(metrics, WEB, "os-cpus") == approx(used, rel=0.01)
     assert total(metrics, WEB, "sched-waiting_others") > used
-    for target in *later, ITSELF:
+    # The whole node is in sight, and not only the pod's namespaces.
+    all_three = used + sum(map(cgroups.usage_seconds, later.values()))
+    assert total(metrics, "_host", "os-cpus") > 0.98 * all_three
+    for target in *later, ITSELF, "_other":
         assert max(metrics.series[target, "os-cpus"].values()) > 0
     assert metrics.last(ITSELF, "memory-working_set") > 1 << 20
     assert metrics.last("_self", "plugin-errors") == 0
