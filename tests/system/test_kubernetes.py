@@ -245,6 +245,8 @@ def test_counters_work_and_the_rdt_patch_adds_rdt(node, cgroups):
     pod = node.start(Manifest())
     assert wait_for_value(pod, WEB, "core-cpi") == approx(2.5, rel=0.02)
     assert "with the bpf engine" in pod.log()
+    assert wait_for_value(pod, ITSELF, "memory-working_set") > 1 << 20
+    assert wait_for_value(pod, "_host", "os-cpus") > 0.5
     assert "rdt-bandwidth" not in pod.metrics.labels(WEB)
 
     pod = node.start(Manifest("rdt"))
