@@ -85,24 +85,61 @@ uint64_t host_cache_of(const struct host *host, int cpu) {
                                                   : cache_with_id(id);
 }
 
-int host_task(const struct host *host, pid_t tid, struct task_state *ret) {
-  /* Counted from the field after the name, which proc(5) numbers 3. */
-  enum { FLAGS = 6, UTIME = 11, STIME = 12, STARTTIME = 19, FIELDS };
-  uint64_t field[FIELDS];
-  char path[64], text[2048];
+int host_check_pids(const struct host *host) {
+  char self[32] = "";
+  uint64_t pid;
 
-  text_format(path, sizeof(path), "proc/%d/task/%d/stat", tid, tid);
+  if (readlinkat(host->root, "proc/self", self, sizeof(self) - 1) < 0)
+    return -errno;
+  return text_to_u64(self, &pid) == 0 && pid == (uint64_t)getpid() ? 0 : -EXDEV;
+}
+
+static int read_stat(const struct host *host, const char *path,
+                     struct task_state *ret) {
+  /* Counted from the field after the name, which proc(5) numbers 3. */
+  enum {
+    FLAGS = 6,
+    MINFLT,
+    MAJFLT = 9,
+    UTIME = 11,
+    STIME,
+    STARTTIME = 19,
+    RSS = 21,
+    FIELDS
+  };
+  uint64_t field[FIELDS];
+  char text[2048];
+
   int status = file_read_short(host->root, path, text, sizeof(text));
   if (status < 0)
     return status;
 
-  char *name_end = strrchr(text, ')');
-  if (!name_end || parse_fields(name_end + 1, field, FIELDS) < 0)
+  char *name = strchr(text, '('), *name_end = strrchr(text, ')');
+  if (!name || !name_end || name_end < name ||
+      parse_fields(name_end + 1, field, FIELDS) < 0)
     return -EINVAL;
   *ret = (struct task_state){
       .exiting = field[FLAGS] & PF_EXITING,
       .runtime = ticks_to_ns(field[UTIME] + field[STIME]),
       .started = field[STARTTIME],
+      .faults = field[MINFLT] + field[MAJFLT],
+      .resident = field[RSS] * (uint64_t)sysconf(_SC_PAGESIZE),
   };
+  *name_end = '\0';
+  text_format(ret->name, sizeof(ret->name), "%s", name + 1);
   return 0;
+}
+
+int host_task(const struct host *host, pid_t tid, struct task_state *ret) {
+  char path[64];
+
+  text_format(path, sizeof(path), "proc/%d/task/%d/stat", tid, tid);
+  return read_stat(host, path, ret);
+}
+
+int host_process(const struct host *host, pid_t pid, struct task_state *ret) {
+  char path[64];
+
+  text_format(path, sizeof(path), "proc/%d/stat", pid);
+  return read_stat(host, path, ret);
 }

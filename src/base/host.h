@@ -40,12 +40,24 @@ static inline uint64_t cache_with_id(uint64_t id) {
 /* The set that has this CPU's cache, or CACHES_UNKNOWN. */
 uint64_t host_cache_of(const struct host *host, int cpu);
 
+/*
+ * The kernel gives us pids as our own PID namespace has them. Returns -EXDEV if
+ * the host's /proc is of another, or why that cannot be found out.
+ */
+int host_check_pids(const struct host *host);
+
 struct task_state {
   bool exiting;     /* or a zombie */
   uint64_t runtime; /* ns */
   uint64_t started; /* clock ticks after boot */
+  uint64_t faults;
+  uint64_t resident; /* bytes, of the whole process */
+  char name[64];     /* any bytes */
 };
 
 int host_task(const struct host *host, pid_t tid, struct task_state *ret);
+
+/* The same, with the runtime and the faults of all the process's threads. */
+int host_process(const struct host *host, pid_t pid, struct task_state *ret);
 
 #endif

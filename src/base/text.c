@@ -188,6 +188,24 @@ int text_mark_list(const char *text, bool *marks, size_t count) {
   return *text ? -EINVAL : 0;
 }
 
+void text_unescape(char *text, const char *mark) {
+  char *out = text;
+
+  while (*text) {
+    const char *hex = text_after(text, mark);
+
+    if (hex && strspn(hex, TEXT_HEX "ABCDEF") >= 2 && !text_after(hex, "00")) {
+      const char digits[] = {hex[0], hex[1], '\0'};
+
+      *out++ = (char)strtoul(digits, NULL, 16);
+      text += strlen(mark) + 2;
+    } else {
+      *out++ = *text++;
+    }
+  }
+  *out = '\0';
+}
+
 void text_make_printable(char *text) {
   for (; *text; text++)
     if ((unsigned char)*text < ' ' || *text == 0x7f)

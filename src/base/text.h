@@ -73,6 +73,10 @@ int text_keyed(const char *text, const char *key, uint64_t *ret);
 /* Marks the numbers of a list such as "0-3,8", which must be below `count`. */
 int text_mark_list(const char *text, bool *marks, size_t count);
 
+/* Replaces each `mark` and two hex digits, as in "%2F", by that byte unless it
+ * is 0. */
+void text_unescape(char *text, const char *mark);
+
 /* Replaces control characters by '?'. */
 void text_make_printable(char *text);
 

@@ -37,10 +37,10 @@ static int check(const struct pattern *pattern, struct error *error) {
 
   if (*text != '/')
     return fail(error, EINVAL,
-                "a pattern starts with \"/\", the hierarchy's root");
+                "a path starts with \"/\", the hierarchy's root");
   if (mount && strchr("/", mount[strlen(MOUNT_POINT)]))
     return fail(error, EINVAL,
-                "a pattern starts at the hierarchy's root: leave out the "
+                "a path starts at the hierarchy's root: leave out the "
                 "mount point, " MOUNT_POINT);
   if (strchr(" \t\r", text[strlen(text) - 1]))
     return fail(error, EINVAL, "the pattern ends with a space");

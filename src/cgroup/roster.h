@@ -21,12 +21,26 @@ struct roster {
 /* The new entry's cgroups, good until the next call; NULL without memory. */
 strings_t *roster_add(struct roster *roster, const char *name);
 
-/* Sorts the entries and their cgroups, and drops cgroups that repeat. */
+/* The entry with this name, or NULL. */
+const struct roster_entry *roster_find(const struct roster *roster,
+                                       const char *name);
+
+/* Adds the cgroups of all entries to `paths`. */
+int roster_paths(const struct roster *roster, strings_t *paths);
+
+/* Sorts the entries and their cgroups, and joins those that repeat. */
 void roster_sort(struct roster *roster);
 void roster_done(struct roster *roster);
 
-/* Adds "name" and "cgroups" to the object that is open. */
+/*
+ * Adds "name" and "cgroups" to the object that is open. JSON cannot hold a path
+ * that is not UTF-8, so if one is not ASCII, "cgroups_escaped" has them all
+ * again with %XX for such bytes and for "%".
+ */
 void roster_put_entry(yajl_gen json, const struct roster_entry *entry);
 int roster_print_json(const struct roster *roster, FILE *out);
+
+/* Adds the entry that roster_put_entry() has written. */
+int roster_take_entry(struct roster *roster, yajl_val object);
 
 #endif

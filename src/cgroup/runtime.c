@@ -12,11 +12,18 @@
 #include <string.h>
 
 #define CONTAINERD_TASKS "containerd/io.containerd.runtime.v2.task"
+#define SHORTEST_ID 12
 #define LIBVIRT_MAX_BYTES ((size_t)4 << 20)
 
 static const char *const docker_folders[] = {
     "var/lib/docker/containers",
     "var/snap/docker/common/var-lib-docker/containers",
+};
+
+/* The second is for the containerd that dockerd starts if none is running. */
+static const char *const docker_bundles[] = {
+    "run/" CONTAINERD_TASKS "/moby",
+    "run/docker/containerd/daemon/io.containerd.runtime.v2.task/moby",
 };
 
 static const char *const containerd_folders[] = {
@@ -36,6 +43,12 @@ static const char *const storages[] = {
     "run/containers/storage/vfs-containers",
 };
 
+static const char *const rootless_storages[] = {
+    ".local/share/containers/storage/overlay-containers",
+    ".local/share/containers/storage/vfs-containers",
+    ".local/share/containers/storage/btrfs-containers",
+};
+
 static bool may_pass(int status) {
   return status == -ENOMEM || status == -EMFILE || status == -ENFILE ||
          status == -EIO;
@@ -49,6 +62,16 @@ static yajl_val load(const struct host *host, const char *folder,
 
   if (text_format(path, sizeof(path), "%s/%s/%s", folder, id, file))
     m->unsure |= may_pass(json_load(host->root, path, &tree, &ignored));
+  return tree;
+}
+
+static yajl_val load_from_home(const struct home *home, const char *folder,
+                               const char *file, struct metadata *m) {
+  char path[PATH_MAX];
+  yajl_val tree = NULL;
+
+  text_format(path, sizeof(path), "%s/%s", folder, file);
+  m->unsure |= may_pass(home_load(home, path, &tree));
   return tree;
 }
 
@@ -87,12 +110,13 @@ static struct metadata *remember(void **listed, const char *key,
   return NULL;
 }
 
-static bool look_up(const struct host *host, struct catalogue *catalogue,
-                    void (*list)(const struct host *host, void **listed,
+static bool look_up(const struct runtimes *runtimes,
+                    struct catalogue *catalogue,
+                    void (*list)(const struct runtimes *runtimes, void **listed,
                                  struct metadata *asker),
                     const char *key, struct metadata *ret) {
   if (!catalogue->fresh && !tfind(key, &catalogue->listed, compare_keys)) {
-    list(host, &catalogue->listed, ret);
+    list(runtimes, &catalogue->listed, ret);
     catalogue->fresh = true;
   }
 
@@ -111,6 +135,17 @@ void runtimes_forget(struct runtimes *runtimes) {
   clear(&runtimes->podman);
   clear(&runtimes->pods);
   clear(&runtimes->domains);
+  clear(&runtimes->rootless);
+  home_close(&runtimes->home);
+}
+
+static void visit_user(struct runtimes *runtimes, uid_t uid,
+                       struct metadata *asker) {
+  if (runtimes->home.looked_for && runtimes->home.uid == uid)
+    return;
+  clear(&runtimes->rootless);
+  home_close(&runtimes->home);
+  asker->unsure |= may_pass(home_open(&runtimes->home, runtimes->host, uid));
 }
 
 /*
@@ -156,19 +191,81 @@ static bool take_bundle(yajl_val config,
   return true;
 }
 
-bool runtime_docker(const struct runtimes *runtimes, const char *id,
-                    bool in_pod, struct metadata *ret) {
+/* Docker binds files such as DATA_ROOT/containers/ID/hostname into a container.
+ */
+static yajl_val load_beside_mounts(const struct host *host, yajl_val bundle,
+                                   const char *id, struct metadata *m) {
+  yajl_val mounts = json_get(bundle, "mounts"), state = NULL;
+  char ending[NAME_MAX + 32], folder[PATH_MAX];
+
+  text_format(ending, sizeof(ending), "/containers/%s/", id);
+  for (size_t i = 0; !state && i < json_length(mounts); i++) {
+    const char *source = json_get_string(mounts->u.array.values[i], "source");
+    const char *end = source ? strstr(source, ending) : NULL;
+
+    if (end && text_format(folder, sizeof(folder), "./%.*s/containers",
+                           (int)(end - source), source))
+      state = load(host, folder, id, "config.v2.json", m);
+  }
+  yajl_tree_free(bundle);
+  return state;
+}
+
+static yajl_val load_from_data_root(const struct host *host, const char *id,
+                                    struct metadata *m) {
+  yajl_val settings = load(host, "etc", "docker", "daemon.json", m);
+  const char *root = json_get_string(settings, "data-root");
   yajl_val state = NULL;
+  char folder[PATH_MAX];
 
-  for (size_t i = 0; !state && i < COUNT_OF(docker_folders); i++)
-    state = load(runtimes->host, docker_folders[i], id, "config.v2.json", ret);
+  root = root ? root : json_get_string(settings, "graph"); /* its old name */
+  if (root && text_format(folder, sizeof(folder), "./%s/containers", root))
+    state = load(host, folder, id, "config.v2.json", m);
+  yajl_tree_free(settings);
 
+  /* It may also have been given on dockerd's command line. */
+  for (size_t i = 0; !state && i < COUNT_OF(docker_bundles); i++)
+    state = load_beside_mounts(
+        host, load(host, docker_bundles[i], id, "config.json", m), id, m);
+  return state;
+}
+
+/*
+ * Swarm, Nomad and "compose run" end a name with a separator and a random id,
+ * which a label repeats. Before that id, Swarm puts the replica's number.
+ */
+static size_t generated_length(const char *name, yajl_val labels) {
+  static const char *const ids[] = {"com.docker.swarm.task.id",
+                                    "com.hashicorp.nomad.alloc_id",
+                                    "com.docker.compose.slug"};
+  const char *service =
+      json_get_string(labels, "com.docker.swarm.service.name");
+
+  for (size_t i = 0; i < COUNT_OF(ids); i++) {
+    const char *id = json_get_string(labels, ids[i]);
+    const char *end = id && strlen(id) >= SHORTEST_ID && *name
+                          ? memmem(name + 1, strlen(name + 1), id, SHORTEST_ID)
+                          : NULL;
+
+    if (end && end > name + 1)
+      return strlen(i == 0 && service && *service && text_after(name, service)
+                        ? name + strlen(service)
+                        : end - 1);
+  }
+  return 0;
+}
+
+/* Frees the state. */
+static bool take_docker_state(yajl_val state, bool in_pod,
+                              struct metadata *ret) {
   yajl_val config = json_get(state, "Config");
   yajl_val labels = json_get(config, "Labels");
   const char *name = json_get_string(state, "Name");
   if (name) {
     set(ret->container, name + (*name == '/'));
     set(ret->image, json_get_string(config, "Image"));
+    ret->generated_length =
+        in_pod ? 0 : generated_length(ret->container, labels);
   }
   if (name && in_pod) {
     take_kubelet_labels(labels, ret);
@@ -176,6 +273,28 @@ bool runtime_docker(const struct runtimes *runtimes, const char *id,
   }
   yajl_tree_free(state);
   return name != NULL;
+}
+
+bool runtime_docker(const struct runtimes *runtimes, const char *id,
+                    bool in_pod, struct metadata *ret) {
+  yajl_val state = NULL;
+
+  for (size_t i = 0; !state && i < COUNT_OF(docker_folders); i++)
+    state = load(runtimes->host, docker_folders[i], id, "config.v2.json", ret);
+  if (!state)
+    state = load_from_data_root(runtimes->host, id, ret);
+  return take_docker_state(state, in_pod, ret);
+}
+
+bool runtime_rootless_docker(struct runtimes *runtimes, uid_t uid,
+                             const char *id, struct metadata *ret) {
+  char folder[PATH_MAX];
+
+  visit_user(runtimes, uid, ret);
+  text_format(folder, sizeof(folder), ".local/share/docker/containers/%s", id);
+  return take_docker_state(
+      load_from_home(&runtimes->home, folder, "config.v2.json", ret), false,
+      ret);
 }
 
 static void take_podman_entry(yajl_val entry, struct metadata *m) {
@@ -194,30 +313,49 @@ static void take_podman_entry(yajl_val entry, struct metadata *m) {
   m->sandbox = digits == 12 && strcmp(m->container + digits, "-infra") == 0;
 }
 
-static void list_podman(const struct host *host, void **listed,
-                        struct metadata *asker) {
-  static const char *const files[] = {"containers.json",
-                                      "volatile-containers.json"};
+static const char *const podman_lists[] = {"containers.json",
+                                           "volatile-containers.json"};
 
-  for (size_t s = 0; s < COUNT_OF(storages); s++) {
-    for (size_t f = 0; f < COUNT_OF(files); f++) {
-      yajl_val list = load(host, storages[s], ".", files[f], asker);
+/* Frees the list. */
+static void take_podman_list(yajl_val list, void **listed,
+                             struct metadata *asker) {
+  for (size_t i = 0; i < json_length(list); i++) {
+    yajl_val entry = list->u.array.values[i];
+    struct metadata *m = remember(listed, json_get_string(entry, "id"), asker);
 
-      for (size_t i = 0; i < json_length(list); i++) {
-        yajl_val entry = list->u.array.values[i];
-        struct metadata *m =
-            remember(listed, json_get_string(entry, "id"), asker);
-        if (m)
-          take_podman_entry(entry, m);
-      }
-      yajl_tree_free(list);
-    }
+    if (m)
+      take_podman_entry(entry, m);
   }
+  yajl_tree_free(list);
+}
+
+static void list_podman(const struct runtimes *runtimes, void **listed,
+                        struct metadata *asker) {
+  for (size_t s = 0; s < COUNT_OF(storages); s++)
+    for (size_t f = 0; f < COUNT_OF(podman_lists); f++)
+      take_podman_list(
+          load(runtimes->host, storages[s], ".", podman_lists[f], asker),
+          listed, asker);
+}
+
+static void list_rootless(const struct runtimes *runtimes, void **listed,
+                          struct metadata *asker) {
+  for (size_t s = 0; s < COUNT_OF(rootless_storages); s++)
+    for (size_t f = 0; f < COUNT_OF(podman_lists); f++)
+      take_podman_list(load_from_home(&runtimes->home, rootless_storages[s],
+                                      podman_lists[f], asker),
+                       listed, asker);
+}
+
+bool runtime_rootless_podman(struct runtimes *runtimes, uid_t uid,
+                             const char *id, struct metadata *ret) {
+  visit_user(runtimes, uid, ret);
+  return look_up(runtimes, &runtimes->rootless, list_rootless, id, ret);
 }
 
 bool runtime_podman(struct runtimes *runtimes, const char *id,
                     struct metadata *ret) {
-  return look_up(runtimes->host, &runtimes->podman, list_podman, id, ret);
+  return look_up(runtimes, &runtimes->podman, list_podman, id, ret);
 }
 
 bool runtime_crio(const struct runtimes *runtimes, const char *id,
@@ -265,9 +403,9 @@ bool runtime_containerd(const struct runtimes *runtimes, const char *namespace,
 }
 
 /* The kubelet makes NAMESPACE_POD_UID whatever the runtime is. */
-static void list_pods(const struct host *host, void **listed,
+static void list_pods(const struct runtimes *runtimes, void **listed,
                       struct metadata *asker) {
-  DIR *logs = dir_open(host->root, "var/log/pods");
+  DIR *logs = dir_open(runtimes->host->root, "var/log/pods");
   if (!logs)
     return;
   for (struct dirent *entry; (entry = dir_next(logs));) {
@@ -285,7 +423,7 @@ static void list_pods(const struct host *host, void **listed,
 
 bool runtime_pod(struct runtimes *runtimes, const char *uid,
                  struct metadata *ret) {
-  return look_up(runtimes->host, &runtimes->pods, list_pods, uid, ret);
+  return look_up(runtimes, &runtimes->pods, list_pods, uid, ret);
 }
 
 /* libvirt writes <domain type='kvm' id='7'> on one line. Cuts the text. */
@@ -298,9 +436,9 @@ static const char *number_of_domain(char *text) {
   return strsep(&number, "'");
 }
 
-static void list_domains(const struct host *host, void **listed,
+static void list_domains(const struct runtimes *runtimes, void **listed,
                          struct metadata *asker) {
-  DIR *domains = dir_open(host->root, "run/libvirt/qemu");
+  DIR *domains = dir_open(runtimes->host->root, "run/libvirt/qemu");
   asker->unsure |= !domains && may_pass(-errno);
   if (!domains)
     return;
@@ -327,5 +465,5 @@ static void list_domains(const struct host *host, void **listed,
 bool runtime_libvirt(struct runtimes *runtimes, const char *number,
                      struct metadata *ret) {
   runtimes->domains.fresh = false; /* a VM does not wait for a second look */
-  return look_up(runtimes->host, &runtimes->domains, list_domains, number, ret);
+  return look_up(runtimes, &runtimes->domains, list_domains, number, ret);
 }

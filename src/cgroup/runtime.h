@@ -7,7 +7,8 @@
 #ifndef CGPERF_CGROUP_RUNTIME_H
 #define CGPERF_CGROUP_RUNTIME_H
 
-#include "base/host.h"
+#include "cgroup/home.h"
+#include "cgroup/tree.h"
 
 #define RUNTIME_TEXT_SIZE 256
 
@@ -17,8 +18,9 @@ struct metadata {
   char image[RUNTIME_TEXT_SIZE];
   char namespace[RUNTIME_TEXT_SIZE]; /* of the pod */
   char pod[RUNTIME_TEXT_SIZE];
-  bool sandbox; /* it only holds a pod's namespaces */
-  bool unsure;  /* a file could not be read, for a cause that may pass */
+  size_t generated_length; /* of the end of `container`, which never recurs */
+  bool sandbox;            /* it only holds a pod's namespaces */
+  bool unsure; /* a file could not be read, for a cause that may pass */
 };
 
 struct catalogue {
@@ -28,11 +30,14 @@ struct catalogue {
 
 /*
  * Where the name of one takes a look at all, the others are remembered, so that
- * a scan looks once. Set `host` and zero the rest.
+ * a scan looks once. Set the first two, and zero the rest.
  */
 struct runtimes {
   const struct host *host;
+  const struct tree *tree; /* may be NULL */
   struct catalogue podman, pods, domains;
+  struct home home; /* of the user who was asked last */
+  struct catalogue rootless;
 };
 
 /* Call it after each batch of cgroups: the files change. */
@@ -43,6 +48,14 @@ bool runtime_docker(const struct runtimes *runtimes, const char *id,
                     bool in_pod, struct metadata *ret);
 bool runtime_podman(struct runtimes *runtimes, const char *id,
                     struct metadata *ret);
+
+/* These read the user's own files, so what they give is only that user's word.
+ */
+bool runtime_rootless_docker(struct runtimes *runtimes, uid_t uid,
+                             const char *id, struct metadata *ret);
+bool runtime_rootless_podman(struct runtimes *runtimes, uid_t uid,
+                             const char *id, struct metadata *ret);
+
 bool runtime_crio(const struct runtimes *runtimes, const char *id,
                   struct metadata *ret);
 

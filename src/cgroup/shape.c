@@ -4,12 +4,12 @@
 #include "base/array.h"
 #include "base/text.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define CONTAINER_ID_LENGTH 64
 #define MIN_POD_UID_LENGTH 32 /* a static pod's has no dashes */
 #define SLUID_LENGTH 14
+#define UUID_LENGTH 36
 
 /* Managers nest a few levels deep. The bound keeps the checks cheap. */
 #define MAX_DEPTH 32
@@ -33,27 +33,86 @@ bool shape_unit(const struct cgroup *cgroup, char ret[NAME_MAX + 1]) {
          between(name, "", ".scope", ret) || between(name, "", ".slice", ret);
 }
 
-void shape_unescape(char *text) {
-  char *out = text;
+/* Only root can have made such a cgroup, as systemd delegates no slice. */
+static bool is_in_slices(const struct cgroup *cgroup) {
+  for (const struct cgroup *up = cgroup->parent; up && up->parent;
+       up = up->parent)
+    if (!text_ends_with(up->name, ".slice"))
+      return false;
+  return true;
+}
 
-  while (*text) {
-    if (text_after(text, "\\x") && strspn(text + 2, TEXT_HEX) >= 2 &&
-        !text_after(text, "\\x00")) {
-      const char digits[] = {text[2], text[3], '\0'};
-      *out++ = (char)strtoul(digits, NULL, 16);
-      text += 4;
-    } else {
-      *out++ = *text++;
-    }
-  }
-  *out = '\0';
+/* Whether its parent has one of these names, and lies in nothing but slices. */
+static bool is_child_of(const struct cgroup *cgroup, const char *names) {
+  return cgroup->depth > 1 && text_has_word(names, " ", cgroup->parent->name) &&
+         is_in_slices(cgroup->parent);
 }
 
 static bool is_service(const struct cgroup *cgroup, char *id) {
-  for (const struct cgroup *up = cgroup->parent; up->parent; up = up->parent)
-    if (!text_ends_with(up->name, ".slice"))
-      return false;
-  return text_ends_with(cgroup->name, ".service") && shape_unit(cgroup, id);
+  return text_ends_with(cgroup->name, ".service") && is_in_slices(cgroup) &&
+         shape_unit(cgroup, id);
+}
+
+bool shape_is_users_manager(const struct cgroup *cgroup, uid_t *ret) {
+  char digits[NAME_MAX + 1];
+  uint64_t uid;
+
+  if (!between(cgroup->name, "user@", ".service", digits) ||
+      !is_in_slices(cgroup) || text_to_u64(digits, &uid) < 0 ||
+      uid > UINT32_MAX)
+    return false;
+  *ret = (uid_t)uid;
+  return true;
+}
+
+static bool is_user(const struct cgroup *cgroup, char *id) {
+  return is_child_of(cgroup, "user.slice") &&
+         between(cgroup->name, "user-", ".slice", id) &&
+         text_is_made_of(id, TEXT_DIGITS);
+}
+
+/* LXC 4 and later, and Incus, use the first layout; Proxmox and LXC 3 the
+ * other. */
+static bool is_lxc(const struct cgroup *cgroup, char *id) {
+  return between(cgroup->name, "lxc.payload.", "", id) ||
+         (is_child_of(cgroup, "lxc lxc.payload") &&
+          between(cgroup->name, "", "", id));
+}
+
+static bool is_proxmox_vm(const struct cgroup *cgroup, char *id) {
+  return is_child_of(cgroup, "qemu.slice") &&
+         between(cgroup->name, "", ".scope", id) &&
+         text_is_made_of(id, TEXT_DIGITS);
+}
+
+/* ALLOCATION.TASK.scope; since Nomad 1.7 in share.slice or reserve.slice. */
+static bool is_nomad_task(const struct cgroup *cgroup, char *id) {
+  const struct cgroup *top = is_child_of(cgroup, "share.slice reserve.slice")
+                                 ? cgroup->parent
+                                 : cgroup;
+
+  if (!is_child_of(top, "nomad.slice nomad") ||
+      strspn(cgroup->name, TEXT_HEX "-") != UUID_LENGTH)
+    return false;
+  return between(cgroup->name + UUID_LENGTH, ".", ".scope", id) ||
+         between(cgroup->name + UUID_LENGTH, ".", "", id);
+}
+
+/* The names are those that "talosctl services" shows. */
+static bool is_talos_service(const struct cgroup *cgroup, char *id) {
+  const char *name = cgroup->name;
+
+  if (cgroup->depth == 1 && strcmp(name, "init") == 0)
+    return text_format(id, NAME_MAX + 1, "init");
+  if (strcmp(cgroup->parent->name, "extensions") == 0 &&
+      is_child_of(cgroup->parent, "system"))
+    return text_format(id, NAME_MAX + 1, "ext-%s", name);
+  if (!is_child_of(cgroup, "system podruntime") ||
+      text_has_word("extensions debug", " ", name))
+    return false;
+  if (strcmp(name, "runtime") == 0)
+    name = is_child_of(cgroup, "system") ? "containerd" : "cri";
+  return text_format(id, NAME_MAX + 1, "%s", name);
 }
 
 static bool is_pod(const struct cgroup *cgroup, char *id) {
@@ -88,6 +147,8 @@ static enum shape_form container_form(const struct cgroup *cgroup, char *id) {
       {"cri-containerd-", SHAPE_CONTAINERD},
       {"nerdctl-", SHAPE_CONTAINERD},
       {"crio-", SHAPE_CRIO},
+      {"kata_crio-", SHAPE_CRIO},
+      {"kata_", SHAPE_CONTAINERD},
       {"", SHAPE_CONTAINERD},
   };
   /* A cgroupfs runtime takes systemd's "SLICE:PREFIX:ID" literally. */
@@ -131,27 +192,51 @@ static bool is_job(const struct cgroup *cgroup, char *id) {
          between(cgroup->name, "", "", id);
 }
 
+static enum shape_form form_of(const struct cgroup *cgroup, char *id) {
+  static const struct {
+    bool (*fits)(const struct cgroup *cgroup, char *id);
+    enum shape_form form;
+  } layouts[] = {
+      {is_pod, SHAPE_POD},
+      {is_machine, SHAPE_MACHINE},
+      {is_job, SHAPE_JOB},
+      {is_service, SHAPE_SERVICE},
+      {is_user, SHAPE_USER},
+      {is_lxc, SHAPE_LXC},
+      {is_proxmox_vm, SHAPE_PROXMOX_VM},
+      {is_nomad_task, SHAPE_NOMAD},
+      {is_talos_service, SHAPE_TALOS},
+  };
+
+  for (size_t i = 0; i < COUNT_OF(layouts); i++)
+    if (layouts[i].fits(cgroup, id))
+      return layouts[i].form;
+  return SHAPE_NONE;
+}
+
 static void look_at(const struct cgroup *cgroup, struct shape *shape) {
   char pod[NAME_MAX + 1];
 
-  shape->in_pod = false;
   shape->form = container_form(cgroup, shape->id);
-  if (shape->form != SHAPE_NONE)
-    shape->in_pod =
-        is_pod(cgroup->parent, pod) || strstr(cgroup->name, "kubepods");
-  else if (is_pod(cgroup, shape->id))
-    shape->form = SHAPE_POD;
-  else if (is_machine(cgroup, shape->id))
-    shape->form = SHAPE_MACHINE;
-  else if (is_job(cgroup, shape->id))
-    shape->form = SHAPE_JOB;
-  else if (is_service(cgroup, shape->id))
-    shape->form = SHAPE_SERVICE;
+  shape->in_pod =
+      shape->form != SHAPE_NONE &&
+      (is_pod(cgroup->parent, pod) || strstr(cgroup->name, "kubepods"));
+  if (shape->form == SHAPE_NONE)
+    shape->form = form_of(cgroup, shape->id);
 }
 
+/* Whether someone other than the host's root makes the cgroups under it. */
 static bool hands_over(const struct cgroup *cgroup, enum shape_form form) {
-  return text_after(cgroup->name, "user@") ||
-         (form != SHAPE_NONE && form != SHAPE_SERVICE && form != SHAPE_POD);
+  switch (form) {
+  case SHAPE_NONE:
+  case SHAPE_SERVICE:
+  case SHAPE_POD:
+  case SHAPE_USER:
+  case SHAPE_TALOS:
+    return text_after(cgroup->name, "user@");
+  default:
+    return true;
+  }
 }
 
 void shape_of(const struct cgroup *cgroup, struct shape *ret) {
@@ -166,8 +251,10 @@ void shape_of(const struct cgroup *cgroup, struct shape *ret) {
     look_at(up, &outer);
     if (ret->in_pod ? outer.in_pod : outer.form == ret->form)
       ret->form = SHAPE_NONE;
-    ret->delegated |= hands_over(up, outer.form);
+    if (hands_over(up, outer.form))
+      ret->owner = up;
   }
+  ret->delegated = ret->owner != NULL;
   /* Their names are the cgroup's own word, so they could be anyone's. */
   if (ret->delegated && (ret->form == SHAPE_MACHINE || ret->form == SHAPE_JOB))
     ret->form = SHAPE_NONE;

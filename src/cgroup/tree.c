@@ -151,6 +151,20 @@ bool cgroup_paths_cover(const strings_t *sorted, const char *path) {
   return false;
 }
 
+/* A path sorts before those under it. */
+void cgroup_paths_keep_outermost(strings_t *paths) {
+  size_t count = paths->count;
+
+  strings_sort(paths);
+  paths->count = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (cgroup_paths_cover(paths, paths->items[i]))
+      free(paths->items[i]);
+    else
+      paths->items[paths->count++] = paths->items[i];
+  }
+}
+
 struct cgroup *tree_find(const struct tree *tree, uint64_t id) {
   return map_get(&tree->by_id, id);
 }
@@ -347,23 +361,30 @@ static void scan_from(struct tree *tree, struct cgroup *top, bool newborn) {
   }
 }
 
-void tree_scan(struct tree *tree) {
+static void need_root(struct tree *tree) {
   struct stat about;
 
+  if (!tree->root && fstat(tree->mount, &about) == 0)
+    add_child(tree, NULL, about.st_ino, "", false);
+}
+
+void tree_scan(struct tree *tree) {
   /* If inotify could not be had, there is nothing but scans. */
   tree->unwatched &= tree->inotify < 0;
   tree->stale = tree->has_opaque = tree->scan_wanted = false;
-  if (!tree->root && fstat(tree->mount, &about) == 0)
-    add_child(tree, NULL, about.st_ino, "", false);
+  need_root(tree);
   if (tree->root)
     scan_from(tree, tree->root, false);
   else
     tree->stale = true;
 }
 
-/* Events carry no id and may be old, so the filesystem has the last word. */
-static void refresh_child(struct tree *tree, struct cgroup *parent,
-                          const char *name) {
+/*
+ * Asks the filesystem for one child. Returns the child if the tree did not know
+ * it, else NULL.
+ */
+static struct cgroup *refresh_child(struct tree *tree, struct cgroup *parent,
+                                    const char *name, bool newborn) {
   struct stat about;
 
   int dir = tree_open(tree, parent);
@@ -373,17 +394,45 @@ static void refresh_child(struct tree *tree, struct cgroup *parent,
     close(dir);
   }
 
-  if (status == 0) {
-    struct cgroup *child = add_child(tree, parent, about.st_ino, name, true);
-    if (child)
-      scan_from(tree, child, true);
-  } else if (status == -ENOENT) {
+  if (status == 0)
+    return add_child(tree, parent, about.st_ino, name, newborn);
+  if (status == -ENOENT) {
     struct cgroup *child = find_child(parent, name);
     if (child)
       kill_subtree(tree, child);
   } else if (status != -ENAMETOOLONG) {
     tree->stale = true;
   }
+  return NULL;
+}
+
+int tree_scan_under(struct tree *tree, const char *path, struct cgroup **ret) {
+  char copy[PATH_MAX], *rest;
+
+  tree_bury(tree, UINT64_MAX);
+  need_root(tree);
+  tree->stale = !tree->root;
+  text_format(copy, sizeof(copy), "%s", path);
+
+  struct cgroup *at = tree->root;
+  for (const char *name = strtok_r(copy, "/", &rest); at && name;
+       name = strtok_r(NULL, "/", &rest)) {
+    refresh_child(tree, at, name, false);
+    at = find_child(at, name);
+  }
+  if (at)
+    scan_from(tree, at, false);
+  *ret = at;
+  return tree->stale ? -ENOMEM : at ? 0 : -ENOENT;
+}
+
+/* Events carry no id and may be old, so the filesystem has the last word. */
+static void follow_child(struct tree *tree, struct cgroup *parent,
+                         const char *name) {
+  struct cgroup *child = refresh_child(tree, parent, name, true);
+
+  if (child)
+    scan_from(tree, child, true);
 }
 
 void tree_follow(struct tree *tree) {
@@ -400,7 +449,7 @@ void tree_follow(struct tree *tree) {
       if (event->mask & IN_Q_OVERFLOW)
         tree->stale = true;
       else if (parent && (event->mask & IN_ISDIR) && event->len)
-        refresh_child(tree, parent, event->name);
+        follow_child(tree, parent, event->name);
       else if (parent && event->len &&
                text_has_word(ARRIVAL_FILES, " ", event->name))
         tree_note_arrival(tree, parent->id);

@@ -95,6 +95,12 @@ void tree_follow(struct tree *tree);
 /* Walks the whole hierarchy. The tree stays stale if that fails in part. */
 void tree_scan(struct tree *tree);
 
+/*
+ * Walks only the cgroup with this path and those under it. Fails with -ENOENT
+ * if there is none, and with -ENOMEM if some may have been missed.
+ */
+int tree_scan_under(struct tree *tree, const char *path, struct cgroup **ret);
+
 /* News from elsewhere. What is known already is ignored. */
 void tree_add(struct tree *tree, uint64_t parent_id, uint64_t id,
               const char *name);
@@ -134,6 +140,9 @@ int cgroup_path(const struct cgroup *cgroup, char ret[PATH_MAX]);
 
 /* Whether one of these paths is `path` or lies above it. */
 bool cgroup_paths_cover(const strings_t *sorted, const char *path);
+
+/* Sorts the paths, and drops those that repeat or lie under another. */
+void cgroup_paths_keep_outermost(strings_t *paths);
 
 /* Whether it is the kernel's own root, where idle CPUs are accounted. */
 static inline bool cgroup_is_root(const struct cgroup *cgroup) {

@@ -2,10 +2,10 @@
 #include "cli/choose.h"
 
 #include "base/text.h"
+#include "cli/finder.h"
 #include "monitor/publisher.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 int find_default_targets(const struct options *options, struct roster *ret,
                          struct error *error) {
@@ -37,96 +37,17 @@ int find_targets(const struct options *options, struct roster *ret,
   *ret_running = status != -ESRCH;
   if (status == -ESRCH)
     return find_default_targets(options, ret, error);
-  if (status < 0)
-    return fail(error, -status,
-                "cannot read the plugin's targets in %s/run: %s",
-                options->host.prefix, strerror(-status));
-  return 0;
+  return status < 0 ? roster_explain(&options->host, status, error) : 0;
 }
 
-/* What is needed to turn arguments into targets. */
-struct finder {
-  const struct options *options;
-  struct tree *tree;
-  struct roster known, *chosen;
-  bool have_known;
-};
+int find_arguments(const struct options *options, struct roster *ret,
+                   struct error *error) {
+  struct finder finder;
 
-static int choose(struct finder *finder, const char *name, char *const *paths,
-                  size_t count, struct error *error) {
-  strings_t *cgroups = roster_add(finder->chosen, name);
-
-  for (size_t i = 0; cgroups && i < count; i++)
-    if (strings_add(cgroups, paths[i]) < 0)
-      cgroups = NULL;
-  return cgroups ? 0 : fail_errno(error, -ENOMEM);
-}
-
-static int choose_path(struct finder *finder, const char *argument,
-                       struct error *error) {
-  const char *mount = finder->tree->mount_path;
-  char given[2 * PATH_MAX], real[PATH_MAX], root[PATH_MAX], name[NAME_SIZE];
-  const char *rest = text_after(argument, mount);
-  struct stat about;
-
-  text_format(given, sizeof(given), "%s/%s", mount,
-              rest && (!*rest || *rest == '/') ? rest : argument);
-  rest = realpath(given, real) && realpath(mount, root) ? text_after(real, root)
-                                                        : NULL;
-  if (!rest || (*rest && *rest != '/') || stat(real, &about) < 0 ||
-      !S_ISDIR(about.st_mode))
-    return fail(error, ENOENT, "there is no cgroup \"%s\" in %s", argument,
-                mount);
-
-  char *path = given;
-  text_format(given, sizeof(given), "%s", *rest ? rest : "/");
-  name_from_path(path, name);
-  return choose(finder, name, &path, 1, error);
-}
-
-static int choose_name(struct finder *finder, const char *name,
-                       struct error *error) {
-  struct guess guess = {.word = name};
-  bool running;
-
-  if (!finder->have_known) {
-    int status = find_targets(finder->options, &finder->known, &running, error);
-    if (status < 0)
-      return status;
-    finder->have_known = true;
-  }
-  ARRAY_FOREACH (entry, &finder->known.entries) {
-    if (entry->cgroups.count == 0) /* it only awaits its last read */
-      continue;
-    if (strcmp(entry->name, name) == 0)
-      return choose(finder, name, entry->cgroups.items, entry->cgroups.count,
-                    error);
-    guess_consider(&guess, entry->name);
-  }
-
-  int status = choose_path(finder, name, error);
-  if (status == -ENOENT)
-    return fail(error, ENOENT,
-                "there is no target or cgroup \"%s\"%s; \"cgperf targets\" "
-                "lists the names",
-                name, guess_hint(&guess));
-  return status;
-}
-
-int choose_cgroups(const struct options *options, char *const *arguments,
-                   int count, struct roster *ret, struct error *error) {
-  struct finder finder = {.options = options, .chosen = ret};
-  int status =
-      tree_new(&options->host, (struct tree_observer){0}, &finder.tree, error);
-
-  for (int i = 0; status == 0 && i < count; i++) {
-    const char *argument = arguments[i];
-    status = *argument == '/' ? choose_path(&finder, argument, error)
-             : *argument      ? choose_name(&finder, argument, error)
-                              : fail(error, ENOENT, "a CGROUP is empty");
-  }
-  tree_free(finder.tree);
-  roster_done(&finder.known);
+  int status = finder_open(&finder, &options->host, error);
+  for (int i = 0; status == 0 && i < options->nr_arguments; i++)
+    status = finder_find(&finder, options->arguments[i], ret, NULL, error);
+  finder_close(&finder);
   return status;
 }
 
@@ -141,10 +62,9 @@ int select_exactly(struct settings *settings, const char *name,
   if (!block || array_reserve(&block->match, cgroups->count) < 0)
     return fail_errno(error, -ENOMEM);
   ARRAY_FOREACH (path, cgroups) {
-    struct pattern *pattern = pattern_literal(*path);
-    if (!pattern)
+    if (selector_of_path(*path, &block->match.items[block->match.count]) < 0)
       return fail_errno(error, -ENOMEM);
-    block->match.items[block->match.count++] = pattern;
+    block->match.count++;
   }
   return block_set_name(block, name, error);
 }
@@ -156,5 +76,67 @@ int select_roster(struct settings *settings, const struct roster *roster,
   ARRAY_FOREACH (entry, &roster->entries)
     if (status == 0)
       status = select_exactly(settings, entry->name, &entry->cgroups, error);
+  return status;
+}
+
+int select_usual_targets(struct options *options, struct error *error) {
+  struct settings *settings = &options->settings;
+  size_t blocks_before = settings->blocks.count;
+  struct roster roster;
+  int status = 0;
+
+  if (roster_load(&options->host, &roster) == 0)
+    status = select_roster(settings, &roster, error);
+  roster_done(&roster);
+  if (status < 0 || settings->blocks.count > blocks_before)
+    return status;
+
+  struct block *block = settings_add_block(settings);
+  if (!block)
+    return fail_errno(error, -ENOMEM);
+  block->kinds = KIND_DEFAULT;
+  return 0;
+}
+
+static int select_argument(struct options *options, struct finder *finder,
+                           const char *argument, struct roster *chosen,
+                           struct error *error) {
+  struct settings *settings = &options->settings;
+  size_t first = chosen->entries.count;
+  struct block live = {0}, *block;
+
+  if (strcmp(argument, NAME_HOST) == 0 || strcmp(argument, NAME_OTHER) == 0) {
+    settings->whole_host = true;
+    if (!roster_add(chosen, argument))
+      return fail_errno(error, -ENOMEM);
+    return strcmp(argument, NAME_OTHER) == 0
+               ? select_usual_targets(options, error)
+               : 0;
+  }
+
+  int status = finder_find(finder, argument, chosen, &live, error);
+  if (status == 0 && live.match.count) {
+    if ((block = settings_add_block(settings))) {
+      *block = live;
+      return 0;
+    }
+    status = fail_errno(error, -ENOMEM);
+  }
+  block_done(&live);
+  for (size_t i = first; status == 0 && i < chosen->entries.count; i++)
+    status = select_exactly(settings, chosen->entries.items[i].name,
+                            &chosen->entries.items[i].cgroups, error);
+  return status;
+}
+
+int select_arguments(struct options *options, struct roster *ret,
+                     struct error *error) {
+  struct finder finder;
+
+  int status = finder_open(&finder, &options->host, error);
+  for (int i = 0; status == 0 && i < options->nr_arguments; i++)
+    status =
+        select_argument(options, &finder, options->arguments[i], ret, error);
+  finder_close(&finder);
   return status;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* From names and paths to cgroups, and from those to a monitor's blocks. */
+/* From the plugin's targets, or those on the command line, to a monitor's
+ * blocks. */
 #ifndef CGPERF_CLI_CHOOSE_H
 #define CGPERF_CLI_CHOOSE_H
 
@@ -15,12 +16,21 @@ int find_default_targets(const struct options *options, struct roster *ret,
 int find_targets(const struct options *options, struct roster *ret,
                  bool *ret_running, struct error *error);
 
-/*
- * Adds an entry for each argument: a target's name, a path from the hierarchy's
- * root, or a full path. Call roster_done() even if it fails.
+/* Adds the targets that the arguments stand for. Call roster_done() either way.
  */
-int choose_cgroups(const struct options *options, char *const *arguments,
-                   int count, struct roster *ret, struct error *error);
+int find_arguments(const struct options *options, struct roster *ret,
+                   struct error *error);
+
+/*
+ * The same, but it also adds blocks for them to the settings. _host and _other
+ * get entries without cgroups.
+ */
+int select_arguments(struct options *options, struct roster *ret,
+                     struct error *error);
+
+/* Adds blocks for the running plugin's targets, or else for the default ones.
+ */
+int select_usual_targets(struct options *options, struct error *error);
 
 /* Adds a block for exactly these cgroups, under this name, if there are any. */
 int select_exactly(struct settings *settings, const char *name,

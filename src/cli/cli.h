@@ -48,6 +48,10 @@ struct command {
 extern const struct command check_command, cleanup_command, events_command,
     profile_command, record_command, stat_command, targets_command, top_command;
 
+#define HELP_TARGET                                                            \
+  "A TARGET is a name that \"cgperf targets\" lists, a systemd unit, a "       \
+  "container's\n"                                                              \
+  "name or a cgroup's path. \"*\" in it stands for any text.\n"
 #define HELP_HOST_ROOT                                                         \
   "  --host-root DIR    where the host's /proc, /sys, /run and /var are\n"
 #define HELP_GROUP_FILE "  --group-file FILE  more groups, as for GroupFile\n"

@@ -13,9 +13,8 @@ extern const struct option collector_options[];
 #define COLLECTOR_INTERVAL 10 /* seconds, by default */
 
 #define HELP_SOURCES                                                           \
-  "A SOURCE is a CGROUP, a pattern such as '/system.slice/web-*', or the URL " \
-  "of\n"                                                                       \
-  "a pprof endpoint: cgperf's, or a Go program's. LABEL=SOURCE names it.\n\n"  \
+  "A SOURCE is a TARGET, or the URL of a pprof endpoint: cgperf's, or a Go\n"  \
+  "program's. LABEL=SOURCE names it.\n" HELP_TARGET "\n"                       \
   "  --interval N       seconds for each round of profiles (default 10)\n"     \
   "  --mode MODE        cpu, heap or both (the default)\n"                     \
   "  --delay N          seconds of warm-up to skip\n"                          \

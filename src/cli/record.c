@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/choose.h"
+#include "cli/finder.h"
 #include "cli/signals.h"
 #include "profile/save.h"
 #include "sampler/maps.h"
@@ -134,7 +134,7 @@ static int check_usage(const struct options *options, struct error *error) {
   const struct sampling *sampling = &request.sampling;
 
   if (!options->nr_arguments == !request.pid)
-    return fail(error, EINVAL, "name a CGROUP or give --pid%s",
+    return fail(error, EINVAL, "name a TARGET or give --pid%s",
                 request.pid ? ", not both" : "");
   if (sampling->event && (sampling->faults || request.heap))
     return fail(error, EINVAL, "--event goes with --type cpu only");
@@ -152,22 +152,22 @@ static int check_usage(const struct options *options, struct error *error) {
 static int find_cgroups(const struct options *options, strings_t *ret,
                         strings_t *ret_missing, struct error *error) {
   struct roster chosen = {0};
-  int status = 0;
+  struct finder finder;
 
+  int status = finder_open(&finder, &options->host, error);
   for (int i = 0; status == 0 && i < options->nr_arguments; i++) {
     const char *argument = options->arguments[i];
 
-    status = choose_cgroups(options, &options->arguments[i], 1, &chosen, error);
+    status = finder_find(&finder, argument, &chosen, NULL, error);
     if (status == -ENOENT && *argument == '/' &&
         (chosen.entries.count || i + 1 < options->nr_arguments))
       status = strings_add(ret_missing, argument) < 0
                    ? fail_errno(error, -ENOMEM)
                    : 0;
   }
-  ARRAY_FOREACH (entry, &chosen.entries)
-    ARRAY_FOREACH (path, &entry->cgroups)
-      if (status == 0 && strings_add(ret, *path) < 0)
-        status = fail_errno(error, -ENOMEM);
+  if (status == 0 && roster_paths(&chosen, ret) < 0)
+    status = fail_errno(error, -ENOMEM);
+  finder_close(&finder);
   roster_done(&chosen);
   return status;
 }
@@ -307,13 +307,10 @@ const struct command record_command = {
     .name = "record",
     .summary = "profile cgroups or a process, as a flame graph or pprof",
     .help =
-        "Usage: cgperf profile record [OPTION]... CGROUP...\n"
+        "Usage: cgperf profile record [OPTION]... TARGET...\n"
         "       cgperf profile record [OPTION]... --pid PID\n"
-        "Profiles cgroups, descendants included, or the threads of a process. "
-        "A CGROUP\n"
-        "is a name that \"cgperf targets\" lists, a path from the hierarchy's "
-        "root, or a\n"
-        "full path.\n\n"
+        "Profiles targets, with all the cgroups under them, or the threads of "
+        "a process.\n\n" HELP_TARGET "\n"
         "  --type TYPE        cpu (the default): where time is spent\n"
         "                     faults: which code touches new memory\n"
         "                     heap: resident memory (PSS) now, by process and "

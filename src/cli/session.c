@@ -2,6 +2,7 @@
 #include "cli/session.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/signals.h"
 #include "monitor/contention_stage.h"
 #include "monitor/publisher.h"
@@ -40,9 +41,11 @@ int session_begin(struct session *session, struct options *options,
     return fail_errno(error, -errno);
 
   int status = start_monitor(options, &session->monitor, error);
-  if (status == 0)
-    monitor_read(session->monitor, &session->snapshot);
-  return status;
+  if (status < 0)
+    return status;
+  monitor_settle_names(session->monitor);
+  monitor_read(session->monitor, &session->snapshot);
+  return 0;
 }
 
 void session_end(struct session *session) {
@@ -81,4 +84,16 @@ bool is_worth_naming(const struct wait_summary *waits,
   double wanted = waits->running + waits->waiting + waits->limited;
 
   return neighbour->caused >= fmax(LEAST_DELAY, LEAST_DELAY_SHARE * wanted);
+}
+
+struct neighbour_text describe_neighbour(const struct snapshot *snapshot,
+                                         const struct neighbour *neighbour) {
+  struct neighbour_text described;
+
+  text_format(described.text, sizeof(described.text), "%s",
+              snapshot_name(snapshot, neighbour->name));
+  if (neighbour->kind == NEIGHBOUR_OTHER)
+    text_append(described.text, sizeof(described.text), " (%s)",
+                snapshot_name(snapshot, neighbour->cgroup));
+  return described;
 }

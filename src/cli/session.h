@@ -26,8 +26,16 @@ void session_end(struct session *session);
 /* Follows the cgroups until something happens. `input` may be -1. */
 enum wake session_wait(struct session *session, uint64_t deadline, int input);
 
-/* Kernel threads and the like delay everyone a little, and are left out. */
+/* Someone delays every target a little, so only a larger delay is named. */
 bool is_worth_naming(const struct wait_summary *waits,
                      const struct neighbour *neighbour);
+
+/* Its name, and for _other the worst cgroup too: "_other (/batch/job-7)". */
+struct neighbour_text {
+  char text[NAME_SIZE + sizeof(NAME_OTHER " ()")];
+};
+
+struct neighbour_text describe_neighbour(const struct snapshot *snapshot,
+                                         const struct neighbour *neighbour);
 
 #endif

@@ -13,14 +13,6 @@
 
 #define STAT_GROUPS "os sched core cache rdt"
 
-static int choose_targets(struct options *options, struct roster *ret,
-                          struct error *error) {
-  int status = choose_cgroups(options, options->arguments,
-                              options->nr_arguments, ret, error);
-
-  return status < 0 ? status : select_roster(&options->settings, ret, error);
-}
-
 static bool belongs(const struct snapshot *snapshot, const struct value *value,
                     const struct roster_entry *target) {
   return strcmp(value_target(snapshot, value), target->name) == 0;
@@ -49,7 +41,7 @@ static void print_neighbours(const struct snapshot *snapshot,
     if (is_worth_naming(waits, neighbour))
       printf("%18.3f %-2s of its wait for a CPU was caused by %s\n",
              100 * neighbour->caused / waits->waiting, "%",
-             snapshot_name(snapshot, neighbour->name));
+             describe_neighbour(snapshot, neighbour).text);
   }
 }
 
@@ -122,6 +114,10 @@ static void put_neighbours(yajl_gen json, const struct snapshot *snapshot,
     yajl_gen_map_open(json);
     json_put_string(json, "name");
     json_put_string(json, snapshot_name(snapshot, neighbour->name));
+    if (neighbour->kind == NEIGHBOUR_OTHER) {
+      json_put_string(json, "cgroup");
+      json_put_string(json, snapshot_name(snapshot, neighbour->cgroup));
+    }
     json_put_string(json, "waiting");
     json_put_number(json, neighbour->caused);
     json_put_string(json, "share");
@@ -163,7 +159,8 @@ static enum exit_status report(const struct snapshot *snapshot,
   bool printed = false;
 
   size_t host_groups = count_host_groups(snapshot, &options->settings);
-  if (host_groups > 0 && !roster_add(targets, NAME_HOST))
+  if (host_groups > 0 && !roster_find(targets, NAME_HOST) &&
+      !roster_add(targets, NAME_HOST))
     return complain(EXIT_FAILED, "%s", strerror(ENOMEM));
   ARRAY_FOREACH (target, &targets->entries) {
     bool measured = false;
@@ -184,6 +181,26 @@ static enum exit_status report(const struct snapshot *snapshot,
   return result;
 }
 
+/* A name or a pattern also stands for the targets that began meanwhile. */
+static int add_newcomers(const struct monitor *monitor,
+                         struct roster *targets) {
+  struct roster now;
+
+  /* The targets that only define _other were not asked for. */
+  if (roster_find(targets, NAME_OTHER))
+    return 0;
+  int status = monitor_roster(monitor, &now);
+  ARRAY_FOREACH (entry, &now.entries) {
+    if (status < 0 || roster_find(targets, entry->name))
+      continue;
+    status = array_push(&targets->entries, *entry);
+    if (status == 0)
+      entry->cgroups = (strings_t){0};
+  }
+  roster_done(&now);
+  return status;
+}
+
 static enum exit_status measure(struct options *options,
                                 struct roster *targets) {
   enum exit_status result;
@@ -196,8 +213,11 @@ static enum exit_status measure(struct options *options,
     uint64_t deadline = clock_now() + ns_of(options->seconds);
     while (session_wait(&session, deadline, -1) == WAKE_RESIZE)
       ;
+    monitor_follow(session.monitor);
+    int status = add_newcomers(session.monitor, targets);
     monitor_read(session.monitor, &session.snapshot);
-    result = report(&session.snapshot, targets, options);
+    result = status < 0 ? complain(EXIT_FAILED, "%s", strerror(-status))
+                        : report(&session.snapshot, targets, options);
   }
   session_end(&session);
   return result;
@@ -208,7 +228,7 @@ static enum exit_status run(struct options *options) {
   struct error error;
 
   if (options->nr_arguments == 0)
-    return complain(EXIT_USAGE, "name a CGROUP; see \"cgperf stat --help\"");
+    return complain(EXIT_USAGE, "name a TARGET; see \"cgperf stat --help\"");
 
   bool lists_events = options->events.events.count > 0;
   int status = lists_events ? event_groups_define(options, &error) : 0;
@@ -224,7 +244,7 @@ static enum exit_status run(struct options *options) {
   options->settings.patient = true;
   status = settings_default_groups(&options->settings, STAT_GROUPS, &error);
   if (status == 0)
-    status = choose_targets(options, &targets, &error);
+    status = select_arguments(options, &targets, &error);
 
   enum exit_status result = status < 0 ? complain(EXIT_FAILED, "%s", error.text)
                                        : measure(options, &targets);
@@ -236,11 +256,11 @@ const struct command stat_command = {
     .name = "stat",
     .summary = "totals and ratios of cgroups over some seconds",
     .help =
-        "Usage: cgperf stat [OPTION]... CGROUP...\n"
-        "Counts for cgroups, descendants included. A CGROUP is a name that\n"
-        "\"cgperf targets\" lists, a path from the hierarchy's root, or a full "
-        "path.\nWith the group sched, it also names who kept each of them from "
-        "a CPU.\n\n"
+        "Usage: cgperf stat [OPTION]... TARGET...\n"
+        "Counts for targets, with all the cgroups under them. With the group "
+        "sched, it\n"
+        "also names who kept each of them from a CPU.\n\n" HELP_TARGET
+        "_host is the whole host, and _other is whatever is in no target.\n\n"
         "  --seconds N        how long (default 2); Ctrl-C ends it early\n"
         "  --collect GROUPS   groups, between commas (default "
         "os,sched,core,cache,rdt)\n"
@@ -250,7 +270,7 @@ const struct command stat_command = {
         "  --by-cpu           also print each CPU's counts\n"
         "  --json             print JSON\n" HELP_ENGINE HELP_GROUP_FILE
             HELP_EVENT_FILE HELP_HOST_ROOT "\nExamples:\n"
-        "  sudo cgperf stat service-nginx docker-web\n"
+        "  sudo cgperf stat postgresql.service docker-web\n"
         "  sudo cgperf stat --seconds 10 --collect core,branch /system.slice\n"
         "  sudo cgperf stat -e '{cycles,instructions}:u,page-faults' --json "
         "/\n",

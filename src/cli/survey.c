@@ -287,7 +287,8 @@ static void check_targets(struct survey *survey) {
 
   if (count == 0)
     say(survey, false, "targets",
-        "no services, containers, VMs or jobs; select cgroups with Match");
+        "no services, containers, VMs, jobs or users; select cgroups with "
+        "Match");
   else
     say(survey, count == placed, "targets",
         "%zu by default, which give up to %zu series%s", count,

@@ -2,7 +2,6 @@
 #include "cli/table.h"
 
 #include "base/text.h"
-#include "cli/session.h"
 
 #include <math.h>
 #include <string.h>
@@ -39,10 +38,13 @@ static const struct column {
     {"DRAM/S", "dram", "dram-bandwidth", 1024},
     {"MEMORY", "memory", "memory-working_set", 1024},
     {"THROTTL%", "pressure", "pressure-throttled", 1000},
+    {"READ/S", "io", "io-read_bytes", 1024},
+    {"WRITE/S", "io", "io-write_bytes", 1024},
     {"SWITCH/S", "os", "os-context_switches", 1000},
     {"FAULT/S", "os", "os-page_faults", 1000},
     {"MEMWAIT%", "pressure", "pressure-memory_some", 1000},
     {"IOWAIT%", "pressure", "pressure-io_some", 1000},
+    {"SWAP", "memory", "memory-swap", 1024},
 };
 
 #define NR_COLUMNS ((int)COUNT_OF(columns))
@@ -50,7 +52,7 @@ _Static_assert(NR_COLUMNS <= TABLE_MAX_COLUMNS, "a row must hold them");
 
 int table_sort_by(struct table *table, const char *title, struct error *error) {
   struct guess guess = {.word = title};
-  char known[256] = "";
+  char known[320] = "";
 
   for (int c = -1; c < NR_COLUMNS; c++) {
     const char *candidate = c < 0 ? "TARGET" : columns[c].title;
@@ -75,21 +77,31 @@ void table_step_sort(struct table *table, int step) {
   }
 }
 
-/* Of the values that the table shows, those of one target are adjacent. */
-static struct row *row_for(struct table *table, const char *name) {
+static struct row empty_row(void) {
   struct row row = {0};
 
-  if (table->rows.count &&
-      strcmp(table->rows.items[table->rows.count - 1].name, name) == 0)
-    return &table->rows.items[table->rows.count - 1];
-
-  text_format(row.name, sizeof(row.name), "%s", name);
   for (int c = 0; c < NR_COLUMNS; c++)
     row.cells[c] = NAN;
-  if (array_push(&table->rows, row) < 0)
-    return NULL;
-  table->longest_name = MAX(table->longest_name, (int)strlen(name));
-  return &table->rows.items[table->rows.count - 1];
+  return row;
+}
+
+static void set_cell(struct row *row, const char *label, double number) {
+  for (int c = 0; c < NR_COLUMNS; c++)
+    if (strcmp(label, columns[c].label) == 0)
+      row->cells[c] = number;
+}
+
+/* Of the values that the table shows, those of one target are adjacent. */
+static struct row *row_for(struct table *table, const char *name) {
+  size_t count = table->targets.count;
+
+  if (count && strcmp(table->targets.items[count - 1].name, name) == 0)
+    return &table->targets.items[count - 1];
+
+  struct row row = empty_row();
+  text_format(row.name, sizeof(row.name), "%s", name);
+  return array_push(&table->targets, row) < 0 ? NULL
+                                              : &table->targets.items[count];
 }
 
 /* The summaries are in the order of the rows. */
@@ -99,7 +111,7 @@ static void add_neighbours(struct table *table,
   size_t next = 0;
 
   table->longest_neighbour = available ? (int)strlen(NEIGHBOUR_TITLE) : 0;
-  ARRAY_FOREACH (row, &table->rows) {
+  ARRAY_FOREACH (row, &table->targets) {
     if (next == snapshot->waits.count)
       return;
 
@@ -108,30 +120,29 @@ static void add_neighbours(struct table *table,
       continue;
     next++;
     if (waits->nr_neighbours && is_worth_naming(waits, waits->neighbours))
-      text_format(row->neighbour, sizeof(row->neighbour), "%s",
-                  snapshot_name(snapshot, waits->neighbours[0].name));
+      row->neighbour = describe_neighbour(snapshot, waits->neighbours);
     table->longest_neighbour =
-        MAX(table->longest_neighbour, (int)strlen(row->neighbour));
+        MAX(table->longest_neighbour, (int)strlen(row->neighbour.text));
   }
 }
 
 int table_fill(struct table *table, const struct snapshot *snapshot) {
   int shown = 0;
 
-  table->rows.count = 0;
-  table->longest_name = MIN_NAME_WIDTH;
+  table->targets.count = 0;
+  table->host_cpus = snapshot_value(snapshot, NAME_HOST, "os-cpus");
   ARRAY_FOREACH (value, &snapshot->values) {
     const char *name = value_target(snapshot, value);
 
     if (strcmp(name, NAME_SELF) == 0 || value->domain != NO_DOMAIN ||
-        text_after(value->series->label, "contention-"))
+        text_after(value->series->label, "contention-") ||
+        (strcmp(name, NAME_HOST) == 0 &&
+         text_after(value->series->label, "os-")))
       continue;
     struct row *row = row_for(table, name);
     if (!row)
       return -ENOMEM;
-    for (int c = 0; c < NR_COLUMNS; c++)
-      if (strcmp(value->series->label, columns[c].label) == 0)
-        row->cells[c] = value->number;
+    set_cell(row, value->series->label, value->number);
   }
   add_neighbours(table, snapshot);
   for (int c = 0; c < NR_COLUMNS; c++) {
@@ -141,7 +152,6 @@ int table_fill(struct table *table, const struct snapshot *snapshot) {
     table->shown[c] = snapshot_value(snapshot, NAME_SELF, label) > 0;
     shown += table->shown[c];
   }
-  table_sort(table);
   return shown;
 }
 
@@ -161,10 +171,53 @@ static int compare_rows(const void *a, const void *b, void *data) {
   return table->reversed ? -order : order;
 }
 
-void table_sort(struct table *table) {
-  if (table->rows.count > 1)
-    qsort_r(table->rows.items, table->rows.count, sizeof(struct row),
-            compare_rows, table);
+static void sort(struct table *table, struct row *rows, size_t count) {
+  if (count > 1)
+    qsort_r(rows, count, sizeof(*rows), compare_rows, table);
+}
+
+/* A process chooses its own name, so only plain ASCII of it is shown. */
+static struct row row_of_process(const struct process_use *process) {
+  struct row row = empty_row();
+
+  row.pid = process->pid;
+  text_format(row.name, sizeof(row.name), "  %d %s", process->pid,
+              process->state.name);
+  for (char *c = row.name; *c; c++)
+    if (*c < ' ' || *c > '~')
+      *c = '?';
+  set_cell(&row, "os-cpus", process->cpus);
+  set_cell(&row, "os-page_faults", process->faults);
+  set_cell(&row, "memory-working_set", (double)process->state.resident);
+  return row;
+}
+
+int table_arrange(struct table *table, const open_targets_t *open) {
+  table->rows.count = 0;
+  sort(table, table->targets.items, table->targets.count);
+  ARRAY_FOREACH (target, &table->targets) {
+    const struct open_target *opened = open_targets_find(open, target->name);
+    size_t count = opened ? opened->processes.count : 0;
+
+    if (array_reserve(&table->rows, 1 + count) < 0)
+      return -ENOMEM;
+    struct row *rows = table->rows.items + table->rows.count;
+    rows[0] = *target;
+    for (size_t i = 0; i < count; i++)
+      rows[1 + i] = row_of_process(&opened->processes.items[i]);
+    sort(table, rows + 1, count);
+    table->rows.count += 1 + count;
+  }
+
+  table->longest_name = MIN_NAME_WIDTH;
+  ARRAY_FOREACH (row, &table->rows)
+    table->longest_name = MAX(table->longest_name, (int)strlen(row->name));
+  return 0;
+}
+
+void table_done(struct table *table) {
+  free(table->targets.items);
+  free(table->rows.items);
 }
 
 static void format_cell(double number, int base, char *cell, size_t size) {
@@ -222,7 +275,7 @@ void table_line(const struct table *table, const struct row *row, int width,
   if (!last_width)
     return;
 
-  const char *last = row ? row->neighbour : NEIGHBOUR_TITLE;
+  const char *last = row ? row->neighbour.text : NEIGHBOUR_TITLE;
   last = *last ? last : "-";
   text_append(ret, TABLE_LINE_SIZE, "  ");
   room = width ? MAX(width - (int)strlen(ret), 1) : INT_MAX;

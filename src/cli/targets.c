@@ -21,17 +21,19 @@ static void print_table(struct roster *roster) {
 }
 
 static enum exit_status run(struct options *options) {
-  struct roster roster;
+  struct roster roster = {0};
   struct error error;
-  bool running;
+  bool running = true;
 
-  int status = find_targets(options, &roster, &running, &error);
+  int status = options->nr_arguments
+                   ? find_arguments(options, &roster, &error)
+                   : find_targets(options, &roster, &running, &error);
   if (status == 0 && !running)
     log_message(LOG_NOTICE, "the plugin is not running; %s",
                 roster.entries.count
                     ? "these are the targets that it has by default"
                     : "by default it would have no targets, as there are no "
-                      "services, containers, VMs or jobs here");
+                      "services, containers, VMs, jobs or users here");
   if (status == 0 && !options->json)
     print_table(&roster);
   else if (status == 0 && roster_print_json(&roster, stdout) < 0)
@@ -43,11 +45,15 @@ static enum exit_status run(struct options *options) {
 const struct command targets_command = {
     .name = "targets",
     .summary = "the names in the graphs, and their cgroups",
-    .help = "Usage: cgperf targets [OPTION]...\n"
-            "Lists the running plugin's targets, or else the default ones,\n"
-            "with one line for each cgroup.\n\n"
-            "  --json             print JSON\n" HELP_HOST_ROOT "\nExample:\n"
-            "  cgperf targets | grep docker-\n",
+    .help = "Usage: cgperf targets [OPTION]... [TARGET]...\n"
+            "Lists the running plugin's targets, or else the default ones, "
+            "with one line\n"
+            "for each cgroup. With a TARGET, it lists what that stands "
+            "for.\n\n" HELP_TARGET
+            "\n  --json             print JSON\n" HELP_HOST_ROOT "\nExamples:\n"
+            "  cgperf targets\n"
+            "  cgperf targets postgresql.service 'docker-*'\n",
     .options = "json",
+    .max_arguments = INT_MAX,
     .run = run,
 };

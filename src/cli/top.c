@@ -15,15 +15,25 @@
 
 #define LINES_AROUND_ROWS 3
 
+/* On a screen the first table comes this soon, in seconds. */
+#define FIRST_INTERVAL 0.5
+
 struct top {
   struct session session;
   struct table table;
   double interval;
   SCREEN *screen; /* NULL for plain rows */
+  const struct host *host;
+  open_targets_t open;
   int first_row;
+  int cursor; /* the row that is marked */
+  char
+      marked[NAME_SIZE]; /* its name, as it may move; "" until a key moves it */
   bool measured;
   uint64_t roster_version;
 };
+
+static bool opens_all; /* --processes */
 
 /* The log's sink has no argument. */
 static char last_message[TABLE_LINE_SIZE];
@@ -48,33 +58,92 @@ static void print_rows(const struct table *table) {
     clearerr(stdout);
 }
 
-static void draw(struct top *top) {
+static void draw_heading(const struct top *top) {
   const struct table *table = &top->table;
-  int count = (int)table->rows.count, room = LINES - LINES_AROUND_ROWS;
   char line[TABLE_LINE_SIZE];
+  int count = 0;
 
-  top->first_row = MAX(0, MIN(top->first_row, count - room));
-  erase();
-  if (top->measured)
-    text_format(line, sizeof(line), "cgperf top: %d targets, every %g s", count,
-                top->interval);
-  else
-    text_format(line, sizeof(line), "cgperf top: measuring...");
+  ARRAY_FOREACH (target, &table->targets)
+    count += !name_is_reserved(target->name);
+  text_format(line, sizeof(line), "cgperf top: %d targets, every %g s", count,
+              top->interval);
+  if (!isnan(table->host_cpus))
+    text_append(line, sizeof(line), "; the host keeps %.2f CPUs busy",
+                table->host_cpus);
   mvaddnstr(0, 0, line, COLS);
 
   table_line(table, NULL, COLS, line);
   mvaddnstr(1, 0, line, COLS);
   mvchgat(1, 0, -1, A_REVERSE, 0, NULL);
+}
+
+static void draw(struct top *top) {
+  const struct table *table = &top->table;
+  int count = (int)table->rows.count, room = LINES - LINES_AROUND_ROWS;
+  char line[TABLE_LINE_SIZE];
+
+  top->first_row =
+      MAX(MIN(top->first_row, top->cursor), top->cursor - room + 1);
+  top->first_row = MAX(0, MIN(top->first_row, count - room));
+  erase();
+  if (top->measured)
+    draw_heading(top);
+  else
+    mvaddnstr(0, 0, "cgperf top: measuring...", COLS);
   for (int i = 0; i < room && top->first_row + i < count; i++) {
     table_line(table, &table->rows.items[top->first_row + i], COLS, line);
     mvaddnstr(2 + i, 0, line, COLS);
+    if (top->first_row + i == top->cursor)
+      mvchgat(2 + i, 0, -1, A_BOLD | A_UNDERLINE, 0, NULL);
   }
   mvaddnstr(LINES - 1, 0,
-            *last_message
-                ? last_message
-                : "q quit   left/right sort   r reverse   up/down scroll",
+            *last_message ? last_message
+                          : "q quit   left/right sort   r reverse   up/down "
+                            "choose   enter processes",
             COLS - 1);
   refresh();
+}
+
+static void move_cursor(struct top *top, int row) {
+  top->cursor = MAX(0, MIN(row, (int)top->table.rows.count - 1));
+  if (top->table.rows.count)
+    memcpy(top->marked, top->table.rows.items[top->cursor].name, NAME_SIZE);
+}
+
+/* The mark stays on its row, wherever that goes. */
+static int arrange(struct top *top) {
+  int status = table_arrange(&top->table, &top->open);
+
+  top->cursor = MAX(0, MIN(top->cursor, (int)top->table.rows.count - 1));
+  for (size_t i = 0; i < top->table.rows.count; i++)
+    if (strcmp(top->table.rows.items[i].name, top->marked) == 0)
+      top->cursor = (int)i;
+  return status;
+}
+
+static int look_into(struct top *top, const char *name) {
+  struct open_target *target = open_targets_add(&top->open, name);
+
+  return target ? open_target_look(target, top->session.monitor, top->host)
+                : -ENOMEM;
+}
+
+/* Opens or closes the marked target, or that of the marked process. */
+static int toggle(struct top *top) {
+  const struct row *rows = top->table.rows.items;
+  int row = top->cursor;
+
+  if (top->table.rows.count == 0)
+    return 0;
+  while (rows[row].pid)
+    row--;
+  move_cursor(top, row);
+
+  struct open_target *target = open_targets_find(&top->open, rows[row].name);
+  if (!target)
+    return look_into(top, rows[row].name);
+  open_targets_remove(&top->open, target);
+  return 0;
 }
 
 /* Returns false to quit. */
@@ -83,6 +152,10 @@ static bool read_keys(struct top *top) {
 
   last_message[0] = '\0';
   for (int key; (key = getch()) != ERR;) {
+    int step = (key == KEY_DOWN) - (key == KEY_UP) +
+               page * ((key == KEY_NPAGE) - (key == KEY_PPAGE));
+    bool enters = key == '\n' || key == KEY_ENTER || key == ' ';
+
     if (key == 'q')
       return false;
     if (key == KEY_LEFT || key == '<')
@@ -90,10 +163,11 @@ static bool read_keys(struct top *top) {
     if (key == KEY_RIGHT || key == '>')
       table_step_sort(&top->table, 1);
     top->table.reversed ^= key == 'r';
-    top->first_row += (key == KEY_DOWN) - (key == KEY_UP) +
-                      page * ((key == KEY_NPAGE) - (key == KEY_PPAGE));
+    if (step)
+      move_cursor(top, top->cursor + step);
+    if ((enters && toggle(top) < 0) || arrange(top) < 0)
+      log_message(LOG_WARNING, "%s", strerror(ENOMEM));
   }
-  table_sort(&top->table);
   return true;
 }
 
@@ -137,17 +211,17 @@ static void close_screen(struct top *top) {
   delscreen(top->screen);
 }
 
-/* Without a plugin there is no block, which selects the default targets. */
 static int begin(struct top *top, struct options *options,
                  struct error *error) {
-  struct roster roster;
-  int status = 0;
+  struct roster chosen = {0};
 
   top->roster_version = roster_version(&options->host);
   settings_drop_blocks(&options->settings);
-  if (roster_load(&options->host, &roster) == 0)
-    status = select_roster(&options->settings, &roster, error);
-  roster_done(&roster);
+  options->settings.whole_host = true;
+
+  int status = options->nr_arguments ? select_arguments(options, &chosen, error)
+                                     : select_usual_targets(options, error);
+  roster_done(&chosen);
   return status < 0 ? status : session_begin(&top->session, options, error);
 }
 
@@ -172,30 +246,61 @@ static void announce(const struct monitor *monitor) {
   }
 }
 
+/* --processes opens every target, before it has a row. */
+static int look_at_processes(struct top *top) {
+  struct roster roster = {0};
+
+  int status = opens_all ? monitor_roster(top->session.monitor, &roster) : 0;
+  if (status == 0 && opens_all && !roster_add(&roster, NAME_OTHER))
+    status = -ENOMEM;
+  ARRAY_FOREACH (entry, &roster.entries)
+    if (status == 0 && !open_targets_add(&top->open, entry->name))
+      status = -ENOMEM;
+  roster_done(&roster);
+  ARRAY_FOREACH (target, &top->open)
+    if (status == 0)
+      status = open_target_look(target, top->session.monitor, top->host);
+  return status;
+}
+
 static int update(struct top *top, struct options *options,
                   struct error *error) {
   monitor_read(top->session.monitor, &top->session.snapshot);
-  if (table_fill(&top->table, &top->session.snapshot) < 0)
+  if (table_fill(&top->table, &top->session.snapshot) < 0 ||
+      look_at_processes(top) < 0 || arrange(top) < 0)
     return fail_errno(error, -ENOMEM);
-  top->measured = true;
-  if (!top->screen)
+  top->measured = top->table.rows.count > 0;
+  if (!top->measured)
+    log_message(LOG_NOTICE, "no target has values in this interval");
+  else if (!top->screen)
     print_rows(&top->table);
   announce(top->session.monitor);
-  return roster_version(&options->host) == top->roster_version
+  return options->nr_arguments ||
+                 roster_version(&options->host) == top->roster_version
              ? 0
              : begin_again(top, options, error);
 }
 
+/* With --count, each table covers a whole interval. */
+static uint64_t next_interval(const struct top *top,
+                              const struct options *options, uint64_t done) {
+  bool hurries = top->screen && done == 0 && !options->count;
+
+  return ns_of(hurries ? fmin(FIRST_INTERVAL, top->interval) : top->interval);
+}
+
 static int show(struct top *top, struct options *options, struct error *error) {
-  uint64_t step = ns_of(top->interval);
   int status = 0;
 
   if (table_fill(&top->table, &top->session.snapshot) <= 0)
     return fail(error, ENODEV, "nothing can be measured; see \"cgperf check\"");
+  if (look_at_processes(top) < 0)
+    return fail_errno(error, -ENOMEM);
   open_screen(top);
-  for (uint64_t done = 0; status == 0 && !ferror(stdout) &&
-                          (!options->count || done < options->count) &&
-                          wait_for_read(top, clock_now() + step);
+  for (uint64_t done = 0;
+       status == 0 && !ferror(stdout) &&
+       (!options->count || done < options->count) &&
+       wait_for_read(top, clock_now() + next_interval(top, options, done));
        done++)
     status = update(top, options, error);
   close_screen(top);
@@ -205,7 +310,9 @@ static int show(struct top *top, struct options *options, struct error *error) {
 }
 
 static enum exit_status run(struct options *options) {
-  struct top top = {.session.signals = -1, .interval = options->seconds};
+  struct top top = {.session.signals = -1,
+                    .interval = options->seconds,
+                    .host = &options->host};
   struct error error;
 
   if ((options->sort && table_sort_by(&top.table, options->sort, &error) < 0) ||
@@ -223,33 +330,50 @@ static enum exit_status run(struct options *options) {
   if (status == 0)
     status = show(&top, options, &error);
   session_end(&top.session);
-  free(top.table.rows.items);
+  table_done(&top.table);
+  open_targets_done(&top.open);
   return status < 0 ? complain(EXIT_FAILED, "%s", error.text) : EXIT_DONE;
+}
+
+static int take_option(int val, const char *value, struct error *error) {
+  (void)val, (void)value, (void)error;
+  opens_all = true;
+  return 0;
 }
 
 const struct command top_command = {
     .name = "top",
     .summary = "a live table of the targets",
     .help =
-        "Usage: cgperf top [OPTION]...\n"
-        "Shows the running plugin's targets, or else the default ones, "
-        "with the\ncolumns that this host measures. Into a pipe it prints "
+        "Usage: cgperf top [OPTION]... [TARGET]...\n"
+        "Shows these targets, or else the running plugin's, or else the "
+        "default ones.\n"
+        "The row _other is everything else on the host. Into a pipe it prints "
         "plain rows.\n"
         "NEIGHBOUR is who kept a target waiting for a CPU the most. With the "
-        "default\ngroups, a lasting slowdown also gets a warning, as with "
-        "\"Contention true\".\n\n"
+        "default\n"
+        "groups, a lasting slowdown also gets a warning, as with \"Contention "
+        "true\".\n\n" HELP_TARGET "\n"
         "  --collect GROUPS   between commas (default "
         "os,sched,core,cache,rdt,pressure,\n"
-        "                     memory); most other groups have columns too\n"
+        "                     memory,io); most other groups have columns too\n"
         "  --interval N       seconds between updates (default 2)\n"
         "  --count N          end after N updates\n"
+        "  --processes        list each target's processes under it\n"
         "  --sort COLUMN      the column to sort by (default "
         "CPUS)\n" HELP_ENGINE HELP_HOST_ROOT
-        "\nKeys: q quits, left and right choose the column to sort by, r "
-        "reverses,\nup and down scroll.\n\nExamples:\n"
+        "\nKeys: q quits, left and right choose the column to sort by, and r "
+        "reverses.\n"
+        "Up and down choose a target, and Enter shows or hides its "
+        "processes.\n\nExamples:\n"
         "  sudo cgperf top --sort cpi\n"
-        "  sudo cgperf top --count 1 | head\n",
+        "  sudo cgperf top --count 1 --processes postgresql.service | head\n",
     .options = "interval count sort engine collect",
+    .own_options =
+        (const struct option[]){{"processes", no_argument, NULL, OPTION_LONG},
+                                {0}},
+    .own_option = take_option,
     .seconds = 2,
+    .max_arguments = INT_MAX,
     .run = run,
 };

@@ -5,10 +5,13 @@
 #include "base/text.h"
 #include "cli/choose.h"
 #include "cli/session.h"
+#include "profile/store.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/stat.h>
 
 #define FOREACH_OPEN(source, watch)                                            \
   for (struct watched *source = (watch)->sources;                              \
@@ -24,10 +27,12 @@ int watch_add(struct watch *watch, const char *argument, struct account account,
   source->argument = strdup(argument);
   if (!source->argument)
     return fail_errno(error, -ENOMEM);
-  if (!strchr(argument, '*'))
-    return 0;
-  watch->locator.has_patterns = true;
-  return pattern_parse(argument, &source->pattern, error);
+
+  int status = watch->finder.tree
+                   ? 0
+                   : finder_open(&watch->finder, &watch->options->host, error);
+  watch->finder.follows = true;
+  return status < 0 ? status : finder_check(&watch->finder, argument, error);
 }
 
 static void close_monitor(struct watch *watch) {
@@ -38,33 +43,65 @@ static void close_monitor(struct watch *watch) {
 void watch_done(struct watch *watch) {
   close_monitor(watch);
   snapshot_done(&watch->snapshot);
-  locator_close(&watch->locator);
+  finder_close(&watch->finder);
   for (size_t i = 0; i < watch->count; i++) {
     follower_done(&watch->sources[i].follower);
     free(watch->sources[i].argument);
-    free(watch->sources[i].pattern);
   }
 }
 
-static int find(const struct watch *watch, struct watched *source,
+struct found {
+  strings_t cgroups;
+  uint64_t identity; /* changes if one of them is made anew */
+};
+
+/* The plugin's list of targets may be older than a cgroup's removal. */
+static void drop_removed(const struct tree *tree, struct found *found) {
+  size_t kept = 0;
+
+  ARRAY_FOREACH (path, &found->cgroups) {
+    struct stat about;
+
+    if (fstatat(tree->mount, *path + 1, &about, AT_EMPTY_PATH) < 0) {
+      free(*path);
+      continue;
+    }
+    found->identity += hash_bytes(0, &about.st_ino, sizeof(about.st_ino));
+    found->cgroups.items[kept++] = *path;
+  }
+  found->cgroups.count = kept;
+}
+
+/* What is under a cgroup is sampled with it, so its coming and going is no
+ * change. */
+static int find(struct watch *watch, struct watched *source,
                 struct found *ret) {
-  return locate(&watch->locator, source->argument, source->pattern, ret,
-                &source->absence);
+  struct error *error = &source->absence;
+  struct roster targets = {0};
+
+  *ret = (struct found){0};
+  int status =
+      finder_find(&watch->finder, source->argument, &targets, NULL, error);
+  if (status == 0 && roster_paths(&targets, &ret->cgroups) < 0)
+    status = fail_errno(error, -ENOMEM);
+  roster_done(&targets);
+  cgroup_paths_keep_outermost(&ret->cgroups);
+  drop_removed(watch->finder.tree, ret);
+  if (status == 0 && ret->cgroups.count == 0)
+    status = fail(error, ENOENT, "no cgroup fits \"%s\"", source->argument);
+  if (status < 0) {
+    strings_done(&ret->cgroups);
+    ret->identity = 0;
+  }
+  return status;
 }
 
 int watch_try(struct watch *watch, struct error *error) {
-  if (watch->count == 0)
-    return 0;
-
-  watch->locator.options = watch->options;
-  int status = locator_open(&watch->locator, error);
-  if (status < 0)
-    return status;
   FOREACH_OPEN(source, watch) {
     const char *label = source->follower.account.source->label;
     struct found found;
 
-    status = find(watch, source, &found);
+    int status = find(watch, source, &found);
     if (status == -ENOENT) {
       account_await(&source->follower.account, &source->absence);
       continue;
@@ -158,7 +195,6 @@ void watch_look(struct watch *watch) {
   bool changed = false;
   struct error error;
 
-  locator_refresh(&watch->locator);
   FOREACH_OPEN(source, watch) {
     struct found found;
 

@@ -3,13 +3,13 @@
 #ifndef CGPERF_CLI_WATCH_H
 #define CGPERF_CLI_WATCH_H
 
-#include "cli/locate.h"
+#include "cli/cli.h"
+#include "cli/finder.h"
 #include "report/follower.h"
 
 struct watched {
   struct follower follower;
   char *argument;
-  struct pattern *pattern; /* or NULL */
   struct error absence;
 };
 
@@ -21,12 +21,12 @@ struct watch {
 
   size_t count;
   struct watched sources[RUN_MAX_SOURCES];
-  struct locator locator;
+  struct finder finder;
   struct monitor *monitor;
   struct snapshot snapshot;
 };
 
-/* A CGROUP or a pattern. -EINVAL means wrong usage. */
+/* A TARGET: see finder.h. -EINVAL means wrong usage. */
 int watch_add(struct watch *watch, const char *argument, struct account account,
               struct error *error);
 void watch_done(struct watch *watch);

@@ -230,7 +230,7 @@ static int select_scratch_cgroups(struct round *round) {
     return fail_errno(round->error, -ENOMEM);
   text_format(pattern, sizeof(pattern), "/%s/*", round->worker->top);
 
-  int status = block_add_pattern(&block->match, pattern, round->error);
+  int status = block_add_selector(&block->match, pattern, round->error);
   if (status == 0)
     status = block_set_name(block, "%{1}", round->error);
   return status < 0 ? status : settings_finish(settings, round->error);

@@ -4,30 +4,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void free_patterns(patterns_t *patterns) {
-  ARRAY_FOREACH (pattern, patterns)
-    free(*pattern);
-  free(patterns->items);
+static void free_selectors(selectors_t *selectors) {
+  ARRAY_FOREACH (selector, selectors)
+    selector_done(selector);
+  free(selectors->items);
 }
 
-void block_free(struct block *block) {
-  if (!block)
-    return;
-  free_patterns(&block->match);
-  free_patterns(&block->ignore);
+void block_done(struct block *block) {
+  free_selectors(&block->match);
+  free_selectors(&block->ignore);
   free(block->name);
   strings_done(&block->collect);
   strings_done(&block->send);
-  free(block);
 }
 
-int block_add_pattern(patterns_t *patterns, const char *text,
-                      struct error *error) {
-  if (array_reserve(patterns, 1) < 0)
+int block_add_selector(selectors_t *selectors, const char *text,
+                       struct error *error) {
+  if (array_reserve(selectors, 1) < 0)
     return fail_errno(error, -ENOMEM);
 
-  int status = pattern_parse(text, &patterns->items[patterns->count], error);
-  patterns->count += status == 0;
+  int status = selector_parse(text, &selectors->items[selectors->count], error);
+  selectors->count += status == 0;
   return status;
 }
 
@@ -44,41 +41,66 @@ int block_set_name(struct block *block, const char *template,
 int block_check(const struct block *block, struct error *error) {
   bool enough = block->needs.wildcards == 0;
 
-  ARRAY_FOREACH (pattern, &block->match)
-    enough |= pattern_wildcards(*pattern) >= block->needs.wildcards;
+  ARRAY_FOREACH (selector, &block->match)
+    enough |= !selector->is_name &&
+              pattern_wildcards(selector->pattern) >= block->needs.wildcards;
   if (!enough)
-    return fail(error, EINVAL,
-                "Name has %%{%zu}, but no Match has that many wildcards",
-                block->needs.wildcards);
+    return fail(
+        error, EINVAL,
+        "Name has %%{%zu}, but no Match has that many wildcards in a path",
+        block->needs.wildcards);
   return 0;
 }
 
-static bool any_matches(const patterns_t *patterns, const char *path,
-                        struct captures *ret) {
-  ARRAY_FOREACH (pattern, patterns)
-    if (pattern_match(*pattern, path, ret))
+static bool has_names(const selectors_t *selectors) {
+  ARRAY_FOREACH (selector, selectors)
+    if (selector->is_name)
       return true;
   return false;
 }
 
-bool block_matches(const struct block *block, const char *path,
-                   struct captures *ret) {
+/* Without an identity, names match nothing. */
+static const struct selector *first_match(const selectors_t *selectors,
+                                          const char *path,
+                                          const struct identity *identity,
+                                          struct captures *ret) {
+  ARRAY_FOREACH (selector, selectors)
+    if ((identity || !selector->is_name) &&
+        selector_matches(selector, path, identity, ret))
+      return selector;
+  return NULL;
+}
+
+bool block_may_select(const struct block *block, const char *path) {
   struct captures ignored;
 
-  ret->count = 0;
-  return (block->match.count == 0 || any_matches(&block->match, path, ret)) &&
-         !any_matches(&block->ignore, path, &ignored);
+  return (block->match.count == 0 || has_names(&block->match) ||
+          first_match(&block->match, path, NULL, &ignored)) &&
+         !first_match(&block->ignore, path, NULL, &ignored);
 }
 
 bool block_needs_identity(const struct block *block) {
-  return block->kinds || !block->name || block->needs.identity;
+  return block->kinds || !block->name || block->needs.identity ||
+         has_names(&block->match) || has_names(&block->ignore);
 }
 
-bool block_name(const struct block *block, const char *path,
-                const struct captures *captures,
-                const struct identity *identity, char ret[NAME_SIZE]) {
-  if (block->kinds && !(block->kinds & identity->kind))
+bool block_select(const struct block *block, const char *path,
+                  const struct identity *identity, char ret[NAME_SIZE]) {
+  struct captures captures = {0}, ignored;
+  const struct selector *match =
+      first_match(&block->match, path, identity, &captures);
+  struct identity by_path;
+
+  if ((block->match.count && !match) ||
+      first_match(&block->ignore, path, identity, &ignored) ||
+      (block->kinds && !(block->kinds & identity->kind)))
     return false;
-  return template_expand(block->name ? block->name : "%{name}", path, captures,
+  if (identity && identity->was_named_by_path && !block->kinds &&
+      !(match && match->is_name)) {
+    by_path = *identity;
+    name_from_path(path, by_path.name);
+    identity = &by_path;
+  }
+  return template_expand(block->name ? block->name : "%{name}", path, &captures,
                          identity, ret);
 }

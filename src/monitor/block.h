@@ -4,15 +4,16 @@
 #define CGPERF_MONITOR_BLOCK_H
 
 #include "base/array.h"
+#include "cgroup/selector.h"
 #include "cgroup/template.h"
 
 #define MAX_SELECTED_GROUPS 64 /* a set of groups is a uint64_t */
 #define BIT(n) (UINT64_C(1) << (n))
 
-typedef ARRAY(struct pattern *) patterns_t;
+typedef ARRAY(struct selector) selectors_t;
 
 struct block {
-  patterns_t match, ignore;
+  selectors_t match, ignore;
   unsigned kinds;
   char *name; /* a template; NULL for the default name */
   struct template_needs needs;
@@ -23,25 +24,26 @@ struct block {
   uint64_t series[MAX_SELECTED_GROUPS];
 };
 
-void block_free(struct block *block);
+void block_done(struct block *block);
 
-int block_add_pattern(patterns_t *patterns, const char *text,
-                      struct error *error);
+int block_add_selector(selectors_t *selectors, const char *text,
+                       struct error *error);
 int block_set_name(struct block *block, const char *template,
                    struct error *error);
 
 /* Checks the options against each other. */
 int block_check(const struct block *block, struct error *error);
 
-/* Match, less Ignore. */
-bool block_matches(const struct block *block, const char *path,
-                   struct captures *ret);
+/* False if the path alone shows that the block does not select the cgroup. */
+bool block_may_select(const struct block *block, const char *path);
 
 bool block_needs_identity(const struct block *block);
 
-/* For a cgroup that matches: false if its Kind or Name rules it out. */
-bool block_name(const struct block *block, const char *path,
-                const struct captures *captures,
-                const struct identity *identity, char ret[NAME_SIZE]);
+/*
+ * Whether the block selects the cgroup, and if so under which name. `identity`
+ * may be NULL where it is not needed.
+ */
+bool block_select(const struct block *block, const char *path,
+                  const struct identity *identity, char ret[NAME_SIZE]);
 
 #endif

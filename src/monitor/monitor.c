@@ -414,6 +414,11 @@ int monitor_roster(const struct monitor *monitor, struct roster *ret) {
   return 0;
 }
 
+int monitor_processes(const struct monitor *monitor, const char *target,
+                      tids_t *pids) {
+  return targets_list_processes(&monitor->targets, target, pids);
+}
+
 void monitor_publish(struct monitor *monitor) {
   monitor->publish_after = clock_now();
   monitor->targets.changed = true;
@@ -547,7 +552,7 @@ static int start(struct monitor *monitor, struct error *error) {
       tree_new(host, targets_tree_observer(targets), &monitor->tree, error);
   if (status < 0)
     return status;
-  targets->tree = monitor->tree;
+  targets->runtimes.tree = targets->tree = monitor->tree;
   monitor->tree->notes_arrivals =
       settings_groups_of(settings, SOURCE_RDT) && resctrl_is_in_kernel(host);
 

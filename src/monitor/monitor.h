@@ -7,6 +7,7 @@
 #define CGPERF_MONITOR_MONITOR_H
 
 #include "cgroup/roster.h"
+#include "cgroup/tasks.h"
 #include "contention/finding.h"
 #include "metrics/snapshot.h"
 #include "monitor/settings.h"
@@ -34,6 +35,10 @@ void monitor_settle_names(struct monitor *monitor);
 
 /* The targets that have a place, by name. Call roster_done() either way. */
 int monitor_roster(const struct monitor *monitor, struct roster *ret);
+
+/* Replaces `pids` by the processes of a target, or of _other. */
+int monitor_processes(const struct monitor *monitor, const char *target,
+                      tids_t *pids);
 
 /* From now on each read keeps the roster in /run up to date. */
 void monitor_publish(struct monitor *monitor);

@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -45,21 +46,6 @@ uint64_t roster_version(const struct host *host) {
          (uint64_t)about.st_mtim.tv_nsec;
 }
 
-static int take_entry(struct roster *roster, yajl_val entry) {
-  const char *name = json_get_string(entry, "name");
-  yajl_val paths = json_get(entry, "cgroups");
-
-  if (!name)
-    return -EINVAL;
-  strings_t *cgroups = roster_add(roster, name);
-  int status = cgroups ? 0 : -ENOMEM;
-  for (size_t i = 0; status == 0 && i < json_length(paths); i++) {
-    const char *path = YAJL_GET_STRING(paths->u.array.values[i]);
-    status = path ? strings_add(cgroups, path) : -EINVAL;
-  }
-  return status;
-}
-
 int roster_load(const struct host *host, struct roster *ret) {
   struct error ignored;
   yajl_val file;
@@ -73,9 +59,14 @@ int roster_load(const struct host *host, struct roster *ret) {
 
   yajl_val targets = json_get(file, "targets");
   for (size_t i = 0; status == 0 && i < json_length(targets); i++)
-    status = take_entry(ret, targets->u.array.values[i]);
+    status = roster_take_entry(ret, targets->u.array.values[i]);
   yajl_tree_free(file);
   return status;
+}
+
+int roster_explain(const struct host *host, int status, struct error *error) {
+  return fail(error, -status, "cannot read the plugin's targets in %s/run: %s",
+              host->prefix, strerror(-status));
 }
 
 static int open_draft(const struct host *host, mode_t mode) {

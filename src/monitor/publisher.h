@@ -17,6 +17,9 @@ uint64_t roster_version(const struct host *host);
 /* The running plugin's, or -ESRCH. Call roster_done() either way. */
 int roster_load(const struct host *host, struct roster *ret);
 
+/* Puts a failure of roster_load() into words, and returns it. */
+int roster_explain(const struct host *host, int status, struct error *error);
+
 struct publisher;
 
 /* Gives -EWOULDBLOCK while another instance publishes. Borrows the host. */

@@ -25,8 +25,10 @@ int settings_init(struct settings *settings, struct error *error) {
 }
 
 void settings_drop_blocks(struct settings *settings) {
-  ARRAY_FOREACH (block, &settings->blocks)
-    block_free(*block);
+  ARRAY_FOREACH (block, &settings->blocks) {
+    block_done(*block);
+    free(*block);
+  }
   settings->blocks.count = settings->nr_groups = 0;
 }
 

@@ -1,25 +1,14 @@
 // SPDX-License-Identifier: MIT
-#include "monitor/targets.h"
+#include "monitor/members.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "cgroup/shape.h"
 
 #include <search.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #define OTHER_GROUPS "os sched"
-
-/* How long a container with tasks waits for its runtime's state file. */
-#define NAME_PATIENCE (5 * NS_PER_SECOND)
-#define FIRST_RETRY (10 * NS_PER_MS)
-#define LAST_RETRY (10 * NS_PER_SECOND)
-
-/* Each costs a look at state files in every read. Further ones get their id. */
-#define MAX_WAITING 1024
 
 /*
  * A limit can change, and memory be reclaimed, while a cgroup sleeps. Without
@@ -27,14 +16,6 @@
  */
 #define REFRESHED_PER_READ 20
 #define MOST_READS_UNREFRESHED 60
-
-/* A cgroup whose name is not known yet. It is measured meanwhile. */
-struct wait {
-  LIST_ENTRY(wait) link;
-  struct cgroup *cgroup;
-  uint64_t since, next_try;
-  uint64_t populated; /* when it was first seen with tasks, or 0 */
-};
 
 static int compare_names(const void *a, const void *b) {
   const struct target *x = a, *y = b;
@@ -109,13 +90,14 @@ static void refresh_some(struct targets *targets) {
 
 void targets_list_awake(struct targets *targets) {
   refresh_some(targets);
+  selection_note_activity(targets);
   targets->awake.count = 0;
   ARRAY_FOREACH (target, &targets->all)
     if (target_is_awake(targets, *target))
       targets->awake.items[targets->awake.count++] = *target;
 }
 
-static void track(struct targets *targets, struct member *member,
+void member_track(struct targets *targets, struct member *member,
                   uint64_t groups, bool newborn) {
   if (groups == member->groups)
     return;
@@ -129,8 +111,9 @@ static void sync_member(struct targets *targets, struct member *member,
                         bool newborn) {
   const struct target *target = member->target;
 
-  track(targets, member,
-        target->placed && !is_covered(member) ? target->groups : 0, newborn);
+  member_track(targets, member,
+               target->placed && !is_covered(member) ? target->groups : 0,
+               newborn);
 }
 
 /* Those that start come first, so that a shared meter is never interrupted. */
@@ -171,13 +154,20 @@ static struct target *new_target(const struct targets *targets,
   return target;
 }
 
-static struct target *target_named(struct targets *targets, const char *name) {
+static struct target *find_target(const struct targets *targets,
+                                  const char *name) {
   struct target key = {.name = name};
   struct target **found = tfind(&key, &targets->by_name, compare_names);
-  if (found)
-    return *found;
 
-  struct target *target = new_target(targets, name);
+  return found ? *found : NULL;
+}
+
+static struct target *target_named(struct targets *targets, const char *name) {
+  struct target *target = find_target(targets, name);
+  if (target)
+    return target;
+
+  target = new_target(targets, name);
   targets->awake.count = 0; /* it must have room for all of them */
   if (!target || array_reserve(&targets->all, 1) < 0 ||
       array_reserve(&targets->awake, targets->all.count + 1) < 0 ||
@@ -210,8 +200,8 @@ static void free_target(struct targets *targets, struct target *target) {
   free(target);
 }
 
-static struct member *add_member(struct targets *targets, struct cgroup *cgroup,
-                                 size_t block) {
+struct member *member_add(struct targets *targets, struct cgroup *cgroup,
+                          size_t block) {
   struct member *member = calloc(1, sizeof(*member) + targets->member_states);
 
   if (!member) {
@@ -225,7 +215,7 @@ static struct member *add_member(struct targets *targets, struct cgroup *cgroup,
   return member;
 }
 
-static void remove_member(struct targets *targets, struct member *member) {
+void member_remove(struct targets *targets, struct member *member) {
   struct member *first = member->cgroup->user, **at = &first;
 
   while (*at != member)
@@ -233,7 +223,7 @@ static void remove_member(struct targets *targets, struct member *member) {
   *at = member->next_of_cgroup;
   member->cgroup->user = first;
 
-  track(targets, member, 0, false);
+  member_track(targets, member, 0, false);
   if (member->target) {
     LIST_REMOVE(member, link);
     member->target->changed = targets->lost_members = targets->changed = true;
@@ -241,13 +231,22 @@ static void remove_member(struct targets *targets, struct member *member) {
   free(member);
 }
 
-/* `late`: it waited for its name, so descendants may have joined before it. */
-static void join(struct targets *targets, struct member *member,
+/* They are now covered by the member, and so need no measuring of their own. */
+static void sync_below(struct targets *targets, const struct member *member) {
+  const struct cgroup *top = member->cgroup;
+
+  for (const struct cgroup *at = top; at; at = cgroup_next(at, top))
+    for (struct member *m = at->user; m; m = m->next_of_cgroup)
+      if (m->target == member->target)
+        sync_member(targets, m, false);
+}
+
+void member_join(struct targets *targets, struct member *member,
                  const char *name, bool newborn, bool late) {
   struct target *target = target_named(targets, name);
   if (!target) {
     targets->incomplete = true;
-    remove_member(targets, member);
+    member_remove(targets, member);
     return;
   }
 
@@ -266,209 +265,10 @@ static void join(struct targets *targets, struct member *member,
   targets->nr_placed += admitted;
 
   sync_member(targets, member, newborn);
-  if (late || admitted || target->groups != groups_before)
+  if (admitted || target->groups != groups_before)
     sync_target(targets, target);
-}
-
-static bool is_member(const struct cgroup *cgroup, size_t block) {
-  const struct member *member = cgroup->user;
-
-  while (member && member->block != block)
-    member = member->next_of_cgroup;
-  return member != NULL;
-}
-
-/* A cgroup waits for as long as it has a member without a target. */
-static bool is_waiting(const struct cgroup *cgroup) {
-  const struct member *member = cgroup->user;
-
-  while (member && member->target)
-    member = member->next_of_cgroup;
-  return member != NULL;
-}
-
-static bool may_wait(struct targets *targets, const struct cgroup *cgroup) {
-  if (targets->nr_waits < MAX_WAITING || is_waiting(cgroup))
-    return true;
-  log_once(&targets->said_crowded, LOG_WARNING,
-           "%d cgroups wait for their names, so further ones are named by "
-           "their ids; see who makes cgroups like \"%.100s\"",
-           MAX_WAITING, cgroup->name);
-  return false;
-}
-
-static struct member *add_waiting_member(struct targets *targets,
-                                         struct cgroup *cgroup, size_t block) {
-  if (is_waiting(cgroup))
-    return add_member(targets, cgroup, block);
-
-  struct wait *wait = calloc(1, sizeof(*wait));
-  struct member *member = wait ? add_member(targets, cgroup, block) : NULL;
-  if (!member) {
-    targets->incomplete = true;
-    free(wait);
-    return NULL;
-  }
-  wait->cgroup = cgroup;
-  wait->since = clock_now();
-  wait->next_try = wait->since + FIRST_RETRY;
-  targets->next_retry = MIN(targets->next_retry, wait->next_try);
-  LIST_INSERT_HEAD(&targets->waits, wait, link);
-  targets->nr_waits++;
-  return member;
-}
-
-static void on_birth(void *data, struct cgroup *cgroup, bool newborn) {
-  struct targets *targets = data;
-  const struct settings *settings = targets->settings;
-  bool identified = false;
-  char path[PATH_MAX], name[NAME_SIZE];
-  struct identity identity;
-
-  /* One with too long a path still counts toward its ancestors. */
-  if (cgroup_path(cgroup, path) < 0)
-    return;
-  for (size_t b = 0; b < settings->blocks.count; b++) {
-    const struct block *block = settings->blocks.items[b];
-    bool needed = block_needs_identity(block);
-    struct captures captures;
-    struct member *member;
-
-    if (is_member(cgroup, b) || !block_matches(block, path, &captures))
-      continue;
-    if (needed && !identified)
-      identity_of(&targets->runtimes, cgroup, path, &identity);
-    identified |= needed;
-    if (needed && block->kinds && !(block->kinds & identity.kind) &&
-        !identity.metadata.unsure)
-      continue;
-
-    if (needed && identity.provisional && may_wait(targets, cgroup)) {
-      member = add_waiting_member(targets, cgroup, b);
-      if (member && targets->nr_placed < settings->max_targets)
-        track(targets, member, block->groups, newborn);
-    } else if (block_name(block, path, &captures, needed ? &identity : NULL,
-                          name)) {
-      member = add_member(targets, cgroup, b);
-      if (member)
-        join(targets, member, name, newborn, false);
-    }
-  }
-}
-
-/* A pod's cgroup can stand empty for minutes before there is a name for it. */
-static bool has_tasks(const struct tree *tree, const struct cgroup *cgroup) {
-  uint64_t populated = 1;
-
-  int dir = tree_open(tree, cgroup);
-  if (dir >= 0) {
-    file_read_keyed(dir, "cgroup.events", "populated", &populated);
-    close(dir);
-  }
-  return populated;
-}
-
-/* Returns false if the cgroup goes on waiting. */
-static bool try_name(struct targets *targets, struct wait *wait,
-                     bool last_try) {
-  struct cgroup *cgroup = wait->cgroup;
-  char path[PATH_MAX], name[NAME_SIZE];
-  struct identity identity;
-  struct member *next;
-
-  cgroup_path(cgroup, path);
-  identity_of(&targets->runtimes, cgroup, path, &identity);
-  if (identity.provisional && !last_try) {
-    if (!wait->populated && has_tasks(targets->tree, cgroup))
-      wait->populated = clock_now();
-    if (!wait->populated || clock_now() - wait->populated < NAME_PATIENCE)
-      return false;
-    log_once(&targets->said_nameless, LOG_NOTICE,
-             "found no state file for the cgroup \"%.100s\", so such are named "
-             "by their ids; collectd-cgperf(5) lists where it looks",
-             cgroup->name);
-  }
-
-  for (struct member *member = cgroup->user; member; member = next) {
-    const struct block *block = block_of(targets, member);
-    struct captures captures;
-
-    next = member->next_of_cgroup;
-    if (member->target)
-      continue;
-    if (block_matches(block, path, &captures) &&
-        block_name(block, path, &captures, &identity, name))
-      join(targets, member, name, false, true);
-    else
-      remove_member(targets, member);
-  }
-  LIST_REMOVE(wait, link);
-  targets->nr_waits--;
-  free(wait);
-  return true;
-}
-
-uint64_t targets_retry_names(struct targets *targets, enum retry which) {
-  uint64_t now = clock_now();
-  struct wait *next;
-
-  if (LIST_EMPTY(&targets->waits))
-    return 0;
-  if (which == RETRY_DUE && now < targets->next_retry)
-    return targets->next_retry;
-
-  targets->next_retry = now + LAST_RETRY;
-  for (struct wait *wait = LIST_FIRST(&targets->waits); wait; wait = next) {
-    next = LIST_NEXT(wait, link);
-    if (which != RETRY_DUE || wait->next_try <= now) {
-      if (try_name(targets, wait, which == RETRY_LAST))
-        continue;
-      wait->next_try =
-          now + MIN(FIRST_RETRY + (now - wait->since) / 4, LAST_RETRY);
-    }
-    targets->next_retry = MIN(targets->next_retry, wait->next_try);
-  }
-  return targets->next_retry;
-}
-
-size_t targets_nameless(const struct targets *targets, size_t group) {
-  const struct wait *wait;
-  size_t count = 0;
-
-  LIST_FOREACH (wait, &targets->waits, link)
-    for (const struct member *m = wait->cgroup->user; m; m = m->next_of_cgroup)
-      count += wait->populated && !m->target && (m->groups & BIT(group));
-  return count;
-}
-
-static void on_death(void *data, struct cgroup *cgroup) {
-  struct targets *targets = data;
-  struct wait *wait;
-
-  for (struct member *m = cgroup->user; m; m = m->next_of_cgroup)
-    targets_wake(targets, m);
-  if (!is_waiting(cgroup))
-    return;
-  LIST_FOREACH (wait, &targets->waits, link) {
-    if (wait->cgroup == cgroup) {
-      try_name(targets, wait, true);
-      return;
-    }
-  }
-}
-
-static void on_burial(void *data, struct cgroup *cgroup) {
-  struct member *next;
-
-  for (struct member *member = cgroup->user; member; member = next) {
-    next = member->next_of_cgroup;
-    remove_member(data, member);
-  }
-}
-
-struct tree_observer targets_tree_observer(struct targets *targets) {
-  return (struct tree_observer){
-      .born = on_birth, .died = on_death, .buried = on_burial, .data = targets};
+  else if (late)
+    sync_below(targets, member);
 }
 
 static void reunite(struct targets *targets, struct target *target) {
@@ -509,7 +309,7 @@ static void complete(struct targets *targets) {
 
   targets->incomplete = false;
   for (struct cgroup *at = root; at; at = cgroup_next(at, root)) {
-    on_birth(targets, at, false);
+    selection_try(targets, at, false);
     for (struct member *m = at->user; m; m = m->next_of_cgroup)
       if (!targets->observer.track(targets->observer.data, m, m->groups, false))
         targets->incomplete = true;
@@ -540,6 +340,7 @@ size_t targets_due(const struct targets *targets) {
 void targets_settle(struct targets *targets) {
   size_t limit = targets->settings->max_targets;
 
+  selection_try_dormant(targets);
   if (targets->incomplete)
     complete(targets);
   if (targets->lost_members)
@@ -563,15 +364,51 @@ void targets_settle(struct targets *targets) {
              targets->all.count - targets->nr_placed, limit);
 }
 
+/* With `only_other`, it leaves out the cgroups that some target has. */
+static int add_processes(const struct tree *tree, const struct cgroup *top,
+                         bool only_other, tids_t *pids) {
+  tids_t own = {0};
+  int status = 0;
+
+  for (const struct cgroup *at = top; at && status == 0;
+       at = cgroup_next(at, top)) {
+    if ((only_other && targets_measure(at, UINT64_MAX)) ||
+        cgroup_list_processes(tree, at, &own) < 0)
+      continue;
+    ARRAY_FOREACH (pid, &own)
+      if (status == 0)
+        status = array_push(pids, *pid);
+  }
+  free(own.items);
+  return status;
+}
+
+int targets_list_processes(const struct targets *targets, const char *name,
+                           tids_t *pids) {
+  const struct target *target = find_target(targets, name);
+  const struct member *member;
+  int status = 0;
+
+  pids->count = 0;
+  if (!target)
+    return strcmp(name, NAME_OTHER) == 0
+               ? add_processes(targets->tree, targets->tree->root, true, pids)
+               : 0;
+  LIST_FOREACH (member, &target->members, link)
+    if (status == 0 && member->groups)
+      status = add_processes(targets->tree, member->cgroup, false, pids);
+  return status;
+}
+
 void targets_mention_unused(const struct targets *targets) {
   for (size_t b = 0; b < targets->settings->blocks.count; b++) {
-    const patterns_t *match = &targets->settings->blocks.items[b]->match;
+    const selectors_t *match = &targets->settings->blocks.items[b]->match;
 
     if (!targets->block_used[b])
       log_message(LOG_NOTICE,
                   "<Cgroups> block %zu (%s%s) selects nothing so far in %s",
                   b + 1, match->count ? "Match " : "by Kind",
-                  match->count ? pattern_text(match->items[0]) : "",
+                  match->count ? selector_text(match->items) : "",
                   targets->tree->mount_path);
   }
 }
@@ -587,12 +424,7 @@ int targets_init(struct targets *targets, const struct settings *settings,
 }
 
 void targets_done(struct targets *targets) {
-  struct wait *next;
-
-  for (struct wait *wait = LIST_FIRST(&targets->waits); wait; wait = next) {
-    next = LIST_NEXT(wait, link);
-    free(wait);
-  }
+  selection_done(targets);
   ARRAY_FOREACH (target, &targets->all)
     free_target(targets, *target);
   free(targets->all.items);

@@ -9,6 +9,7 @@
 #ifndef CGPERF_MONITOR_TARGETS_H
 #define CGPERF_MONITOR_TARGETS_H
 
+#include "cgroup/tasks.h"
 #include "monitor/settings.h"
 
 /*
@@ -20,7 +21,10 @@ struct member {
   struct target *target; /* NULL while the cgroup waits for its name */
   struct member *next_of_cgroup;
   LIST_ENTRY(member) link;
-  uint64_t groups; /* that are measured for it; none if it is covered */
+  uint64_t groups;   /* that are measured for it; none if it is covered */
+  struct wait *wait; /* for the name, while it has no target */
+  bool for_its_pod;  /* a container outside its pod, as a part of that pod */
+  bool is_sandbox;   /* it runs the work of a whole pod */
 
   uint64_t awake_until; /* the number of a read */
   uint64_t states[];    /* the sources': see source.h */
@@ -54,6 +58,13 @@ struct target {
   uint64_t series[]; /* by group, those that are sent */
 };
 
+/* A cgroup that can be selected only once it has used some CPU time. */
+struct dormant {
+  uint64_t id;
+  uint64_t needed; /* ns */
+  bool may_have_run;
+};
+
 struct targets_observer {
   /* Start and stop measuring, so that the member has exactly these groups.
    * False if memory ran out. */
@@ -84,6 +95,7 @@ struct targets {
   bool lost_members, said_full, said_crowded, said_nameless;
   LIST_HEAD(, wait) waits;
   size_t nr_waits;
+  ARRAY(struct dormant) dormant;
   size_t next_refresh; /* an index into `all` */
   uint64_t next_retry; /* no wait is due before this */
 };
@@ -159,6 +171,10 @@ size_t targets_due(const struct targets *targets);
 /* Between intervals: makes up for what is incomplete, drops empty targets, and
  * gives out the free places. */
 void targets_settle(struct targets *targets);
+
+/* See monitor_processes(). */
+int targets_list_processes(const struct targets *targets, const char *name,
+                           tids_t *pids);
 
 /* Logs each block that has not selected anything. */
 void targets_mention_unused(const struct targets *targets);

@@ -58,22 +58,22 @@ static int read_group(struct context *context, const oconfig_item_t *item) {
 
 /* <Cgroups> */
 
-static int add_pattern(struct context *context, patterns_t *patterns,
-                       const char *text) {
+static int add_selector(struct context *context, selectors_t *selectors,
+                        const char *text) {
   const struct block *block = context->block;
 
   if (block->match.count + block->ignore.count == MAX_PATTERNS)
     return fail(context->error, EINVAL, "a block has at most %d patterns",
                 MAX_PATTERNS);
-  return block_add_pattern(patterns, text, context->error);
+  return block_add_selector(selectors, text, context->error);
 }
 
 static int read_match(struct context *context, const char *text) {
-  return add_pattern(context, &context->block->match, text);
+  return add_selector(context, &context->block->match, text);
 }
 
 static int read_ignore(struct context *context, const char *text) {
-  return add_pattern(context, &context->block->ignore, text);
+  return add_selector(context, &context->block->ignore, text);
 }
 
 static int read_kind(struct context *context, const char *text) {

@@ -31,17 +31,17 @@ static uint64_t time_of_cgroups(const struct rdt *rdt,
 }
 
 /* The perf_event hierarchy of cgroup v1 has no CPU accounting. */
-static uint64_t time_of_threads(const struct rdt *rdt,
-                                const struct census *census,
-                                const struct rdt_subject *subject) {
+static void add_up_threads(struct rdt *rdt, const struct census *census) {
+  struct rdt_subject *subject;
   struct task_state state;
-  uint64_t sum = 0;
 
+  TAILQ_FOREACH (subject, &rdt->subjects, link)
+    subject->threads_time = 0;
   ARRAY_FOREACH (thread, &census->threads)
-    if (thread->within && signature_has(thread->within, subject) &&
+    if (thread->within && thread->within->count &&
         host_task(rdt->host, thread->tid, &state) == 0)
-      sum += state.runtime;
-  return sum;
+      for (size_t i = 0; i < thread->within->count; i++)
+        thread->within->subjects[i]->threads_time += state.runtime;
 }
 
 void activity_measure(struct rdt *rdt, const struct census *census) {
@@ -50,6 +50,8 @@ void activity_measure(struct rdt *rdt, const struct census *census) {
   struct rdt_subject *subject;
 
   rdt->activity_time = now;
+  if (rdt->short_of_rmids && rdt->tree->version == 1)
+    add_up_threads(rdt, census);
   TAILQ_FOREACH (subject, &rdt->subjects, link) {
     if (!rdt->short_of_rmids || !subject->threads) {
       subject->measured = subject->busy = false;
@@ -60,7 +62,7 @@ void activity_measure(struct rdt *rdt, const struct census *census) {
     uint64_t used = subject->cpu_time;
     if (!subject->measured || may_have_run(rdt, subject))
       used = rdt->tree->version == 2 ? time_of_cgroups(rdt, subject)
-                                     : time_of_threads(rdt, census, subject);
+                                     : subject->threads_time;
     /* A sum that fell has lost a part that ended, which is activity too. */
     if (subject->measured) {
       subject->busy = (double)(used - subject->cpu_time) > threshold;

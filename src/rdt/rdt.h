@@ -35,6 +35,7 @@ struct rdt_subject {
   bool joined;  /* a thread came in that none of its groups had */
   bool funded, was_funded; /* by this plan, and by the one before */
   uint64_t cpu_time;
+  uint64_t threads_time; /* on cgroup v1, the sum over its threads */
   bool measured, busy;
   unsigned quiet_reads;
   struct plan_entry *entry;

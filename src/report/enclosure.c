@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cgroup/tasks.h"
 #include "sampler/maps.h"
 
 #include <errno.h>
@@ -79,34 +80,45 @@ int enclosure_init(struct enclosure *enclosure, char *const *argv,
  * Removes a cgroup and those in it. Their processes move to the cgroup `refuge`
  * or, if that is -1, are killed.
  */
-static int dissolve(int parent, const char *name, int refuge) {
-  DIR *dir = dir_open(parent, name);
-  char *list;
+static int dissolve(const struct tree *tree, const struct cgroup *cgroup,
+                    int refuge) {
+  const struct cgroup *child;
+  tids_t pids = {0};
 
-  if (!dir)
-    return errno == ENOENT ? 0 : -errno;
-  for (struct dirent *entry; (entry = dir_next(dir));)
-    dissolve(dirfd(dir), entry->d_name, refuge);
-  if (file_read(dirfd(dir), "cgroup.procs", MAX_LIST_BYTES, &list) == 0) {
-    for (char *rest = list; rest;) {
-      const char *line = strsep(&rest, "\n");
-      uint64_t pid;
+  LIST_FOREACH (child, &cgroup->children, sibling)
+    dissolve(tree, child, refuge);
+  cgroup_list_processes(tree, cgroup, &pids);
+  ARRAY_FOREACH (pid, &pids) {
+    char number[16];
 
-      if (text_to_u64(line, &pid) < 0 || pid == 0) /* 0: of another namespace */
-        continue;
-      if (refuge >= 0)
-        file_write(refuge, "cgroup.procs", line);
-      else
-        kill((pid_t)pid, SIGKILL);
-    }
-    free(list);
+    text_format(number, sizeof(number), "%d", *pid);
+    if (refuge >= 0)
+      file_write(refuge, "cgroup.procs", number);
+    else
+      kill(*pid, SIGKILL);
   }
-  closedir(dir);
-  return unlinkat(parent, name, AT_REMOVEDIR) < 0 ? -errno : 0;
+  free(pids.items);
+
+  int parent = tree_open(tree, cgroup->parent);
+  if (parent < 0)
+    return parent;
+  int status = unlinkat(parent, cgroup->name, AT_REMOVEDIR) < 0 ? -errno : 0;
+  close(parent);
+  return status;
+}
+
+static int try_to_dissolve(struct tree *tree, const char *path, int refuge) {
+  struct cgroup *cgroup;
+
+  int status = tree_scan_under(tree, path, &cgroup);
+  if (status == 0)
+    status = dissolve(tree, cgroup, refuge);
+  return status == -ENOENT ? 0 : status;
 }
 
 /* Outlives a SIGKILL of the process or of its group, to clean up after it. */
-_Noreturn static void be_janitor(const struct enclosure *enclosure) {
+_Noreturn static void be_janitor(const struct enclosure *enclosure,
+                                 struct tree *tree) {
   char parent[sizeof(enclosure->folder) + 3];
   int refuge = -1, status;
   sigset_t all;
@@ -122,7 +134,7 @@ _Noreturn static void be_janitor(const struct enclosure *enclosure) {
       _exit(0);
   }
   for (int tries = 1;
-       (status = dissolve(AT_FDCWD, enclosure->folder, refuge)) < 0 &&
+       (status = try_to_dissolve(tree, enclosure->cgroup, refuge)) < 0 &&
        tries < EMPTYING_TRIES;
        tries++)
     usleep(EMPTYING_PAUSE_US);
@@ -148,7 +160,7 @@ static int name_cgroup(int version, char ret[PATH_MAX]) {
   return status;
 }
 
-static int move_in(struct enclosure *enclosure) {
+static int move_in(struct enclosure *enclosure, struct tree *tree) {
   char procs[sizeof(enclosure->folder) + 16], pid[16];
 
   if (mkdir(enclosure->folder, 0755) < 0)
@@ -156,7 +168,7 @@ static int move_in(struct enclosure *enclosure) {
 
   pid_t janitor = fork_with_line(&enclosure->lifeline);
   if (janitor == 0)
-    be_janitor(enclosure);
+    be_janitor(enclosure, tree);
   if (janitor < 0) {
     rmdir(enclosure->folder);
     return janitor;
@@ -177,9 +189,9 @@ int enclosure_make_cgroup(struct enclosure *enclosure, const struct host *host,
   status = name_cgroup(tree->version, enclosure->cgroup);
   text_format(enclosure->folder, sizeof(enclosure->folder), "%s%s",
               tree->mount_path, enclosure->cgroup);
-  tree_free(tree);
   if (status == 0)
-    status = move_in(enclosure);
+    status = move_in(enclosure, tree);
+  tree_free(tree);
   if (status < 0)
     return fail(error, -status,
                 "cannot make the cgroup %s for the command: %s%s",

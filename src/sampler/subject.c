@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cgroup/tasks.h"
 #include "sampler/maps.h"
 
 #include <fcntl.h>
@@ -12,15 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAX_PROCS_BYTES ((size_t)32 << 20) /* of a cgroup.procs */
-
-/* The kernel gives pids as we see them, and we look them up in that /proc. */
 static int check_namespace(const struct host *host, struct error *error) {
-  char self[32] = "";
-  uint64_t pid;
-
-  if (readlinkat(host->root, "proc/self", self, sizeof(self) - 1) < 0 ||
-      text_to_u64(self, &pid) < 0 || pid != (uint64_t)getpid())
+  if (host_check_pids(host) < 0)
     return fail(error, EXDEV,
                 "%s/proc is not of this PID namespace; in a container, use the "
                 "host's (--pid=host)",
@@ -44,20 +38,13 @@ static int find_process(struct subject *subject, struct error *error) {
   return 0;
 }
 
-/* A path sorts before those under it. */
 static int add_outermost(struct subject *subject, const strings_t *paths) {
-  strings_t sorted = {0};
   int status = 0;
 
   ARRAY_FOREACH (path, paths)
     if (status == 0)
-      status = strings_add(&sorted, *path);
-  strings_sort(&sorted);
-  ARRAY_FOREACH (path, &sorted)
-    if (status == 0 && !cgroup_paths_cover(&subject->paths, *path))
       status = strings_add(&subject->paths, *path);
-  strings_done(&sorted);
-
+  cgroup_paths_keep_outermost(&subject->paths);
   ARRAY_FOREACH (path, &subject->paths)
     if (status == 0)
       status = array_push(&subject->cgroups,
@@ -147,70 +134,37 @@ bool subject_refresh(struct subject *subject) {
   return renewed;
 }
 
-/* Cgroups come and go meanwhile, and a threaded one lists no processes. */
-static int unless_absent(int status) {
-  return status == -ENOENT || status == -ENODEV || status == -EOPNOTSUPP
-             ? 0
-             : status;
-}
-
-typedef int cgroup_visitor(void *data, int dir, const char *path);
-
-struct walk {
-  struct subject *subject;
-  cgroup_visitor *visit;
-  void *data;
-  char path[PATH_MAX]; /* it is only a label, and may be cut */
-};
-
-static int walk_from(struct walk *walk, int parent, const char *name,
-                     int depth) {
-  size_t length = strlen(walk->path);
-
-  if (depth > CGROUP_MAX_DEPTH) {
-    walk->subject->too_deep = true;
-    return 0;
-  }
-  DIR *dir = dir_open(parent, name);
-  if (!dir)
-    return unless_absent(-errno);
-
-  int status = walk->visit(walk->data, dirfd(dir), walk->path);
-  for (const struct dirent *entry; status == 0 && (entry = dir_next(dir));) {
-    text_append(walk->path, PATH_MAX, "%s%s", length > 1 ? "/" : "",
-                entry->d_name);
-    status = walk_from(walk, dirfd(dir), entry->d_name, depth + 1);
-    walk->path[length] = '\0';
-  }
-  closedir(dir);
-  return status;
-}
+typedef int cgroup_visitor(struct subject *subject, void *data,
+                           const struct cgroup *cgroup);
 
 static int walk(struct subject *subject, cgroup_visitor *visit, void *data) {
-  struct walk state = {.subject = subject, .visit = visit, .data = data};
   int status = 0;
 
-  ARRAY_FOREACH (cgroup, &subject->cgroups) {
-    text_format(state.path, sizeof(state.path), "%s", cgroup->path);
-    if (status == 0 && cgroup->dir >= 0)
-      status = walk_from(&state, cgroup->dir, ".", 0);
+  ARRAY_FOREACH (path, &subject->paths) {
+    struct cgroup *top = NULL;
+
+    if (status == 0 &&
+        (status = tree_scan_under(subject->tree, *path, &top)) == -ENOENT)
+      status = 0;
+    for (const struct cgroup *at = top; at && status == 0;
+         at = cgroup_next(at, top)) {
+      subject->too_deep |= at->opaque;
+      status = visit(subject, data, at);
+    }
   }
   return status;
 }
 
-static int list_id(void *data, int dir, const char *path) {
-  struct subject *subject = data;
-  struct stat about;
-
-  (void)path;
-  return fstat(dir, &about) < 0 ? -errno
-                                : map_put(&subject->ids, about.st_ino, subject);
+static int list_id(struct subject *subject, void *data,
+                   const struct cgroup *cgroup) {
+  (void)data;
+  return map_put(&subject->ids, cgroup->id, subject);
 }
 
 int subject_list_ids(struct subject *subject) {
   map_done(&subject->ids);
 
-  int status = walk(subject, list_id, subject);
+  int status = walk(subject, list_id, NULL);
   subject->nr_listed = subject->ids.count;
   return status;
 }
@@ -244,19 +198,24 @@ struct members {
   void *data;
 };
 
-static int visit_members(void *data, int dir, const char *path) {
+static int visit_members(struct subject *subject, void *data,
+                         const struct cgroup *cgroup) {
   const struct members *members = data;
-  char *text = NULL;
+  char path[PATH_MAX];
+  tids_t pids = {0};
 
-  int status =
-      unless_absent(file_read(dir, "cgroup.procs", MAX_PROCS_BYTES, &text));
-  for (char *rest = text; status == 0 && rest;) {
-    uint64_t pid;
-
-    if (text_to_u64(strsep(&rest, "\n"), &pid) == 0 && pid > 0)
-      status = members->visit(members->data, (pid_t)pid, path);
-  }
-  free(text);
+  int status = cgroup_list_processes(subject->tree, cgroup, &pids);
+  /* Cgroups come and go meanwhile, and a threaded one lists no processes. */
+  if (status > 0 || status == -ENOENT || status == -ENODEV ||
+      status == -EOPNOTSUPP || cgroup->opaque)
+    status = 0;
+  /* The path is only a label, so an ancestor's does if its own is too long. */
+  while (cgroup_path(cgroup, path) < 0)
+    cgroup = cgroup->parent;
+  ARRAY_FOREACH (pid, &pids)
+    if (status == 0)
+      status = members->visit(members->data, *pid, path);
+  free(pids.items);
   return status;
 }
 

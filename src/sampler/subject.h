@@ -6,7 +6,8 @@
 #include "cgroup/tree.h"
 #include "sampler/sampler.h"
 
-#define SUBJECT_TOO_DEEP "some cgroups are too deep, and left out"
+#define SUBJECT_TOO_DEEP                                                       \
+  "some cgroups are too deep or cannot be listed, and are left out"
 
 struct subject_cgroup {
   const char *path;

@@ -25,11 +25,7 @@ struct page_walk {
 };
 
 int page_walk_check(const struct host *host, struct error *error) {
-  char self[16] = "";
-  uint64_t pid;
-
-  if (readlinkat(host->root, "proc/self", self, sizeof(self) - 1) > 0 &&
-      (text_to_u64(self, &pid) < 0 || pid != (uint64_t)getpid()))
+  if (host_check_pids(host) == -EXDEV)
     return fail(error, ENODEV,
                 "it needs the host's PID namespace; give the container "
                 "--pid=host or hostPID");

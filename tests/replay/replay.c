@@ -101,7 +101,7 @@ struct block *select_cgroups(const char *match, const char *name) {
   struct block *block = settings_add_block(&replay.settings);
   struct error error;
 
-  assert_int_equal(block_add_pattern(&block->match, match, &error), 0);
+  assert_int_equal(block_add_selector(&block->match, match, &error), 0);
   assert_int_equal(block_set_name(block, name, &error), 0);
   return block;
 }

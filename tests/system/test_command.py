@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from harness import COMMAND, SOURCE, cgperf, has_pmu, wait_for
 from harness.host_root import HostRoot
+from harness.terminal import Terminal
 from pytest import approx
 
 COMMANDS = ["check", "events", "targets", "stat", "top", "profile", "cleanup"]
@@ -39,7 +40,7 @@ def test_each_command_has_examples_and_is_in_the_manual(command):
     ("arguments", "status", "message"),
     [
         ("stats", 2, 'unknown command "stats" (did you mean "stat"?)'),
-        ("stat", 2, "name a CGROUP"),
+        ("stat", 2, "name a TARGET"),
         ("stat --secnods 1 /", 2, '(did you mean "seconds"?)'),
         ("stat / --seconds", 2, "--seconds needs a value"),
         ("stat --seconds nan /", 2, "is not a number of seconds"),
@@ -49,7 +50,7 @@ def test_each_command_has_examples_and_is_in_the_manual(command):
         ("stat /../../../etc", 1, "there is no cgroup"),
         ("stat -e nonsense --seconds 0.1 /", 1, 'no event "nonsense"'),
         ("top --sort cpu", 2, '(did you mean "CPUS"?)'),
-        ("targets extra", 2, 'unexpected argument "extra"'),
+        ("cleanup extra", 2, 'unexpected argument "extra"'),
         ("targets --host-root /nowhere", 1, "cannot open the host's root"),
         ("events nonsense", 1, "no group or event matches"),
     ],
@@ -86,8 +87,10 @@ def test_check(host):
     assert re.search(r"^ok  cgroups +v2 at ", lines, re.M)
     assert re.search(r"^ok  BPF ", lines, re.M)
     assert re.search(r"^no  resctrl +this host has no resctrl", lines, re.M)
+    # Five values each of os and sched, and ten more with a PMU.
+    series = 2 * (20 if has_pmu() else 10)
     assert re.search(
-        r"^ok  targets +2 by default, which give up to (10|30) series", lines, re.M
+        rf"^ok  targets +2 by default, .* up to {series} series", lines, re.M
     )
     assert "\x1b" not in lines
 
@@ -216,31 +219,54 @@ def test_top_follows_the_running_plugin(host, cgroups, collectd):
     assert top.returncode == 0
 
 
-def test_top_in_a_terminal(contrasting, tmp_path):
-    def tmux(*arguments):
-        command = ["tmux", "-S", tmp_path / "socket", "-f", "/dev/null", *arguments]
-        return subprocess.run(
-            command, capture_output=True, text=True, check=False
-        ).stdout
+@pytest.fixture
+def terminal(tmp_path):
+    with Terminal(tmp_path / "socket") as made:
+        yield made
 
-    def shows(pattern):
-        wait_for(lambda: re.search(pattern, tmux("capture-pane", "-p"), re.M), pattern)
 
+def test_top_in_a_terminal(contrasting, terminal):
+    tmux, shows = terminal.tmux, terminal.shows
     top = f"{COMMAND} top --host-root {contrasting.path} --interval 0.3"
-    tmux("new-session", "-d", "-x", "150", "-y", "12", f"{top}; echo ended $?; cat")
-    try:
-        shows(r"vCPUS.*\nservice-spin .*\nservice-touch ")
-        tmux("send-keys", "r")
-        shows(r"\^CPUS.*\nservice-asleep-under-a-rather-long-name ")
-        tmux("send-keys", "Left")
-        shows(r"TARGETv.*\nservice-touch ")
-        tmux("resize-window", "-x", "40", "-y", "5")
-        tmux("send-keys", "Down")
-        shows(r"TARGETv.*\nservice-spin .*\nservice-asleep-unde\+ .*\nq quit")
-        tmux("send-keys", "q")
-        shows("ended 0")
-    finally:
-        tmux("kill-server")
+    terminal.start(f"{top}; echo ended $?; cat")
+    shows(r"3 targets.*the host keeps [\d.]+ CPUs busy\n.*vCPUS")
+    shows(r"vCPUS.*\n(_other .*\n)?service-spin .*\n(_other .*\n)?service-touch ")
+    tmux("send-keys", "r")
+    shows(r"\^CPUS.*\nservice-asleep-under-a-rather-long-name ")
+    tmux("send-keys", "Left")
+    shows(r"TARGETv.*\nservice-touch ")
+    tmux("resize-window", "-x", "40", "-y", "5")
+    tmux("send-keys", "Down", "Down")
+    shows(r"TARGETv.*\nservice-spin .*\nservice-asleep-unde\+ .*\nq quit")
+    tmux("send-keys", "q")
+    shows("ended 0")
+
+
+def test_top_opens_a_target_into_its_processes(cgroups, terminal):
+    spinner = cgroups.start("web/worker", "spin")
+    terminal.start(f"{COMMAND} top --interval 0.3 --sort target {cgroups.path}/web")
+    terminal.shows(r"^_other .*\ncgperf-test\S+ .*\n\n")
+    terminal.tmux("send-keys", "Down", "Enter")
+    terminal.shows(rf"^cgperf-test\S+ .*\n  {spinner.pid} workload +\d\.\d\d .*\n\n")
+    terminal.tmux("send-keys", "Down", "Enter")
+    terminal.shows(r"^_other .*\ncgperf-test\S+ .*\n\n")
+
+
+def test_top_lists_the_processes_of_other_too(cgroups):
+    inside, outside = (cgroups.start(name, "threads", 0).ready() for name in "ab")
+    arguments = "--count", 1, "--interval", 0.1, "--sort", "target", "--processes"
+    text = cgperf("top", *arguments, f"{cgroups.path}/a").stdout
+    other, target = re.split(r"^cgperf-test.*\n", text, flags=re.M)
+    assert re.findall(r"^  (\d+) ", target, re.M) == [str(inside.pid)]
+    assert f"\n  {outside.pid} workload " in other
+    assert f"\n  {inside.pid} " not in other
+
+
+def test_the_first_table_has_a_container_that_lacks_its_name(host):
+    host.cgroup(f"/docker/{'a' * 64}")
+    text = cgperf("top", "--host-root", host.path, "--count", 1, "--interval", 0.1)
+    rows = {line.split()[0] for line in text.stdout.strip().splitlines()}
+    assert rows == {"TARGET", "_other", "docker-aaaaaaaaaaaa"}
 
 
 @pytest.mark.parametrize(

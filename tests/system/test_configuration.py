@@ -62,8 +62,8 @@ CGROUPS = '<Cgroups>\nMatch "/a"\n</Cgroups>\n<Cgroups>\n{}\n</Cgroups>'
             'unknown name "cycle"; allowed: cycles, seconds, units, min, max',
         ),
         (
-            CGROUPS.format('Match "a"'),
-            '<Cgroups> block 2: Match "a": a pattern starts with',
+            CGROUPS.format('Match "a/b"'),
+            '<Cgroups> block 2: Match "a/b": a path starts with',
         ),
         (CGROUPS.format('Match "/sys/fs/cgroup/a"'), "leave out the mount point"),
         (CGROUPS.format('Kind "docker"'), "allowed: service, container, pod, vm, job"),

@@ -157,9 +157,9 @@ def test_a_quiet_tree_costs_no_walk_and_no_open(cgroups, stepped, engine, tmp_pa
     calls = daemon.system_calls(2, tmp_path / "trace")
     assert any("online" in call for call in calls)
     assert not [c for c in calls if "perf_event_open" in c or "getdents" in c]
-    # Only fd opens anything, and only for the CPU time of a cgroup that has run.
+    # Only fd opens anything: the CPU time of the host, and of cgroups that ran.
     opened = {found for c in calls for found in re.findall(r'openat.*"(.*)"', c)}
-    ran = {f"{cgroups.path[1:]}/a", f"{cgroups.path[1:]}/a/b", "cpu.stat"}
+    ran = {f"{cgroups.path[1:]}/a", f"{cgroups.path[1:]}/a/b", "cpu.stat", "proc/stat"}
     assert opened <= {"online"} | (ran if engine == "fd" else set())
 
 
@@ -189,7 +189,7 @@ def test_values_pass_both_filter_chains_and_the_cache(cgroups, stepped, tmp_path
         peer.sendall(b"LISTVAL\n")
         peer.shutdown(socket.SHUT_WR)
         cached = set(re.findall(r" a_b/cgperf-(\w+)/", peer.makefile().read()))
-    assert cached == {"_self", "new", "plain", "unwritten"}
+    assert cached - {"_host", "_other"} == {"_self", "new", "plain", "unwritten"}
 
 
 def test_reads_wait_for_a_writer_that_stalls(cgroups, stepped, tmp_path):

@@ -115,10 +115,24 @@ def targets(host):
         (f"/system.slice/docker-{ID}.scope", "docker-0123456789ab"),
         (f"/user.slice/libpod-{ID}.scope", "podman-0123456789ab"),
         (f"/kubepods/pod{UID}/{ID}", "k8s-0123456789ab"),
+        ("/user.slice/user-1000.slice", "user-1000"),
+        ("/qemu.slice/103.scope", "vm-103"),
+        ("/lxc/100", "lxc-100"),
+        ("/lxc.payload/box", "lxc-box"),
+        ("/lxc.payload.project_box", "lxc-project_box"),
+        (f"/nomad.slice/{UID}.redis.scope", "nomad-redis"),
+        (f"/nomad.slice/share.slice/{UID}.redis.scope", "nomad-redis"),
+        (f"/nomad.slice/reserve.slice/{UID}.redis.scope", "nomad-redis"),
+        ("/system/apid", "service-apid"),
+        ("/system/runtime", "service-containerd"),
+        ("/system/extensions/tailscale", "service-ext-tailscale"),
+        ("/podruntime/runtime", "service-cri"),
+        ("/podruntime/kubelet", "service-kubelet"),
     ],
 )
 def test_names_from_the_path_alone(host, path, name):
     host.cgroup(f"{path}/child/inner.service", "/batch/job-7", "/init.scope")
+    host.cgroup("/lxc.monitor/100", "/lxc.monitor.box", "/lxc.pivot")
     ((found, cgroups),) = targets(host).items()
     assert re.fullmatch(name, found)
     assert cgroups == [path]
@@ -208,8 +222,17 @@ def test_nor_do_a_pods_annotations(host):
     assert set(targets(host)) == {"k8s-shop_web_app"}
 
 
-@pytest.mark.parametrize("owner", [USER, f"/machine.slice/libpod-{OTHER}.scope"])
-def test_a_delegated_subtree_takes_nobodys_name(host, owner):
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (USER, "docker-user-1000"),
+        (f"/machine.slice/libpod-{OTHER}.scope", "docker-podman-ffffffffffff"),
+        ("/lxc/100/ns", "docker-lxc-100"),
+        ("/lxc.payload.box", "docker-lxc-box"),
+        ("/system.slice/slurmstepd.scope/job_1", "docker-slurm"),
+    ],
+)
+def test_a_delegated_subtree_takes_nobodys_name(host, owner, name):
     docker(host, "web")
     host.cgroup(owner)
     before = set(targets(host))
@@ -217,16 +240,138 @@ def test_a_delegated_subtree_takes_nobodys_name(host, owner):
         f"docker-{ID}.scope",
         "slurmstepd.scope/job_4711",
         "qemu-1-db.libvirt-qemu",
+        "machine.slice/machine-db.scope",
+        "qemu.slice/103.scope",
+        "lxc/101",
+        "user.slice/user-0.slice/user@0.service",
+        f"nomad.slice/{UID}.redis.scope",
         "system.slice/nginx.service",
     ):
         host.cgroup(f"{owner}/{forged}")
-    assert set(targets(host)) - before == {"docker-0123456789ab"}
+    assert set(targets(host)) - before == {name}
+
+
+def test_the_pods_of_a_cluster_in_a_container_make_one_target(host):
+    node = f"/system.slice/docker-{ID}.scope"
+    docker(host, "kind")
+    host.cgroup(*(f"{node}{pod}/{OTHER}" for pod in POD_CGROUPS[:2]))
+    assert {name: len(paths) for name, paths in targets(host).items()} == {
+        "docker-kind": 1,
+        "k8s-docker-kind": 2,
+    }
+
+
+@pytest.fixture
+def home(host):
+    host.write("etc/passwd", "root:x:0:0::/root:/bin/sh\nuser:x:1000:9::/home/u:\n")
+    return "home/u/.local/share"
+
+
+def rootless(host):
+    return {name for name in targets(host) if not re.match("user|service", name)}
+
+
+def test_a_rootless_container_has_its_owner_in_its_name(host, home):
+    host.cgroup(f"{USER}/user.slice/libpod-{ID}.scope", f"/machine.slice/libpod-{ID}")
+    host.cgroup(f"{USER}/user.slice/docker-{OTHER}.scope")
+    host.cgroup(f"{USER.replace('1000', '1001')}/user.slice/libpod-{ID}.scope")
+    podman(host, "web")
+    entries = [{"id": ID, "names": ["web"]}]
+    host.write(f"{home}/containers/storage/overlay-containers/containers.json", entries)
+    host.write(f"{home}/docker/containers/{OTHER}/config.v2.json", {"Name": "/db"})
+    assert rootless(host) == {
+        "podman-web",
+        "podman-user-1000_web",
+        "docker-user-1000_db",
+        "podman-user-1001",
+    }
+
+
+@pytest.mark.parametrize("trick", ["link", "folder link", "fifo", "huge", "nfs"])
+def test_without_a_safe_file_it_is_named_after_its_unit(host, home, trick):
+    host.cgroup(f"{USER}/app.slice/quadlet.service/libpod-payload-{ID}")
+    podman(host, "secret")
+    name = f"{home}/containers/storage/overlay-containers/containers.json"
+    host.write(name, [{"id": ID, "names": ["web"]}])
+    assert rootless(host) == {"podman-user-1000_web"}
+
+    file = host.path / name
+    if trick == "huge":
+        file.write_text(file.read_text() + " " * 2**20)
+    elif trick == "nfs":
+        with (host.path / "proc/self/mountinfo").open("a") as mounts:
+            mounts.write(f"2 0 0:2 / {host.path}/home rw - nfs4 files:/home rw\n")
+    else:
+        file.unlink()
+    if trick == "fifo":
+        os.mkfifo(file)
+    elif trick == "link":
+        file.symlink_to(host.path / STORAGE / "containers.json")
+    elif trick == "folder link":
+        file.parent.rmdir()
+        file.parent.symlink_to(host.path / STORAGE)
+    assert rootless(host) == {"podman-user-1000_quadlet"}
+
+
+@pytest.mark.parametrize(
+    "bundles",
+    [None, TASKS, "run/docker/containerd/daemon/io.containerd.runtime.v2.task"],
+)
+def test_docker_with_another_data_root(host, bundles):
+    host.cgroup(f"/docker/{ID}")
+    host.write(f"srv/d/containers/{ID}/config.v2.json", {"Name": "/web"})
+    host.write(f"srv/d/containers/{OTHER}/config.v2.json", {"Name": "/network"})
+    sources = ["/etc", f"/srv/d/containers/{OTHER}/hosts", f"/srv/d/containers/{ID}/x"]
+    if bundles:
+        mounts = [{"source": source} for source in sources]
+        host.write(f"{bundles}/moby/{ID}/config.json", {"mounts": mounts})
+    else:
+        host.write("etc/docker/daemon.json", '\ufeff{"data-root": "/srv/d/"}\r\n')
+    assert set(targets(host)) == {"docker-web"}
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "lasting"),
+    [
+        (
+            "shop_web.2.k3v9x0q1m8z7c6b5n4a3s2d1f",
+            {
+                "com.docker.swarm.task.id": "k3v9x0q1m8z7c6b5n4a3s2d1f",
+                "com.docker.swarm.service.name": "shop_web",
+            },
+            "shop_web",
+        ),
+        (f"redis-{UID}", {"com.hashicorp.nomad.alloc_id": UID}, "redis"),
+        ("shop-db-run-0123456789ab", {"com.docker.compose.slug": ID}, "shop-db-run"),
+        (f"chosen-{UID}", {}, f"chosen-{UID}"),
+        ("web-2", {"com.hashicorp.nomad.alloc_id": "2"}, "web-2"),
+    ],
+)
+def test_a_generated_container_name_loses_what_never_recurs(
+    host, name, labels, lasting
+):
+    host.cgroup(f"/docker/{ID}")
+    docker(host, name, labels)
+    assert set(targets(host)) == {f"docker-{lasting}"}
+
+
+def test_a_match_of_a_path_keeps_its_released_name(live_host, stepped):
+    live_host.cgroup("/lxc/100", "/system/apid", "/user.slice/user-7.slice")
+    blocks = 'Match "/*/*"', 'Kind "user"', 'Match "100"'
+    text = "".join(f"<Cgroups>\n{block}\n</Cgroups>\n" for block in blocks)
+    assert stepped(f'{live_host.option}Collect "os"\n{text}').read().targets() == {
+        "lxc_100",
+        "system_apid",
+        "user_slice_user-7_slice-a63c3b7d",
+        "user-7",
+        "lxc-100",
+    }
 
 
 def test_nor_the_place_of_a_service(live_host, stepped):
     live_host.cgroup("/system.slice/zabbix.service")
-    live_host.cgroup(*(f"{USER}/docker-{i:012x}{'c' * 52}.scope" for i in range(20)))
-    read = stepped(f'{live_host.option}Collect "os"\nMaxTargets 3').fresh()[0]
+    live_host.cgroup(*(f"{USER}/a{i}.service/docker-{ID}.scope" for i in range(20)))
+    read = stepped(f'{live_host.option}Collect "os"\nMaxTargets 4').fresh()[0]
     assert "service-zabbix" in read.targets()
     assert read["_self", "plugin-targets_dropped"] == 19
 

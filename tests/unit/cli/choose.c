@@ -28,8 +28,9 @@ TEST(a_target_without_cgroups_selects_nothing) {
 
 TEST(a_target_without_cgroups_cannot_be_named) {
   struct roster roster = one_has_gone(), chosen = {0};
-  struct options options = {.host = fixture};
   char here[] = "here", gone[] = "gone";
+  struct options options = {
+      .host = fixture, .arguments = (char *[]){here, gone}, .nr_arguments = 2};
   struct publisher *plugin;
   struct error error;
 
@@ -39,9 +40,7 @@ TEST(a_target_without_cgroups_cannot_be_named) {
   assert_int_equal(publisher_new(&fixture, &plugin), 0);
   assert_int_equal(publisher_write(plugin, &roster), 0);
 
-  assert_int_equal(
-      choose_cgroups(&options, (char *[]){here, gone}, 2, &chosen, &error),
-      -ENOENT);
+  assert_int_equal(find_arguments(&options, &chosen, &error), -ENOENT);
   assert_contains(error.text, "there is no target or cgroup \"gone\"");
   assert_int_equal(chosen.entries.count, 1);
   assert_string_equal(chosen.entries.items->cgroups.items[0], "/a");
