@@ -51,6 +51,8 @@ const struct answer answers[] = {
           115, "hundredths of a second of waiting beside a spinner"),
     LEVEL("memory-usage", WORK_TOUCH, FIGURE_RESIDENT_BYTES, 1, 0.95, 1.15,
           "bytes of anonymous memory"),
+    TOTAL("io-read_bytes", WORK_READ, FIGURE_AMOUNT, 1, 0.99, 1.1,
+          "bytes read past the page cache"),
     LEVEL("referenced-bytes", WORK_TOUCH, FIGURE_AMOUNT, 1, 0.95, 1.2,
           "bytes just touched"),
 

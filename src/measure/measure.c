@@ -18,9 +18,9 @@
  * The groups that are measured together: few enough to fit most PMUs, so that
  * they need not take turns. Any other group is measured alone.
  */
-static const char *const rounds[] = {"os sched pressure memory referenced core",
-                                     "rdt dram", "cache branch", "tlb ref",
-                                     "stalls numa accesses"};
+static const char *const rounds[] = {
+    "os sched pressure memory io referenced core", "rdt dram", "cache branch",
+    "tlb ref", "stalls numa accesses"};
 
 /* The latest run of one workload. */
 struct run {

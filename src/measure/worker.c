@@ -62,9 +62,10 @@ static int make_cgroups(const struct worker *worker, struct error *error) {
         "cannot make the cgroup %s/%s (%s); run this as root, where the "
         "cgroups are writable",
         worker->tree->mount_path, worker->top, strerror(errno));
-  /* Where the root does not offer the controller, `memory` is not checked. */
+  /* Where the root does not offer a controller, its group is not checked. */
   file_write(mount, below(worker->top, "cgroup.subtree_control").text,
              "+memory");
+  file_write(mount, below(worker->top, "cgroup.subtree_control").text, "+io");
   return 0;
 }
 

@@ -15,6 +15,8 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,6 +29,8 @@
 #define BATCH 16384 /* steps between two looks at the clock */
 #define COPY_BYTES (1024 * MIB)
 #define TOUCH_BYTES (64 * MIB)
+#define READ_BYTES 65536 /* at a time */
+#define NR_READS 128
 #define MAX_CODE_BYTES (128 * MIB)
 #define MAX_DATA_BYTES (4096 * MIB)
 #define ROUND_TRIPS 500 /* in each batch */
@@ -317,6 +321,25 @@ static const char *with_partner(struct run *run, bool spins) {
   return answers ? NULL : "a second process could not be started";
 }
 
+/* Our own program is the one file that is sure to be there, and ours to read.
+ */
+static const char *read_disk(struct run *run) {
+  unsigned char *buffer = map_small_pages(READ_BYTES);
+  int fd = open("/proc/self/exe", O_RDONLY | O_DIRECT | O_CLOEXEC);
+  struct stat about;
+  bool works =
+      buffer && fd >= 0 && fstat(fd, &about) == 0 && major(about.st_dev) != 0;
+
+  for (int i = 0; works && i < NR_READS; i++)
+    works = pread(fd, buffer, READ_BYTES, 0) == READ_BYTES;
+  run->figures[FIGURE_AMOUNT] = NR_READS * READ_BYTES;
+  if (fd >= 0)
+    close(fd);
+  if (buffer)
+    munmap(buffer, READ_BYTES);
+  return works ? NULL : "cgperf's own file cannot be read straight from a disk";
+}
+
 static const char *share_cpu(struct run *run) {
   return with_partner(run, true);
 }
@@ -357,6 +380,7 @@ void workload_run(enum workload workload, struct arena *arena,
                          [WORK_HOLD] = {"check-hold", hold},
                          [WORK_COPY] = {"check-copy", copy},
                          [WORK_TOUCH] = {"check-touch", touch},
+                         [WORK_READ] = {"check-read", read_disk},
                          [WORK_SHARE_CPU] = {"check-share", share_cpu},
                          [WORK_PING_PONG] = {"check-switch", ping_pong}};
   bool misses = workload == WORK_CHASE || workload == WORK_COPY;

@@ -15,6 +15,7 @@ enum workload {
   WORK_HOLD,     /* amount: bytes that fit in the cache, read again and again */
   WORK_COPY,     /* amount: bytes copied */
   WORK_TOUCH,    /* amount: bytes of new memory */
+  WORK_READ,     /* amount: bytes read from a disk */
   WORK_SHARE_CPU, /* spins beside a process in another cgroup */
   WORK_PING_PONG, /* passes a byte to and fro with such a process */
   NR_WORKLOADS,

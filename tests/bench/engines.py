@@ -207,8 +207,8 @@ def scale(folder: Path) -> None:
 
 
 def every_group(folder: Path) -> None:
-    """The whole daemon: 10,000 cgroups, 100 busy, four groups and contention, 10 s"""
-    options = 'Collect "os" "sched" "pressure" "memory"\nContention true\nSkipIdle true'
+    """The whole daemon: 10,000 cgroups, 100 busy, the defaults and contention, 10 s"""
+    options = "Contention true\nSkipIdle true"
     with crowd(10000) as cgroups:
         for i in range(10000):
             cgroups.control("memory", str(i))

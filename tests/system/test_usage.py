@@ -1,5 +1,6 @@
 """The groups that come from a cgroup's own files."""
 
+import signal
 import subprocess
 from pathlib import Path
 
@@ -12,29 +13,6 @@ from harness.steal import undisturbed
 from pytest import approx
 
 MIB = 1 << 20
-
-
-@pytest.fixture
-def controlled(cgroups):
-    """Gives a cgroup's folder for a controller. In a guest only."""
-    made = []
-
-    def folder(controller, name):
-        if cgroups.version == 2:
-            for parent in cgroups.mount, cgroups.dir:
-                (parent / "cgroup.subtree_control").write_text(f"+{controller}")
-            return cgroups.make(name)
-        path = Path(f"/sys/fs/cgroup/{controller}{cgroups.path}/{name}")
-        path.mkdir(parents=True)
-        made.extend([path, path.parent])
-        return path
-
-    yield folder
-    for workload in cgroups.workloads:
-        workload.kill()
-        workload.wait()
-    for path in made:
-        path.rmdir()
 
 
 @pytest.mark.on("host", "guest")
@@ -62,8 +40,8 @@ def test_stall_shares_give_the_kernels_total_back(cgroups, collectd):
 
 
 @pytest.mark.on("guest", "v1")
-def test_throttling(cgroups, collectd, controlled):
-    folder = controlled("cpu", "a")
+def test_throttling(cgroups, collectd):
+    folder = cgroups.control("cpu", "a")
     (folder / ("cpu.max" if cgroups.version == 2 else "cpu.cfs_quota_us")).write_text(
         "20000"
     )
@@ -77,8 +55,8 @@ def test_throttling(cgroups, collectd, controlled):
 
 
 @pytest.mark.on("guest", "v1")
-def test_memory_with_its_limit_and_its_node(cgroups, collectd, controlled):
-    folder = controlled("memory", "a")
+def test_memory_with_its_limit_and_its_node(cgroups, collectd):
+    folder = cgroups.control("memory", "a")
     cgroups.make("a")
     limit = "memory.max" if cgroups.version == 2 else "memory.limit_in_bytes"
     (folder / limit).write_text(str(256 * MIB))
@@ -93,6 +71,40 @@ def test_memory_with_its_limit_and_its_node(cgroups, collectd, controlled):
     for label in "usage", "working_set", "resident", "resident-node1":
         assert values[f"memory-{label}"] == approx(64 * MIB, rel=0.05), label
     assert values["memory-resident-node0"] < 2 * MIB
+
+
+@pytest.mark.on("guest", "v1")
+def test_the_limits_of_a_slice_are_those_of_its_services(cgroups, collectd):
+    cgroups.control("cpu", "slice/idle")
+    cgroups.control("cpu", "slice/busy")
+    cgroups.limit("slice", 0.2)
+    folder = cgroups.control("memory", "slice/busy").parent
+    limit = "memory.max" if cgroups.version == 2 else "memory.limit_in_bytes"
+    (folder / limit).write_text(str(256 * MIB))
+    cgroups.start("slice/busy", "spin", cpu=1)
+    plugin = 'Collect "pressure" "memory"\n' + cgroups.block("slice/*")
+    reads = collectd(plugin, interval=1).fresh(3)
+    seconds = sum(read.seconds for read in reads)
+    throttled = total(reads, "busy", "pressure-throttled_seconds")
+    assert throttled / seconds == approx(0.8, abs=0.1)
+    assert total(reads, "idle", "pressure-throttled_seconds") == 0
+    assert reads[-1]["busy", "memory-limit"] == 256 * MIB
+
+
+@pytest.mark.on("exact", "debian")
+def test_an_oom_kill_is_counted_although_it_removes_the_cgroup(
+    cgroups, stepped, engine
+):
+    for name in "stays", "goes", "bystander":
+        (cgroups.control("memory", name) / "memory.max").write_text(str(8 * MIB))
+    daemon = stepped(f'Engine "{engine}"\nCollect "memory"\n' + cgroups.block())
+    for name in "stays", "goes":
+        assert cgroups.run(name, "tail", "/dev/zero").wait() == -signal.SIGKILL
+    cgroups.remove("goes")
+    read = daemon.read()
+    kills = {name: read[name, "memory-oom_kills"] for name in read.targets()}
+    assert kills == {"stays": 1, "goes": 1, "bystander": 0}
+    assert daemon.read()["stays", "memory-oom_kills"] == 0
 
 
 def test_merged_targets_and_missing_files(stepped, tmp_path):
