@@ -1,4 +1,4 @@
-"""carbon with graphite-web, and InfluxDB: Debian's own, on loopback."""
+"""carbon with graphite-web, InfluxDB and Prometheus: Debian's own, on loopback."""
 
 import itertools
 import json
@@ -6,12 +6,13 @@ import os
 import socket
 import struct
 import subprocess
+import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import stop, wait_for
+from harness import SOURCE, stop, wait_for
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -208,3 +209,52 @@ class InfluxDB(Server):
         result = json.loads(answer)["results"][0]
         assert "not found" in result.get("error", "not found"), result
         return result.get("series", [])
+
+
+class Prometheus(Server):
+    """Scrapes the port `exporter` with the shipped files, but ten times a second."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.http, self.exporter = free_ports(2)
+
+    def start(self) -> None:
+        here, shipped = self.folder, SOURCE / "plugin-conf/prometheus"
+        text = (shipped / "prometheus.yml").read_text()
+        for old, new in (":9103", f":{self.exporter}"), ("l: 5s", "l: 100ms"):
+            assert text.count(old) == 1
+            text = text.replace(old, new)
+        (here / "prometheus.yml").write_text(text)
+        (here / "alerts.yml").symlink_to(shipped / "alerts.yml")
+        command = [
+            "prometheus",
+            f"--config.file={here}/prometheus.yml",
+            f"--storage.tsdb.path={here}/data",
+            f"--web.listen-address=127.0.0.1:{self.http}",
+        ]
+        self.spawn(command, self.http)
+        wait_for(self._is_ready, "Prometheus to be ready")
+
+    def _is_ready(self) -> bool:
+        try:
+            return bool(get(self.http, "/-/ready"))
+        except urllib.error.HTTPError:
+            return False
+
+    def api(self, path: str, **query: object) -> dict | list:
+        return json.loads(get(self.http, f"/api/v1/{path}", **query))["data"]
+
+    def query(self, text: str, **more: object) -> list[tuple[dict[str, str], float]]:
+        """The labels and the value of each series."""
+        found = self.api("query", query=text, **more)["result"]
+        return [(each["metric"], float(each["value"][1])) for each in found]
+
+    def count(self, selector: str) -> int:
+        """The samples that it has stored in the last hour."""
+        found = self.api("query", query=f"{selector}[1h]")["result"]
+        return sum(len(each["values"]) for each in found)
+
+    def alerts(self) -> dict[str, str]:
+        """The query of each alert rule that it has loaded."""
+        groups = self.api("rules")["groups"]
+        return {rule["name"]: rule["query"] for x in groups for rule in x["rules"]}
