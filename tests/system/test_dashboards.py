@@ -1,32 +1,44 @@
 """
-The dashboards' queries against real servers, and carbon's rules on real files.
+The dashboards' queries against real servers, carbon's rules on real files, and
+the writer files against a server that has stalled.
 
 The plugin runs twice in the x86 guest, whose PMU and resctrl are simulated. What
 it sent is replayed, under two host names, through the shipped writer files.
-This file stands in for Grafana: it fills in the variables as Grafana does.
+harness/grafana.py stands in for Grafana.
 """
 
+import contextlib
 import json
 import re
 import socket
 import subprocess
 import time
+from functools import partial
+from pathlib import Path
 
 import pytest
 import whisper
-from harness import BUILD, SOURCE, wait_for
-from harness.collectd import Collectd, write_config
-from harness.servers import Graphite, InfluxDB, get
+from harness import BUILD, PATIENCE, SOURCE, wait_for
+from harness.grafana import STEP, OnGraphite, OnInfluxDB, OnPrometheus, graphs, load
+from harness.host_root import HostRoot
+from harness.servers import (
+    Graphite,
+    InfluxDB,
+    Prometheus,
+    free_ports,
+    get,
+    is_listening,
+)
+from harness.writers import CONF, NO_EXPIRY, PORTS, Relay, StalledCarbon, writer
 from pytest import approx
 
-CONF = SOURCE / "plugin-conf"
+STORES = "graphite", "influxdb", "prometheus"
 VIEWS = "fleet", "host", "target"
 HOSTS = {"alpha", "beta"}
 TARGETS = {"service-web", "service-db", "service-idle"}
-STEP = 10
 READS = 4
-GROUPS = "os core cache rdt pressure memory topdown stalls numa tlb ref dram"
-GROUPS += " accesses offcore"
+GROUPS = "os sched core cache rdt pressure memory io topdown stalls numa tlb ref"
+GROUPS += " dram accesses offcore"
 COLLECT = "".join(f'Collect "{name}"\n' for name in GROUPS.split())
 
 # Made up, as an episode takes too long to stage here: see test_contention.py.
@@ -75,7 +87,7 @@ for host, web in ("alpha", (2e9, 4e9, 2e9)), ("beta", (6e8, 1.5e8, 6e8)):
             workers[cgroups.dir / name] = worker.ready()
         cgroups.start("idle.service", "threads", 1).ready().wait_until_asleep()
         for parent in cgroups.mount, cgroups.dir:
-            (parent / "cgroup.subtree_control").write_text("+cpu +memory")
+            (parent / "cgroup.subtree_control").write_text("+cpu +memory +io")
         for cgroup in workers:
             (cgroup / "cpu.max").write_text("200000")
             (cgroup / "memory.max").write_text("1G")
@@ -88,96 +100,8 @@ for host, web in ("alpha", (2e9, 4e9, 2e9)), ("beta", (6e8, 1.5e8, 6e8)):
 """
 
 
-def load(store, view):
-    return json.loads((CONF / f"grafana/{store}-{view}.json").read_text())
-
-
-def graphs(dashboard):
-    return [panel for panel in dashboard["panels"] if panel["type"] != "row"]
-
-
 def carbon_rules():
     return {path.name: path.read_text() for path in (CONF / "carbon").iterdir()}
-
-
-def writer(name, old_port, port):
-    text = (CONF / name).read_text()
-    assert f'"{old_port}"' in text
-    return text.replace(f'"{old_port}"', f'"{port}"')
-
-
-class Viewer:
-    """One dashboard on one store, with some variables chosen."""
-
-    def __init__(self, view, **chosen):
-        self.dashboard = load(self.store, view)
-        self.values, self.options = {}, {}
-        for variable in self.dashboard["templating"]["list"]:
-            if variable["type"] != "query":
-                continue
-            name, keep = variable["name"], variable["regex"].strip("/")
-            found = self.find(self.fill(variable["query"]))
-            self.options[name] = {each for each in found if re.match(keep, each)}
-            if isinstance(choice := chosen.get(name), list):
-                assert variable["multi"]
-                self.values[name] = self.join(choice)
-            else:
-                self.values[name] = choice or variable["allValue"] or found[0]
-
-    def fill(self, text):
-        return re.sub(r"\$(\w+)", lambda match: self.values[match[1]], text)
-
-    def panel(self, title):
-        (panel,) = (each for each in graphs(self.dashboard) if each["title"] == title)
-        return {
-            name: points
-            for query in panel["targets"]
-            for name, points in self.run(query).items()
-        }
-
-
-class OnGraphite(Viewer):
-    store = "graphite"
-
-    def __init__(self, server, view, **chosen):
-        self.server = server
-        super().__init__(view, **chosen)
-
-    def join(self, names):
-        return "{" + ",".join(names) + "}"
-
-    def find(self, query):
-        answer = get(self.server.web, "/metrics/find", query=query)
-        return [node["text"] for node in json.loads(answer)]
-
-    def run(self, query):
-        return self.server.query(self.fill(query["target"]))
-
-
-class OnInfluxDB(Viewer):
-    store = "influxdb"
-
-    def __init__(self, server, database, start, view, **chosen):
-        self.server, self.database = server, database
-        self.span = f"time >= {start - 60}s and time <= {start + 100}s"
-        super().__init__(view, **chosen)
-
-    def join(self, names):
-        return "(" + "|".join(names) + ")"
-
-    def find(self, query):
-        series = self.server.query(self.database, query)
-        return [row[-1] for each in series for row in each["values"]]
-
-    def run(self, query):
-        self.values |= {"timeFilter": self.span, "__interval": f"{STEP}s"}
-        lines = {}
-        for series in self.server.query(self.database, self.fill(query["query"])):
-            tag = query["alias"].removeprefix("$tag_")
-            name = series["tags"][tag] if tag != query["alias"] else tag
-            assert name not in lines
-            lines[name] = [value for _, value in series["values"] if value is not None]
-        return {name: points for name, points in lines.items() if points}
 
 
 @pytest.fixture(scope="module")
@@ -195,25 +119,28 @@ def sent(tmp_path_factory):
         check=True,
     )
     hosts = json.loads((out / "sent.json").read_text())
+    # Where web had no disk, swap or wait, each 0 becomes a number of its own, so that
+    # a panel that shows the wrong value cannot pass.
+    rows = [row for reads in hosts.values() for read in reads for row in read]
+    for i, row in enumerate(row for row in rows if row[0] == "service-web"):
+        if row[1].startswith(("sched-", "pressure-", "memory-", "io-")):
+            row[3] = row[3] or (i + 1) / 8
     return {host: [read + EPISODE for read in reads] for host, reads in hosts.items()}
 
 
-def replay(folder, writers, sent, start):
+def replay(relay, prometheus, sent, start):
     """Puts each read into a collectd, one stored step after the last."""
-    path = folder / "socket"
-    more = f'LoadPlugin unixsock\n<Plugin unixsock>\nSocketFile "{path}"\n</Plugin>\n'
-    daemon = Collectd(write_config(folder, None, STEP, more + writers))
-    with socket.socket(socket.AF_UNIX) as client:
-        wait_for(lambda: client.connect_ex(str(path)) == 0, "collectd's socket")
-        with client.makefile("rw") as stream:
-            for host, reads in sent.items():
-                for i, read in enumerate(reads):
-                    for target, label, kind, value in read:
-                        name = f"{host}/cgperf-{target}/{kind}-{label}"
-                        stream.write(f"PUTVAL {name} {start + STEP * i}:{value}\n")
-                        stream.flush()
-                        assert stream.readline().startswith("0 ")
-    return daemon
+    count = 0
+    for i in range(READS):
+        values = [
+            (f"{host}/cgperf-{target}/{kind}-{label}", start + STEP * i, value)
+            for host, reads in sent.items()
+            for target, label, kind, value in reads[i]
+        ]
+        relay.put(values)
+        count += len(values)
+        wait_for(lambda n=count: prometheus.count('{kind=~".+"}') == n, "a scrape")
+    return count
 
 
 @pytest.fixture(scope="module")
@@ -221,7 +148,6 @@ def stores(sent, tmp_path_factory):
     """Ways to open a dashboard, once every value has reached every store."""
     folder = tmp_path_factory.mktemp("stores")
     start = int(time.time()) // STEP * STEP - STEP * (READS + 1)
-    count = sum(len(read) for reads in sent.values() for read in reads)
 
     def in_graphite():
         return sum(map(len, graphite.query("collectd.*.cgperf.*.*.*").values()))
@@ -233,25 +159,29 @@ def stores(sent, tmp_path_factory):
     with (
         Graphite(folder / "graphite", carbon_rules()) as graphite,
         InfluxDB(folder / "influxdb") as influxdb,
+        Prometheus(folder / "prometheus") as prometheus,
     ):
         writers = (
-            "WriteThreads 1\n"
-            + writer("graphite.conf", 2003, graphite.port)
-            + writer("influxdb-udp.conf", 8089, influxdb.udp)
-            + writer("influxdb-network.conf", 25826, influxdb.network)
+            f"WriteThreads 1\n{NO_EXPIRY}"
+            + writer("graphite.conf", graphite.port)
+            + writer("influxdb-udp.conf", influxdb.udp)
+            + writer("influxdb-network.conf", influxdb.network)
+            + writer("prometheus.conf", prometheus.exporter)
         )
-        with replay(folder, writers, sent, start):
+        with Relay(folder, writers) as relay:
+            count = replay(relay, prometheus, sent, start)
             wait_for(lambda: in_graphite() == count, "every value in Graphite")
         for database in "udp", "net":
             wait_for(lambda name=database: in_influxdb(name) == count, database)
         yield {
-            "graphite": lambda *a, **k: OnGraphite(graphite, *a, **k),
-            "cgperf": lambda *a, **k: OnInfluxDB(influxdb, "udp", start, *a, **k),
-            "cgperf_value": lambda *a, **k: OnInfluxDB(influxdb, "net", start, *a, **k),
+            "graphite": partial(OnGraphite, graphite),
+            "cgperf": partial(OnInfluxDB, influxdb, "udp", start),
+            "cgperf_value": partial(OnInfluxDB, influxdb, "net", start),
+            "prometheus": partial(OnPrometheus, prometheus, start),
         }
 
 
-@pytest.fixture(params=["graphite", "cgperf", "cgperf_value"])
+@pytest.fixture(params=["graphite", "cgperf", "cgperf_value", "prometheus"])
 def show(request, stores):
     return stores[request.param]
 
@@ -288,7 +218,7 @@ def ratios(sent, above, below, **where):
 def test_every_query_has_data(show, view, chosen):
     viewer = show(view, **chosen)
     assert viewer.options["host"] == HOSTS
-    assert viewer.options["target"] == TARGETS
+    assert viewer.options["target"] == TARGETS | {"_other"}
     for panel in graphs(viewer.dashboard):
         links = panel["fieldConfig"]["defaults"]["links"]
         for query in panel["targets"]:
@@ -296,7 +226,7 @@ def test_every_query_has_data(show, view, chosen):
             assert lines, (panel["title"], query)
             assert {len(points) for points in lines.values()} == {READS}, query
             for link in links:  # a line's name must be fit for the variable
-                name = re.search(r"var-(\w+)=\$\{__series.name", link["url"])[1]
+                name = re.search(r"var-(\w+)=\$\{__", link["url"])[1]
                 assert set(lines) <= viewer.options[name]
 
 
@@ -316,9 +246,6 @@ def test_cpi_is_total_cycles_over_total_instructions(show, sent):
         "service-db": cpi(targets={"service-db"}),
     }
     assert target.panel("Cycles per instruction") == {"CPI": cpi(targets=web)}
-    assert fleet.panel("Cycles per instruction by host") == {
-        host: cpi(hosts={host}) for host in HOSTS
-    }
     assert target.panel("Cycles per instruction by host") == {
         "alpha": approx([0.5] * READS),
         "beta": approx([4] * READS),
@@ -338,12 +265,109 @@ def test_totals_shares_and_health(show, sent):
     assert fleet.panel("Memory bandwidth")["service-web"] == approx(
         totals(sent, "rdt-bandwidth", targets=web)
     )
-    assert show("host", host="beta").panel("CPUs kept busy") == {
-        name: approx(totals(sent, "os-cpus", {"beta"}, {name}), abs=1e-5)
-        for name in TARGETS
-    }
     assert fleet.panel("Targets") == {"measured": [6] * READS, "dropped": [0] * READS}
     assert fleet.panel("Hosts that can measure each group")["rdt"] == [2] * READS
+
+
+def points(sent, host, target, label):
+    """collectd's writers round to six decimals."""
+    found = [
+        row[3] for read in sent[host] for row in read if row[:2] == [target, label]
+    ]
+    return found and approx(found, abs=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.boots
+def test_a_hosts_total_is_what_the_host_sent(show, sent):
+    """Choosing targets does not change it, as it would change their sum."""
+    fleet = show("fleet", target=["service-web", "service-idle"])
+    for title, target in ("kept busy", "_host"), ("outside all targets", "_other"):
+        assert fleet.panel(f"CPUs {title} by host") == {
+            host: points(sent, host, target, "os-cpus") for host in HOSTS
+        }
+    assert show("host", host="beta").panel("CPUs of the host") == {
+        "whole host": points(sent, "beta", "_host", "os-cpus"),
+        "outside all targets": points(sent, "beta", "_other", "os-cpus"),
+    }
+
+
+BY_TARGET = {
+    "CPUs kept busy": "os-cpus",
+    "Memory bandwidth": "rdt-bandwidth",
+    "Cache occupancy": "rdt-llc_occupancy",
+    "Context switches": "os-context_switches",
+    "Cache misses per 1,000 instructions": "cache-mpki",
+    "Page faults": "os-page_faults",
+    "Waiting behind other cgroups": "sched-waiting_others",
+    "Delaying other cgroups": "sched-delaying",
+    "Waiting for a CPU": "sched-waiting",
+    "Wait for a CPU, 99th percentile": "sched-latency_p99",
+    "CPU pressure": "pressure-cpu_some",
+    "Periods throttled": "pressure-throttled",
+    "Working set": "memory-working_set",
+    "Memory limit": "memory-limit",
+    "Swap": "memory-swap",
+    "Major page faults": "memory-major_faults",
+    "Memory pressure": "pressure-memory_some",
+    "OOM kills": "memory-oom_kills",
+    "Bytes read": "io-read_bytes",
+    "Bytes written": "io-write_bytes",
+    "I/O pressure": "pressure-io_some",
+    "Reads": "io-reads",
+    "Writes": "io-writes",
+    "Stopped by I/O": "pressure-io_full",
+    "Back-end bound": "topdown-backend_bound",
+    "Stalled on loads": "stalls-memory",
+    "Loads from another node": "numa-remote_share",
+    "Slowdown": "contention-slowdown",
+    "Victims": "contention-victim",
+    "Suspects": "contention-suspect",
+}
+OF_ONE_TARGET = {
+    "CPU time and waiting": {
+        "running": "os-cpus",
+        "waiting": "sched-waiting",
+        "waiting behind others": "sched-waiting_others",
+        "delaying others": "sched-delaying",
+    },
+    "Wait for a CPU, on the worst host": {
+        "mean": "sched-latency_mean",
+        "p99": "sched-latency_p99",
+    },
+    "Memory, at its highest on any host": {
+        "usage": "memory-usage",
+        "working set": "memory-working_set",
+        "swap": "memory-swap",
+        "limit": "memory-limit",
+    },
+    "Disk traffic": {"read": "io-read_bytes", "written": "io-write_bytes"},
+    "Disk operations": {"reads": "io-reads", "writes": "io-writes"},
+}
+
+
+@pytest.mark.slow
+@pytest.mark.boots
+def test_panels_show_what_each_target_sent(show, sent):
+    host = show("host", host="beta")
+    for title, label in BY_TARGET.items():
+        lines = {x: points(sent, "beta", x, label) for x in TARGETS | {"_other"}}
+        assert host.panel(title) == {x: y for x, y in lines.items() if y != []}, title
+    target = show("target", host=["beta"], target="service-web")
+    for title, lines in OF_ONE_TARGET.items():
+        assert target.panel(title) == {
+            name: points(sent, "beta", "service-web", label)
+            for name, label in lines.items()
+        }
+
+
+@pytest.mark.slow
+@pytest.mark.boots
+def test_every_metric_of_the_alerts_is_one_that_the_plugin_sends(stores):
+    prometheus = stores["prometheus"]("fleet").server
+    used = set(re.findall(r"cgperf_\w+", " ".join(prometheus.alerts().values())))
+    assert len(used) > 10
+    assert used - set(prometheus.api("label/__name__/values")) == set()
 
 
 def test_the_json_is_what_the_generator_writes(tmp_path):
@@ -355,23 +379,35 @@ def test_the_json_is_what_the_generator_writes(tmp_path):
     assert fresh == kept, "run scripts/dashboards"
 
 
-@pytest.mark.parametrize("store", ["graphite", "influxdb"])
-def test_links_lead_to_dashboards_and_their_variables(store):
-    dashboards = [load(store, view) for view in VIEWS]
-    variables = {
-        each["uid"]: {variable["name"] for variable in each["templating"]["list"]}
-        for each in dashboards
+@pytest.mark.parametrize("store", STORES)
+def test_links_fit_the_variables_of_the_dashboards_they_lead_to(store):
+    dashboards = {f"cgperf-{store}-{view}": load(store, view) for view in VIEWS}
+    takes_many = {
+        each["uid"]: {x["name"]: x.get("multi") for x in each["templating"]["list"]}
+        for each in dashboards.values()
     }
-    reached = set()
-    for dashboard in dashboards:
-        assert dashboard["links"][0]["tags"] == dashboards[0]["tags"]
+    for here, dashboard in dashboards.items():
+        # That would pass on every variable, and so "All".
+        assert not any(link.get("includeVars") for link in dashboard["links"])
+        links = [link for link in dashboard["links"] if link["url"].startswith("/d/")]
+        assert len(links) == 2
         for panel in graphs(dashboard):
-            for link in panel["fieldConfig"]["defaults"]["links"]:
-                uid = re.match(r"/d/([\w-]+)\?", link["url"])[1]
-                used = re.findall(r"var-(\w+)|(\w+):queryparam", link["url"])
-                assert {"".join(name) for name in used} <= variables[uid]
-                reached.add(uid)
-    assert reached == {each["uid"] for each in dashboards[1:]}
+            links += panel["fieldConfig"]["defaults"]["links"]
+        reached = set()
+        for link in links:
+            reached.add(there := re.match(r"/d/([\w-]+)\?", link["url"])[1])
+            assert set(re.findall(r"var-(\w+)", link["url"])) <= set(takes_many[there])
+            for name in re.findall(r"(\w+):queryparam", link["url"]):
+                source, destination = takes_many[here][name], takes_many[there][name]
+                assert destination or not source, link
+        assert reached == set(dashboards) - {here}
+
+
+@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("view", VIEWS)
+def test_rows_are_open(store, view):
+    rows = [panel for panel in load(store, view)["panels"] if panel["type"] == "row"]
+    assert {(row["collapsed"], len(row["panels"])) for row in rows} == {(False, 0)}
 
 
 @pytest.mark.slow
@@ -384,6 +420,14 @@ def test_carbon_keeps_sparse_series_when_it_rolls_up(tmp_path):
         "job.gauge.sched-waiting_others": (30 + 90) / 30,
         "job.gauge.sched-delaying": (30 + 90) / 30,
         "job.gauge.rdt-bandwidth_local-domain0": (30 + 90) / 30,
+        "job.gauge.io-read_bytes": (30 + 90) / 30,
+        "job.gauge.io-write_bytes": (30 + 90) / 30,
+        "job.operations_per_second.io-writes": (30 + 90) / 30,
+        "job.operations_per_second.memory-oom_kills": (30 + 90) / 30,
+        "_host.gauge.os-cpus": (30 + 90) / 30,
+        "_other.gauge.sched-waiting": (30 + 90) / 30,
+        "job.bytes.memory-swap": 60,
+        "job.gauge.sched-latency_p99": 60,
         "job.gauge.core-cpi": 60,
         "job.percent.cache-miss": 60,
         "job.bytes.rdt-llc_occupancy": 60,
@@ -416,3 +460,86 @@ def test_carbon_keeps_sparse_series_when_it_rolls_up(tmp_path):
     assert kept("job.operations_per_second.core-cycles", "1h") == [approx(120 / 360)]
     assert kept("job.gauge.core-cpi", "1h") == [60]
     assert file("job.gauge.core-cpi").stat().st_size == 312532
+
+
+def megabytes(daemon):
+    status = Path(f"/proc/{daemon.pid}/status").read_text()
+    return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) * 1024 / 1e6
+
+
+def test_all_writer_files_work_together_and_have_one_limit(tmp_path):
+    limits = {
+        tuple(re.findall(r"^WriteQueueLimit(High|Low) (\d+)$", writer(name, 1), re.M))
+        for name in PORTS
+    }
+    assert limits == {(("High", "100000"), ("Low", "100000"))}
+
+    with contextlib.ExitStack() as stack:
+        carbon = stack.enter_context(StalledCarbon())
+        ports = {"graphite.conf": carbon.port, "prometheus.conf": free_ports(1)[0]}
+        receivers = []
+        for name in "influxdb-udp.conf", "influxdb-network.conf":
+            receivers.append(stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)))
+            receivers[-1].bind(("127.0.0.1", 0))
+            receivers[-1].settimeout(PATIENCE)
+            ports[name] = receivers[-1].getsockname()[1]
+        for name, port in ports.items():
+            (tmp_path / name).write_text(writer(name, port))
+        includes = "".join(f'Include "{tmp_path / name}"\n' for name in ports)
+        carbon.release()
+        with Relay(tmp_path, includes) as relay:
+            relay.put([("h/cgperf-web/gauge-os-cpus", int(time.time()), 1)])
+            page = ports["prometheus.conf"]
+            wait_for(lambda: is_listening(page) and b"os-cpus" in get(page, "/"), "it")
+        assert relay.process.returncode == 0
+        wait_for(lambda: carbon.lines == 1, "a line")
+        assert all(b"os-cpus" in receiver.recv(2000) for receiver in receivers)
+
+
+@pytest.mark.parametrize("limited", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_stalled_graphite_fills_collectds_queue_to_its_limit(tmp_path, limited):
+    """Long names, so that few of the values fit into the kernel's buffers."""
+    count, name = 300_000, f"{'h' * 100}/other-{'i' * 100}/gauge"
+    with contextlib.ExitStack() as stack:
+        carbon = StalledCarbon()
+        config = writer("graphite.conf", carbon.port)
+        if not limited:
+            config = config.replace("\nWriteQueueLimit", "\n#")
+        relay = stack.enter_context(Relay(tmp_path, config))
+        stack.enter_context(carbon)  # closed first, or collectd could not end
+        relay.put([(name, 1, 0)])
+        before = megabytes(relay)
+        relay.put((f"{name}-{i % 1000}", 2 + i, 0) for i in range(count))
+        grown = megabytes(relay) - before
+        print(f"grew by {grown:.0f} MB")
+        assert grown < 90 if limited else grown > 180
+        carbon.release()
+        wait_for(lambda: carbon.lines > (100_000 if limited else count), "the queue")
+    assert bool(relay.logged("Dropping 100% of metrics")) == limited
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("limited", [True, False])
+def test_a_stalled_graphite_fills_the_plugins_own_queue_to_its_limit(
+    cgroups, stepped, tmp_path, limited
+):
+    """Seven million values, which do not pass through collectd's queue."""
+    host = HostRoot(tmp_path / "host", cgroups.dir)
+    cgroups.make(*map(str, range(2000)))
+    roster = host.path / "run/cgperf/targets.json"
+    plugin = 'Collect "os"\nMaxTargets 9000\n<Cgroups>\nMatch "/*"\n</Cgroups>'
+    with StalledCarbon() as carbon:
+        config = NO_EXPIRY + writer("graphite.conf", carbon.port)
+        if not limited:
+            config = config.replace("\nWriteQueueLimit", "\n#")
+        daemon = stepped(host.option + plugin, more=config)
+        before = megabytes(daemon)
+        for i in range(600):
+            cgroups.make(f"new{i}")
+            daemon.move_clock(100)
+            wait_for(lambda i=i: f'"new{i}"' in roster.read_text(), "another read")
+        grown = megabytes(daemon) - before
+        print(f"grew by {grown:.0f} MB")
+        assert 50 < grown < 100
+        assert len(daemon.logged("values are sent late")) == 1
+        assert not daemon.logged("Dropping")
