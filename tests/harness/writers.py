@@ -18,8 +18,8 @@ PORTS = {
     "prometheus.conf": 9103,
 }
 
-# write_prometheus forgets a value after Timeout intervals, which would be 20 ms in
-# a stepped daemon.
+# write_prometheus forgets a value after Timeout intervals, which are very short in
+# a stepped daemon. This must follow prometheus.conf.
 NO_EXPIRY = "Timeout 100000\n"
 
 

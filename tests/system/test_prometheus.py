@@ -12,7 +12,8 @@ import time
 import pytest
 from harness import wait_for
 from harness.grafana import OnPrometheus, graphs
-from harness.servers import Prometheus
+from harness.host_root import HostRoot
+from harness.servers import Prometheus, free_ports, get
 from harness.writers import CONF, NO_EXPIRY, Relay, writer
 from pytest import approx
 
@@ -58,7 +59,7 @@ def promtool(*arguments):
 def prometheus(root, tmp_path):
     """Not yet started, so that a test can choose what the first scrape finds."""
     server = Prometheus(tmp_path / "prometheus")
-    server.writer = NO_EXPIRY + writer("prometheus.conf", server.exporter)
+    server.writer = writer("prometheus.conf", server.exporter) + NO_EXPIRY
     return server
 
 
@@ -225,6 +226,79 @@ def test_dashboards_and_alerts_on_a_read(cgroups, stepped, prometheus):
 
         daemon.stop()
         wait_for(lambda: prometheus.query(alerts["CgperfUnreachable"]), "a failure")
+
+
+def test_disks_memory_and_pressure_from_a_cgroups_files(stepped, prometheus, tmp_path):
+    """Plain files stand in for the kernel's, so that every value is known."""
+    host = HostRoot(tmp_path / "host")
+    host.write("proc/pressure/cpu", "")
+    host.write("sys/fs/cgroup/cgroup.controllers", "cpu memory io\n")
+
+    def stalls(some, full):
+        return f"some avg10=0.00 total={some}\nfull avg10=0.00 total={full}"
+
+    def write_files(n):
+        for name, text in {
+            "io.stat": f"8:0 rbytes={512 * n} wbytes={4096 * n} rios={n} wios={2 * n}",
+            "io.pressure": stalls(500_000 * n, 400_000 * n),
+            "memory.pressure": stalls(300_000 * n, 200_000 * n),
+            "cpu.pressure": stalls(0, 0),
+            "memory.current": "990",
+            "memory.max": "1000",
+            "memory.swap.current": "70",
+            "memory.stat": f"anon 900\ninactive_file 40\npgmajfault {5 * n}",
+            "memory.events": f"oom_kill {3 * n}",
+            "memory.events.local": f"oom_kill {3 * n}",
+        }.items():
+            host.write(f"sys/fs/cgroup/db/{name}", text + "\n")
+
+    write_files(0)
+    plugin = 'Collect "pressure" "memory" "io"\n<Cgroups>\nMatch "/*"\n</Cgroups>'
+    daemon = stepped(host.option + plugin, more=prometheus.writer)
+    write_files(1)
+    read = daemon.read()
+
+    panels = {
+        "Bytes read": 512,
+        "Bytes written": 4096,
+        "Reads": 1,
+        "Writes": 2,
+        "I/O pressure": 50,
+        "Stopped by I/O": 40,
+        "Memory pressure": 30,
+        "Working set": 950,
+        "Memory limit": 1000,
+        "Swap": 70,
+        "Major page faults": 5,
+        "OOM kills": 3,
+    }
+    with prometheus:
+        wait_for(lambda: prometheus.count(OURS) == len(read), "every value")
+        viewer = OnPrometheus(prometheus, read.time, "host")
+        assert {title: viewer.panel(title) for title in panels} == {
+            title: {"db": [approx(value)]} for title, value in panels.items()
+        }
+        found = {x: breaking(prometheus, y) for x, y in prometheus.alerts().items()}
+    assert {name: who for name, who in found.items() if who} == {
+        "CgperfOutOfMemoryKill": {"db": 3},
+        "CgperfMemoryNearLimit": {"db": 95},
+        "CgperfMemoryPressure": {"db": approx(20)},
+        "CgperfIOPressure": {"db": approx(40)},
+    }
+
+
+@pytest.mark.timed
+def test_a_series_outlasts_a_gap_and_is_forgotten_in_the_end(cgroups, collectd):
+    (port,) = free_ports(1)
+    cgroups.make("leaver")
+    plugin = 'Collect "os"\n' + cgroups.block()
+    daemon = collectd(plugin, more=writer("prometheus.conf", port), interval=0.2)
+    daemon.until(lambda read: "leaver" in read.targets())
+    cgroups.remove("leaver")
+    daemon.until(lambda read: "leaver" not in read.targets())
+    daemon.fresh(8)
+    assert b'"leaver"' in get(port, "/metrics")
+    wait_for(lambda: b'"leaver"' not in get(port, "/metrics"), "it to be forgotten")
 
 
 @pytest.mark.timed
