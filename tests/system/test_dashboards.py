@@ -47,6 +47,15 @@ EPISODE = [
     ["service-web", "contention-victim", "gauge", 1],
     ["service-web", "contention-suspect", "gauge", 0.8],
 ]
+# Made up, as the guest has no disk and no swap. test_prometheus.py has these values
+# from the plugin.
+DISKS = [
+    ["service-web", "io-read_bytes", "gauge", 4096],
+    ["service-web", "io-write_bytes", "gauge", 65536],
+    ["service-web", "io-reads", "operations_per_second", 3],
+    ["service-web", "io-writes", "operations_per_second", 7],
+    ["service-web", "memory-swap", "bytes", 8192],
+]
 
 # web has a CPI of 0.5 on alpha, where it is busy, and 4 on beta, where it is not.
 # The workloads declare their work, as cycles, instructions and bytes of memory traffic.
@@ -87,7 +96,7 @@ for host, web in ("alpha", (2e9, 4e9, 2e9)), ("beta", (6e8, 1.5e8, 6e8)):
             workers[cgroups.dir / name] = worker.ready()
         cgroups.start("idle.service", "threads", 1).ready().wait_until_asleep()
         for parent in cgroups.mount, cgroups.dir:
-            (parent / "cgroup.subtree_control").write_text("+cpu +memory +io")
+            (parent / "cgroup.subtree_control").write_text("+cpu +memory")
         for cgroup in workers:
             (cgroup / "cpu.max").write_text("200000")
             (cgroup / "memory.max").write_text("1G")
@@ -119,13 +128,14 @@ def sent(tmp_path_factory):
         check=True,
     )
     hosts = json.loads((out / "sent.json").read_text())
-    # Where web had no disk, swap or wait, each 0 becomes a number of its own, so that
+    # Where web had no wait, fault or kill, each 0 becomes a number of its own, so that
     # a panel that shows the wrong value cannot pass.
     rows = [row for reads in hosts.values() for read in reads for row in read]
     for i, row in enumerate(row for row in rows if row[0] == "service-web"):
-        if row[1].startswith(("sched-", "pressure-", "memory-", "io-")):
+        if row[1].startswith(("sched-", "pressure-", "memory-")):
             row[3] = row[3] or (i + 1) / 8
-    return {host: [read + EPISODE for read in reads] for host, reads in hosts.items()}
+    made_up = EPISODE + DISKS
+    return {host: [read + made_up for read in reads] for host, reads in hosts.items()}
 
 
 def replay(relay, prometheus, sent, start):
@@ -162,7 +172,7 @@ def stores(sent, tmp_path_factory):
         Prometheus(folder / "prometheus") as prometheus,
     ):
         writers = (
-            f"WriteThreads 1\n{NO_EXPIRY}"
+            "WriteThreads 1\n"
             + writer("graphite.conf", graphite.port)
             + writer("influxdb-udp.conf", influxdb.udp)
             + writer("influxdb-network.conf", influxdb.network)
