@@ -92,8 +92,8 @@ def test_a_read_arrives_with_readable_names_and_labels(cgroups, stepped, prometh
     cpu = max(os.sched_getaffinity(0))
     worker = cgroups.start("service-web", "faults", PAGES, cpu=cpu).ready()
     plugin = (
-        '<Group "my_own">\nEvent "page-faults" "all"\nGauge "twice" "2 * all"\n'
-        'Percent "half" "50 * all / all"\n</Group>\n'
+        '<Group "my_own">\nEvent "cpu-time"\nEvent "page-faults" "all"\n'
+        'Gauge "twice" "2 * all"\nPercent "half" "50 * all / all"\n</Group>\n'
         'Collect "os" "sched" "pressure" "my_own"\nReportByCPU true\n'
     )
     daemon = stepped(plugin + cgroups.block(), more=prometheus.writer)
