@@ -124,6 +124,15 @@ def test_the_third_bad_value_in_a_row_warns(tmp_path, name, bad):
     assert counts == [0, 0, 0, 0, 0, 1, 1]
 
 
+def test_sums_over_many_cgroups_are_exempt(tmp_path):
+    name = "h/cgperf-{}/operations_per_second-os-page_faults"
+    targets = "_host", "_other", "web"
+    values = [(name.format(x), when, 1e6) for when in (1, 2, 3) for x in targets]
+    with Relay(tmp_path, f"WriteThreads 1\n{LOG}{RULES}") as relay:
+        put_and_check(relay, values)
+    assert alerts(relay) == {("WARNING", "h", "web", "os-page_faults")}
+
+
 def test_no_length_of_names_overruns_the_message(tmp_path):
     lengths = 1, 38, 39, 44, 45, 64, 65, 101, 102, 107, 108, 126, 127
     pairs = list(itertools.product(lengths, lengths))
