@@ -55,7 +55,14 @@ install_packages() (
 		collectd-core) systemctl disable collectd ;;
 		graphite-carbon) systemctl disable carbon-cache ;;
 		nginx-light) systemctl disable nginx ;;
-		influxdb | containerd | redis-server | postgresql) systemctl disable "$package" ;;
+		docker.io) systemctl disable docker.service docker.socket ;;
+		lxc) systemctl disable lxc lxc-net lxc-monitord ;;
+		libvirt-daemon-system)
+			systemctl disable libvirtd libvirt-guests libvirtd{,-ro,-admin}.socket \
+				virt{log,lock}d{,-admin}.socket
+			;;
+		slurmd | slurmctld) systemctl disable "$package" munge ;;
+		influxdb | prometheus | containerd | redis-server | postgresql) systemctl disable "$package" ;;
 		esac
 	done
 )

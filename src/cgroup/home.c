@@ -10,6 +10,7 @@
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,6 +18,8 @@
 #define MAX_PASSWD_BYTES ((size_t)16 << 20)
 #define MAX_STATE_BYTES                                                        \
   ((size_t)512 << 10) /* some 800 of Podman's containers */
+
+#define MAX_BYTES_IN_ALL (4 * MAX_STATE_BYTES)
 
 #define LOCAL_FILESYSTEMS                                                      \
   "bcachefs btrfs ext2 ext3 ext4 f2fs overlay tmpfs xfs zfs"
@@ -72,7 +75,7 @@ static int open_folder(const struct host *host, uid_t uid) {
 }
 
 int home_open(struct home *home, const struct host *host, uid_t uid) {
-  *home = (struct home){true, uid, open_folder(host, uid)};
+  *home = (struct home){true, uid, open_folder(host, uid), MAX_BYTES_IN_ALL};
   return home->dir < 0 ? home->dir : 0;
 }
 
@@ -82,7 +85,7 @@ void home_close(struct home *home) {
   *home = (struct home){0};
 }
 
-int home_load(const struct home *home, const char *path, yajl_val *ret) {
+int home_load(struct home *home, const char *path, yajl_val *ret) {
   struct error ignored;
   struct stat about;
   char *text = NULL;
@@ -93,10 +96,13 @@ int home_load(const struct home *home, const char *path, yajl_val *ret) {
     return fd;
 
   /* Merely opening a device can have effects. */
-  int status =
-      fstat(fd, &about) == 0 && S_ISREG(about.st_mode)
-          ? file_read(AT_FDCWD, file_link(fd).text, MAX_STATE_BYTES, &text)
-          : -EINVAL;
+  int status = fstat(fd, &about) == 0 && S_ISREG(about.st_mode) ? 0 : -EINVAL;
+  if (status == 0)
+    status = file_read(AT_FDCWD, file_link(fd).text,
+                       MIN(MAX_STATE_BYTES, home->bytes_left), &text);
+  if (status == 0 || status == -EILSEQ)
+    home->bytes_left -=
+        MIN(home->bytes_left, text ? strlen(text) : MAX_STATE_BYTES);
   close(fd);
   if (status == 0)
     status = json_parse(text, ret, &ignored);

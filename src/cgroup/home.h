@@ -14,7 +14,8 @@
 struct home {
   bool looked_for;
   uid_t uid;
-  int dir; /* negative if it cannot be used */
+  int dir;           /* negative if it cannot be used */
+  size_t bytes_left; /* that may still be read, so that no user takes long */
 };
 
 /*
@@ -25,6 +26,6 @@ int home_open(struct home *home, const struct host *host, uid_t uid);
 void home_close(struct home *home);
 
 /* Parses a JSON file there. It follows no link, and enters no other mount. */
-int home_load(const struct home *home, const char *path, yajl_val *ret);
+int home_load(struct home *home, const char *path, yajl_val *ret);
 
 #endif

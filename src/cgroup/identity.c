@@ -121,13 +121,15 @@ static void identify_container(struct runtimes *runtimes,
   shape_of(cgroup->parent, &above);
   identity->outside_pod = above.form != SHAPE_POD && (shape->in_pod || *m->pod);
   identity->provisional = !runtime;
+  memcpy(identity->id, shape->id, sizeof(identity->id));
   if (!*m->container)
     text_format(m->container, sizeof(m->container), SHORT_ID, shape->id);
   name_container(runtimes, cgroup, identity,
                  runtime ? runtime : prefix_of(shape));
 }
 
-/* What a user calls the container, or else the service that it runs in. */
+/* Finds the name in the user's files, or else takes that of the user's service.
+ */
 static void ask_user(struct runtimes *runtimes, const struct cgroup *cgroup,
                      const struct shape *shape, uid_t uid, struct metadata *m) {
   if (shape->form == SHAPE_LXC)
@@ -244,7 +246,8 @@ static void identify_pod(struct runtimes *runtimes, const struct cgroup *cgroup,
 void identity_become_pod(struct identity *identity) {
   struct metadata *m = &identity->metadata;
 
-  *m->container = *m->image = *identity->unit = '\0';
+  *m->container = *m->image = *identity->unit = *identity->id = '\0';
+  identity->unit_of_host = NULL;
   identity->idle_sandbox = m->sandbox = false;
   identity->kind = *m->pod ? KIND_POD : 0;
   name_pod(identity);
@@ -342,6 +345,7 @@ void identity_of(struct runtimes *runtimes, const struct cgroup *cgroup,
 
   shape_of(cgroup, &shape);
   ret->delegated = shape.delegated;
+  ret->unit_of_host = shape_unit_of_host(cgroup);
   if (!shape.delegated)
     identify(runtimes, cgroup, &shape, ret);
   else if (shape.form != SHAPE_NONE && prefix_of(&shape))

@@ -40,6 +40,8 @@ struct identity {
    */
   bool was_named_by_path;
 
+  const char *unit_of_host; /* see shape_unit_of_host(); in the cgroup */
+  char id[NAME_MAX + 1];    /* a container's */
   char name[NAME_SIZE];
   char unit[NAME_MAX + 1];
   char workload[RUNTIME_TEXT_SIZE];

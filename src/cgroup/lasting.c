@@ -47,6 +47,11 @@ void lasting_workload(const char *pod, char ret[RUNTIME_TEXT_SIZE]) {
 }
 
 #define NUMBER "(0|[1-9][0-9]*)"
+#define ADDRESS "[0-9a-f.:]+:" NUMBER
+
+/* From 300 up, so that a chosen instance such as "1-2-3" or "10-0-0-1" is none.
+ */
+#define PID "([3-9][0-9]{2}|[1-9][0-9]{3,})(_" NUMBER ")?"
 
 /* The first pair of parentheses holds what recurs. */
 static const struct generated_unit {
@@ -57,8 +62,8 @@ static const struct generated_unit {
      * A connection to a socket unit: its number, perhaps a cookie, and then
      * both addresses, or the peer's PID and UID.
      */
-    {"@", "^([^@]+)@" NUMBER "-(" NUMBER "-)?(.+:" NUMBER "-.+:" NUMBER
-          "|" NUMBER "(_" NUMBER ")?-" NUMBER "|unknown)$"},
+    {"@", "^([^@]+)@" NUMBER "-(" NUMBER "-)?(" ADDRESS "-" ADDRESS "|" PID
+          "-" NUMBER "|unknown)$"},
     /* systemd-run without --unit. */
     {"run-", "^(run)-(u" NUMBER "(-s" NUMBER ")?|r[0-9a-f]{32}|p" NUMBER
              "-i" NUMBER ")$"},

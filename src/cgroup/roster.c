@@ -24,6 +24,18 @@ const struct roster_entry *roster_find(const struct roster *roster,
   return NULL;
 }
 
+static int compare_to_name(const void *name, const void *entry) {
+  return strcmp(name, ((const struct roster_entry *)entry)->name);
+}
+
+const struct roster_entry *roster_search(const struct roster *roster,
+                                         const char *name) {
+  return roster->entries.count
+             ? bsearch(name, roster->entries.items, roster->entries.count,
+                       sizeof(struct roster_entry), compare_to_name)
+             : NULL;
+}
+
 int roster_paths(const struct roster *roster, strings_t *paths) {
   ARRAY_FOREACH (entry, &roster->entries)
     ARRAY_FOREACH (path, &entry->cgroups)

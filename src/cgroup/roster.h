@@ -25,6 +25,10 @@ strings_t *roster_add(struct roster *roster, const char *name);
 const struct roster_entry *roster_find(const struct roster *roster,
                                        const char *name);
 
+/* The same, quickly, in a sorted roster. */
+const struct roster_entry *roster_search(const struct roster *roster,
+                                         const char *name);
+
 /* Adds the cgroups of all entries to `paths`. */
 int roster_paths(const struct roster *roster, strings_t *paths);
 

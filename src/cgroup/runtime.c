@@ -12,7 +12,6 @@
 #include <string.h>
 
 #define CONTAINERD_TASKS "containerd/io.containerd.runtime.v2.task"
-#define SHORTEST_ID 12
 #define LIBVIRT_MAX_BYTES ((size_t)4 << 20)
 
 static const char *const docker_folders[] = {
@@ -49,7 +48,7 @@ static const char *const rootless_storages[] = {
     ".local/share/containers/storage/btrfs-containers",
 };
 
-static bool may_pass(int status) {
+static bool is_temporary(int status) {
   return status == -ENOMEM || status == -EMFILE || status == -ENFILE ||
          status == -EIO;
 }
@@ -61,17 +60,17 @@ static yajl_val load(const struct host *host, const char *folder,
   yajl_val tree = NULL;
 
   if (text_format(path, sizeof(path), "%s/%s/%s", folder, id, file))
-    m->unsure |= may_pass(json_load(host->root, path, &tree, &ignored));
+    m->unsure |= is_temporary(json_load(host->root, path, &tree, &ignored));
   return tree;
 }
 
-static yajl_val load_from_home(const struct home *home, const char *folder,
+static yajl_val load_from_home(struct home *home, const char *folder,
                                const char *file, struct metadata *m) {
   char path[PATH_MAX];
   yajl_val tree = NULL;
 
   text_format(path, sizeof(path), "%s/%s", folder, file);
-  m->unsure |= may_pass(home_load(home, path, &tree));
+  m->unsure |= is_temporary(home_load(home, path, &tree));
   return tree;
 }
 
@@ -110,9 +109,8 @@ static struct metadata *remember(void **listed, const char *key,
   return NULL;
 }
 
-static bool look_up(const struct runtimes *runtimes,
-                    struct catalogue *catalogue,
-                    void (*list)(const struct runtimes *runtimes, void **listed,
+static bool look_up(struct runtimes *runtimes, struct catalogue *catalogue,
+                    void (*list)(struct runtimes *runtimes, void **listed,
                                  struct metadata *asker),
                     const char *key, struct metadata *ret) {
   if (!catalogue->fresh && !tfind(key, &catalogue->listed, compare_keys)) {
@@ -145,7 +143,8 @@ static void visit_user(struct runtimes *runtimes, uid_t uid,
     return;
   clear(&runtimes->rootless);
   home_close(&runtimes->home);
-  asker->unsure |= may_pass(home_open(&runtimes->home, runtimes->host, uid));
+  asker->unsure |=
+      is_temporary(home_open(&runtimes->home, runtimes->host, uid));
 }
 
 /*
@@ -164,7 +163,7 @@ static void take_crio_annotations(yajl_val all, struct metadata *m) {
   yajl_val labels = NULL;
 
   if (text)
-    m->unsure |= may_pass(json_parse(text, &labels, &ignored));
+    m->unsure |= is_temporary(json_parse(text, &labels, &ignored));
   take_kubelet_labels(text ? labels : all, m);
   yajl_tree_free(labels);
   set(m->image, json_get_string(all, "io.kubernetes.cri-o.ImageName"));
@@ -243,9 +242,10 @@ static size_t generated_length(const char *name, yajl_val labels) {
 
   for (size_t i = 0; i < COUNT_OF(ids); i++) {
     const char *id = json_get_string(labels, ids[i]);
-    const char *end = id && strlen(id) >= SHORTEST_ID && *name
-                          ? memmem(name + 1, strlen(name + 1), id, SHORTEST_ID)
-                          : NULL;
+    const char *end =
+        id && strlen(id) >= SHORT_ID_LENGTH && *name
+            ? memmem(name + 1, strlen(name + 1), id, SHORT_ID_LENGTH)
+            : NULL;
 
     if (end && end > name + 1)
       return strlen(i == 0 && service && *service && text_after(name, service)
@@ -310,7 +310,8 @@ static void take_podman_entry(yajl_val entry, struct metadata *m) {
   }
   /* A pod's infra container is named after the pod's short id. */
   size_t digits = strspn(m->container, TEXT_HEX);
-  m->sandbox = digits == 12 && strcmp(m->container + digits, "-infra") == 0;
+  m->sandbox =
+      digits == SHORT_ID_LENGTH && strcmp(m->container + digits, "-infra") == 0;
 }
 
 static const char *const podman_lists[] = {"containers.json",
@@ -329,7 +330,7 @@ static void take_podman_list(yajl_val list, void **listed,
   yajl_tree_free(list);
 }
 
-static void list_podman(const struct runtimes *runtimes, void **listed,
+static void list_podman(struct runtimes *runtimes, void **listed,
                         struct metadata *asker) {
   for (size_t s = 0; s < COUNT_OF(storages); s++)
     for (size_t f = 0; f < COUNT_OF(podman_lists); f++)
@@ -338,7 +339,7 @@ static void list_podman(const struct runtimes *runtimes, void **listed,
           listed, asker);
 }
 
-static void list_rootless(const struct runtimes *runtimes, void **listed,
+static void list_rootless(struct runtimes *runtimes, void **listed,
                           struct metadata *asker) {
   for (size_t s = 0; s < COUNT_OF(rootless_storages); s++)
     for (size_t f = 0; f < COUNT_OF(podman_lists); f++)
@@ -383,7 +384,7 @@ static bool find_task(const struct host *host, const char *tasks,
   bool found = false;
 
   DIR *namespaces = dir_open(host->root, tasks);
-  ret->unsure |= !namespaces && may_pass(-errno);
+  ret->unsure |= !namespaces && is_temporary(-errno);
   if (!namespaces)
     return false;
   for (struct dirent *entry; !found && (entry = dir_next(namespaces));)
@@ -403,7 +404,7 @@ bool runtime_containerd(const struct runtimes *runtimes, const char *namespace,
 }
 
 /* The kubelet makes NAMESPACE_POD_UID whatever the runtime is. */
-static void list_pods(const struct runtimes *runtimes, void **listed,
+static void list_pods(struct runtimes *runtimes, void **listed,
                       struct metadata *asker) {
   DIR *logs = dir_open(runtimes->host->root, "var/log/pods");
   if (!logs)
@@ -436,10 +437,10 @@ static const char *number_of_domain(char *text) {
   return strsep(&number, "'");
 }
 
-static void list_domains(const struct runtimes *runtimes, void **listed,
+static void list_domains(struct runtimes *runtimes, void **listed,
                          struct metadata *asker) {
   DIR *domains = dir_open(runtimes->host->root, "run/libvirt/qemu");
-  asker->unsure |= !domains && may_pass(-errno);
+  asker->unsure |= !domains && is_temporary(-errno);
   if (!domains)
     return;
   for (const struct dirent *entry; (entry = readdir(domains));) {
@@ -449,7 +450,7 @@ static void list_domains(const struct runtimes *runtimes, void **listed,
     if (!text_ends_with(file, ".xml"))
       continue;
     int status = file_read(dirfd(domains), file, LIBVIRT_MAX_BYTES, &text);
-    asker->unsure |= may_pass(status);
+    asker->unsure |= is_temporary(status);
     if (status < 0)
       continue;
 

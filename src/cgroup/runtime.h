@@ -11,6 +11,7 @@
 #include "cgroup/tree.h"
 
 #define RUNTIME_TEXT_SIZE 256
+#define SHORT_ID_LENGTH 12 /* of a container's id, as "docker ps" shows it */
 
 /* A field that the runtime does not record is "". */
 struct metadata {
@@ -20,7 +21,7 @@ struct metadata {
   char pod[RUNTIME_TEXT_SIZE];
   size_t generated_length; /* of the end of `container`, which never recurs */
   bool sandbox;            /* it only holds a pod's namespaces */
-  bool unsure; /* a file could not be read, for a cause that may pass */
+  bool unsure;             /* a file could not be read, for a temporary cause */
 };
 
 struct catalogue {

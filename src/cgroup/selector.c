@@ -12,8 +12,8 @@ int selector_parse(const char *text, struct selector *ret,
   ret->is_name = *text && !strchr(text, '/');
   if (!ret->is_name)
     return pattern_parse(text, &ret->pattern, error);
-  if (strchr(" \t", *text))
-    return fail(error, EINVAL, "the name begins with a space");
+  if (strchr(TEXT_SPACE, *text) || strchr(TEXT_SPACE, text[strlen(text) - 1]))
+    return fail(error, EINVAL, "the name begins or ends with a space");
   if (!text_format(as_path, sizeof(as_path), "/%s", text))
     return fail(error, EINVAL, "a name has at most %d bytes", NAME_MAX);
   return pattern_parse(as_path, &ret->pattern, error);
@@ -79,16 +79,13 @@ bool selector_matches(const struct selector *selector, const char *path,
   ret->count = 0;
   if (identity->kind && selector_fits_name(selector, identity->name))
     return true;
-  /* A user or a container could give its own units any of the host's names. */
-  if (identity->delegated)
-    return false;
-  if (identity->kind == KIND_CONTAINER &&
-      selector_fits_name(selector, identity->metadata.container))
+  /* A user or a container could give its containers the names of the host's. */
+  if (identity->kind == KIND_CONTAINER && !identity->delegated &&
+      (selector_fits_name(selector, identity->metadata.container) ||
+       (strlen(selector_text(selector)) >= SHORT_ID_LENGTH &&
+        text_after(identity->id, selector_text(selector)))))
     return true;
-
-  /* systemd puts "_" before a name that could clash with a kernel file. */
-  const char *base = strrchr(path, '/') + 1;
-  return *identity->unit &&
-         text_format(unit, sizeof(unit), "%s", base + (*base == '_')) &&
+  return identity->unit_of_host &&
+         text_format(unit, sizeof(unit), "%s", identity->unit_of_host) &&
          fits_unit(selector, unit);
 }

@@ -25,9 +25,13 @@ static bool between(const char *name, const char *prefix, const char *suffix,
                      (int)(strlen(rest) - strlen(suffix)), rest);
 }
 
+/* systemd puts "_" before a name that could clash with a kernel file. */
+static const char *unit_name(const struct cgroup *cgroup) {
+  return cgroup->name + (cgroup->name[0] == '_');
+}
+
 bool shape_unit(const struct cgroup *cgroup, char ret[NAME_MAX + 1]) {
-  /* systemd puts "_" before a name that could clash with a kernel file. */
-  const char *name = cgroup->name + (cgroup->name[0] == '_');
+  const char *name = unit_name(cgroup);
 
   return between(name, "", ".service", ret) ||
          between(name, "", ".scope", ret) || between(name, "", ".slice", ret);
@@ -51,6 +55,13 @@ static bool is_child_of(const struct cgroup *cgroup, const char *names) {
 static bool is_service(const struct cgroup *cgroup, char *id) {
   return text_ends_with(cgroup->name, ".service") && is_in_slices(cgroup) &&
          shape_unit(cgroup, id);
+}
+
+const char *shape_unit_of_host(const struct cgroup *cgroup) {
+  char ignored[NAME_MAX + 1];
+
+  return shape_unit(cgroup, ignored) && is_in_slices(cgroup) ? unit_name(cgroup)
+                                                             : NULL;
 }
 
 bool shape_is_users_manager(const struct cgroup *cgroup, uid_t *ret) {
@@ -107,8 +118,9 @@ static bool is_talos_service(const struct cgroup *cgroup, char *id) {
   if (strcmp(cgroup->parent->name, "extensions") == 0 &&
       is_child_of(cgroup->parent, "system"))
     return text_format(id, NAME_MAX + 1, "ext-%s", name);
-  if (!is_child_of(cgroup, "system podruntime") ||
-      text_has_word("extensions debug", " ", name))
+  if (!is_child_of(cgroup, "podruntime") &&
+      !(is_child_of(cgroup, "system") &&
+        text_has_word("apid dashboard runtime trustd udevd", " ", name)))
     return false;
   if (strcmp(name, "runtime") == 0)
     name = is_child_of(cgroup, "system") ? "containerd" : "cri";
@@ -255,7 +267,7 @@ void shape_of(const struct cgroup *cgroup, struct shape *ret) {
       ret->owner = up;
   }
   ret->delegated = ret->owner != NULL;
-  /* Their names are the cgroup's own word, so they could be anyone's. */
+  /* Their names come from the path alone, which the owner could forge. */
   if (ret->delegated && (ret->form == SHAPE_MACHINE || ret->form == SHAPE_JOB))
     ret->form = SHAPE_NONE;
 }

@@ -39,5 +39,7 @@ bool shape_is_users_manager(const struct cgroup *cgroup, uid_t *ret);
 
 /* A systemd unit's name less its type, or false if the cgroup is no unit. */
 bool shape_unit(const struct cgroup *cgroup, char ret[NAME_MAX + 1]);
+/* The whole name of a unit of the host's own systemd; or NULL. */
+const char *shape_unit_of_host(const struct cgroup *cgroup);
 
 #endif

@@ -568,14 +568,38 @@ static int open_hierarchy(struct tree *tree, const struct host *host,
   return 0;
 }
 
+static struct tree *allocate(struct tree_observer observer) {
+  struct tree *tree = malloc(sizeof(*tree));
+
+  if (tree) {
+    *tree = (struct tree){
+        .mount = -1, .cpuacct = -1, .inotify = -1, .observer = observer};
+    TAILQ_INIT(&tree->graveyard);
+  }
+  return tree;
+}
+
+int tree_new_at(int mount, struct tree **ret) {
+  struct tree *tree = allocate((struct tree_observer){0});
+  if (!tree)
+    return -ENOMEM;
+
+  tree->version = 1;
+  int status = tree->mount =
+      fd_keep(openat(mount, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (status < 0) {
+    tree_free(tree);
+    return status;
+  }
+  *ret = tree;
+  return 0;
+}
+
 int tree_new(const struct host *host, struct tree_observer observer,
              struct tree **ret, struct error *error) {
-  struct tree *tree = malloc(sizeof(*tree));
+  struct tree *tree = allocate(observer);
   if (!tree)
     return fail_errno(error, -ENOMEM);
-  *tree = (struct tree){
-      .mount = -1, .cpuacct = -1, .inotify = -1, .observer = observer};
-  TAILQ_INIT(&tree->graveyard);
 
   int status = open_hierarchy(tree, host, error);
   if (status < 0) {

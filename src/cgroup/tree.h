@@ -83,6 +83,9 @@ struct tree {
 int tree_new(const struct host *host, struct tree_observer observer,
              struct tree **ret, struct error *error);
 
+/* The same for another hierarchy of cgroup v1, which is open at `mount`. */
+int tree_new_at(int mount, struct tree **ret);
+
 /* Buries every cgroup, without telling of their death. */
 void tree_free(struct tree *tree);
 

@@ -65,14 +65,15 @@ struct search {
   struct block block; /* its selector alone */
   struct roster all;  /* the targets that fit */
   struct guess guess;
-  char best_guess[NAME_SIZE];
+  char best_guess[RUNTIME_TEXT_SIZE];
 };
 
 /* The best guess must outlive the name that it came from. */
 static void consider(struct search *search, const char *name) {
-  guess_consider(&search->guess, name);
+  if (*name)
+    guess_consider(&search->guess, name);
   if (search->guess.best == name) {
-    text_format(search->best_guess, NAME_SIZE, "%s", name);
+    text_format(search->best_guess, sizeof(search->best_guess), "%s", name);
     search->guess.best = search->best_guess;
   }
 }
@@ -123,8 +124,12 @@ static int try_cgroups(struct finder *finder, struct search *search,
     if (cgroup_path(at, path) < 0 || !block_may_select(&search->block, path))
       continue;
     identity_of(&finder->runtimes, at, path, &identity);
-    if (identity.kind)
+    if (identity.kind) {
       consider(search, identity.name);
+      consider(search, *identity.metadata.container
+                           ? identity.metadata.container
+                           : identity.unit);
+    }
     if (block_select(&search->block, path, &identity, name))
       status = add_entry(&search->all, name, &(char *){path}, 1, error);
   }
@@ -133,7 +138,8 @@ static int try_cgroups(struct finder *finder, struct search *search,
   return status;
 }
 
-/* A path without its first "/" is none that Match would take. */
+/* Unlike Match, it takes a path with the mount point, or without the first "/".
+ */
 static int parse(const struct finder *finder, const char *argument,
                  selectors_t *selectors, struct error *error) {
   char text[PATH_MAX];

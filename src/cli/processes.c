@@ -5,31 +5,40 @@
 
 #include <string.h>
 
+/* A target begins with its name, so it compares as a string. */
+static int compare_names(const void *a, const void *b) {
+  return strcmp(a, b);
+}
+
 struct open_target *open_targets_find(const open_targets_t *open,
                                       const char *name) {
-  ARRAY_FOREACH (target, open)
-    if (strcmp(target->name, name) == 0)
-      return target;
-  return NULL;
+  return open->count ? bsearch(name, open->items, open->count,
+                               sizeof(*open->items), compare_names)
+                     : NULL;
 }
 
 struct open_target *open_targets_add(open_targets_t *open, const char *name) {
-  struct open_target target = {0};
+  struct open_target *target = open_targets_find(open, name);
 
-  text_format(target.name, sizeof(target.name), "%s", name);
-  if (!open_targets_find(open, name) && array_push(open, target) < 0)
-    return NULL;
-  return open_targets_find(open, name);
+  if (target || array_reserve(open, 1) < 0)
+    return target;
+  for (target = open->items + open->count++;
+       target > open->items && strcmp(target[-1].name, name) > 0; target--)
+    *target = target[-1];
+  *target = (struct open_target){0};
+  text_format(target->name, sizeof(target->name), "%s", name);
+  return target;
 }
 
 void open_targets_remove(open_targets_t *open, struct open_target *target) {
   free(target->processes.items);
-  *target = open->items[--open->count];
+  for (open->count--; target < open->items + open->count; target++)
+    *target = target[1];
 }
 
 void open_targets_done(open_targets_t *open) {
-  while (open->count > 0)
-    open_targets_remove(open, open->items);
+  ARRAY_FOREACH (target, open)
+    free(target->processes.items);
   free(open->items);
 }
 

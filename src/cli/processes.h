@@ -17,7 +17,7 @@ struct open_target {
   ARRAY(struct process_use) processes; /* by pid */
 };
 
-typedef ARRAY(struct open_target) open_targets_t;
+typedef ARRAY(struct open_target) open_targets_t; /* by name */
 
 /* NULL if that target is not open. */
 struct open_target *open_targets_find(const open_targets_t *open,

@@ -13,9 +13,44 @@
 
 #define STAT_GROUPS "os sched core cache rdt"
 
-static bool belongs(const struct snapshot *snapshot, const struct value *value,
-                    const struct roster_entry *target) {
-  return strcmp(value_target(snapshot, value), target->name) == 0;
+/* A target's values, which are adjacent in the snapshot. */
+struct values {
+  const char *target;
+  const struct value *items;
+  size_t count;
+};
+
+typedef ARRAY(struct values) index_t; /* by target */
+
+static int compare_targets(const void *a, const void *b) {
+  const struct values *x = a, *y = b;
+
+  return strcmp(x->target, y->target);
+}
+
+static int make_index(const struct snapshot *snapshot, index_t *index) {
+  ARRAY_FOREACH (value, &snapshot->values) {
+    struct values first = {value_target(snapshot, value), value, 0};
+
+    if ((value == snapshot->values.items ||
+         value->target != value[-1].target) &&
+        array_push(index, first) < 0)
+      return -ENOMEM;
+    index->items[index->count - 1].count++;
+  }
+  array_sort(index, compare_targets);
+  return 0;
+}
+
+static struct values values_of(const index_t *index,
+                               const struct roster_entry *target) {
+  const struct values none = {.target = target->name};
+  const struct values *found = index->count
+                                   ? bsearch(&none, index->items, index->count,
+                                             sizeof(none), compare_targets)
+                                   : NULL;
+
+  return found ? *found : none;
 }
 
 /* Uncore values belong to no cgroup, and so get an entry of their own. */
@@ -53,21 +88,23 @@ static int decimals_for(double number) {
 }
 
 static void print_text(const struct snapshot *snapshot,
-                       struct roster_entry *target) {
+                       const struct roster_entry *target,
+                       struct values values) {
   char path[PATH_MAX];
 
   text_format(path, sizeof(path), "%s",
-              target->cgroups.count ? target->cgroups.items[0] : "no cgroup");
+              target->cgroups.count                   ? target->cgroups.items[0]
+              : strcmp(target->name, NAME_HOST) == 0  ? "the whole host"
+              : strcmp(target->name, NAME_OTHER) == 0 ? "what is in no target"
+                                                      : "removed");
   text_make_printable(path);
   printf("%s (%s%s), %.2f s\n", target->name, path,
          target->cgroups.count > 1 ? " and others" : "", snapshot->seconds);
-  ARRAY_FOREACH (value, &snapshot->values) {
+  ARRAY_FOREACH (value, &values) {
     const struct series *series = value->series;
     double number = value->number;
     char label[VALUE_LABEL_SIZE];
 
-    if (!belongs(snapshot, value, target))
-      continue;
     value_label(value, label);
     if (series->type == SERIES_RATE)
       printf("%18.0f    %-26s %16.1f /s\n", number * snapshot->seconds, label,
@@ -83,14 +120,13 @@ static void print_text(const struct snapshot *snapshot,
 }
 
 static void put_values(yajl_gen json, const struct snapshot *snapshot,
-                       const struct roster_entry *target, bool totals) {
+                       struct values values, bool totals) {
   json_put_string(json, totals ? "totals" : "values");
   yajl_gen_map_open(json);
-  ARRAY_FOREACH (value, &snapshot->values) {
+  ARRAY_FOREACH (value, &values) {
     char label[VALUE_LABEL_SIZE];
 
-    if (!belongs(snapshot, value, target) ||
-        (totals && value->series->type != SERIES_RATE))
+    if (totals && value->series->type != SERIES_RATE)
       continue;
     value_label(value, label);
     json_put_string(json, label);
@@ -127,7 +163,7 @@ static void put_neighbours(yajl_gen json, const struct snapshot *snapshot,
   yajl_gen_array_close(json);
 }
 
-static int print_json(const struct snapshot *snapshot,
+static int print_json(const struct snapshot *snapshot, const index_t *index,
                       const struct roster *targets) {
   yajl_gen json = json_writer(stdout);
   if (!json)
@@ -141,8 +177,8 @@ static int print_json(const struct snapshot *snapshot,
   ARRAY_FOREACH (target, &targets->entries) {
     yajl_gen_map_open(json);
     roster_put_entry(json, target);
-    put_values(json, snapshot, target, true);
-    put_values(json, snapshot, target, false);
+    put_values(json, snapshot, values_of(index, target), true);
+    put_values(json, snapshot, values_of(index, target), false);
     put_neighbours(json, snapshot, target);
     yajl_gen_map_close(json);
   }
@@ -153,7 +189,7 @@ static int print_json(const struct snapshot *snapshot,
 }
 
 static enum exit_status report(const struct snapshot *snapshot,
-                               struct roster *targets,
+                               const index_t *index, struct roster *targets,
                                const struct options *options) {
   enum exit_status result = EXIT_DONE;
   bool printed = false;
@@ -163,20 +199,19 @@ static enum exit_status report(const struct snapshot *snapshot,
       !roster_add(targets, NAME_HOST))
     return complain(EXIT_FAILED, "%s", strerror(ENOMEM));
   ARRAY_FOREACH (target, &targets->entries) {
-    bool measured = false;
+    struct values values = values_of(index, target);
+    bool measured = values.count > 0;
 
-    ARRAY_FOREACH (value, &snapshot->values)
-      measured |= belongs(snapshot, value, target);
     if (!measured && host_groups < options->settings.nr_groups) {
       result = complain(EXIT_FAILED, "nothing could be measured for %s",
                         target->name);
     } else if (measured && !options->json) {
       fputs(printed ? "\n" : "", stdout);
-      print_text(snapshot, target);
+      print_text(snapshot, target, values);
       printed = true;
     }
   }
-  if (options->json && print_json(snapshot, targets) < 0)
+  if (options->json && print_json(snapshot, index, targets) < 0)
     return complain(EXIT_FAILED, "%s", strerror(ENOMEM));
   return result;
 }
@@ -184,28 +219,38 @@ static enum exit_status report(const struct snapshot *snapshot,
 /* A name or a pattern also stands for the targets that began meanwhile. */
 static int add_newcomers(const struct monitor *monitor,
                          struct roster *targets) {
+  size_t nr_known = targets->entries.count;
   struct roster now;
 
-  /* The targets that only define _other were not asked for. */
-  if (roster_find(targets, NAME_OTHER))
-    return 0;
   int status = monitor_roster(monitor, &now);
-  ARRAY_FOREACH (entry, &now.entries) {
-    if (status < 0 || roster_find(targets, entry->name))
-      continue;
-    status = array_push(&targets->entries, *entry);
-    if (status == 0)
-      entry->cgroups = (strings_t){0};
+  bool *known = calloc(now.entries.count + 1, sizeof(bool));
+  status = known ? status : -ENOMEM;
+  for (size_t i = 0; status == 0 && i < nr_known; i++) {
+    const struct roster_entry *entry =
+        roster_search(&now, targets->entries.items[i].name);
+
+    if (entry)
+      known[entry - now.entries.items] = true;
   }
+  for (size_t i = 0; status == 0 && i < now.entries.count; i++)
+    if (!known[i] &&
+        (status = array_push(&targets->entries, now.entries.items[i])) == 0)
+      now.entries.items[i].cgroups = (strings_t){0};
+  free(known);
   roster_done(&now);
   return status;
 }
 
 static enum exit_status measure(struct options *options,
                                 struct roster *targets) {
+  /* Without blocks, or for _other, the monitor has targets that nobody asked
+   * for. */
+  bool all_asked_for =
+      options->settings.blocks.count && !roster_find(targets, NAME_OTHER);
   enum exit_status result;
   struct session session;
   struct error error;
+  index_t index = {0};
 
   if (session_begin(&session, options, &error) < 0) {
     result = complain(EXIT_FAILED, "%s", error.text);
@@ -214,11 +259,14 @@ static enum exit_status measure(struct options *options,
     while (session_wait(&session, deadline, -1) == WAKE_RESIZE)
       ;
     monitor_follow(session.monitor);
-    int status = add_newcomers(session.monitor, targets);
+    int status = all_asked_for ? add_newcomers(session.monitor, targets) : 0;
     monitor_read(session.monitor, &session.snapshot);
+    if (status == 0)
+      status = make_index(&session.snapshot, &index);
     result = status < 0 ? complain(EXIT_FAILED, "%s", strerror(-status))
-                        : report(&session.snapshot, targets, options);
+                        : report(&session.snapshot, &index, targets, options);
   }
+  free(index.items);
   session_end(&session);
   return result;
 }

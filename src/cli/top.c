@@ -30,6 +30,7 @@ struct top {
   char
       marked[NAME_SIZE]; /* its name, as it may move; "" until a key moves it */
   bool measured;
+  uint64_t empty_tables;
   uint64_t roster_version;
 };
 
@@ -270,6 +271,7 @@ static int update(struct top *top, struct options *options,
       look_at_processes(top) < 0 || arrange(top) < 0)
     return fail_errno(error, -ENOMEM);
   top->measured = top->table.rows.count > 0;
+  top->empty_tables += !top->measured;
   if (!top->measured)
     log_message(LOG_NOTICE, "no target has values in this interval");
   else if (!top->screen)
@@ -306,6 +308,8 @@ static int show(struct top *top, struct options *options, struct error *error) {
   close_screen(top);
   if (top->screen && options->count && top->measured)
     print_rows(&top->table); /* the screen is gone */
+  if (status == 0 && top->empty_tables && top->empty_tables == options->count)
+    return fail(error, ENODATA, "nothing could be measured");
   return status;
 }
 

@@ -13,6 +13,8 @@
 #include <sys/epoll.h>
 #include <sys/stat.h>
 
+#define RUN_GROUPS "os core cache rdt" /* those that readings.c stores */
+
 #define FOREACH_OPEN(source, watch)                                            \
   for (struct watched *source = (watch)->sources;                              \
        source < (watch)->sources + (watch)->count; source++)                   \
@@ -180,7 +182,9 @@ static int open_monitor(struct watch *watch, struct error *error) {
   }
   if (status < 0 || settings->blocks.count == 0)
     return status;
-  status = start_monitor(watch->options, &watch->monitor, error);
+  status = settings_default_groups(settings, RUN_GROUPS, error);
+  if (status == 0)
+    status = start_monitor(watch->options, &watch->monitor, error);
   if (status < 0)
     return status;
   monitor_read(watch->monitor, &watch->snapshot);

@@ -6,18 +6,10 @@
 
 #include <string.h>
 
-static int compare_name(const void *name, const void *entry) {
-  return strcmp(name, ((const struct roster_entry *)entry)->name);
-}
-
 static const strings_t *cgroups_of(const struct roster *roster,
                                    const struct subject *subject) {
-  if (roster->entries.count == 0)
-    return NULL;
+  const struct roster_entry *entry = roster_search(roster, subject->name);
 
-  const struct roster_entry *entry =
-      bsearch(subject->name, roster->entries.items, roster->entries.count,
-              sizeof(*entry), compare_name);
   return entry && entry->cgroups.count ? &entry->cgroups : NULL;
 }
 

@@ -7,11 +7,13 @@
 #include "monitor/source.h"
 
 #include "monitor/io_gauge.h"
+#include "monitor/sole_parent.h"
 #include "usage/memory.h"
 
 struct cgroup_io {
   struct io_gauge gauge;
-  uint64_t read;     /* the number of the read that looked last */
+  uint64_t read;    /* the number of the read that looked last */
+  uint64_t born_in; /* the number of the read after its birth, if we saw that */
   bool has_baseline; /* for the next read */
   bool measured;     /* in that read's interval */
   bool gone;         /* and the tree has yet to learn of it */
@@ -21,7 +23,7 @@ struct cgroup_io {
 
 /* For a target that is all the children of one cgroup. */
 struct parent_io {
-  uint64_t id; /* of that cgroup; 0 for any other target */
+  struct sole_parent parent;
   struct cgroup_io io;
 };
 
@@ -50,8 +52,8 @@ static bool track(struct source *source, struct member *member, uint64_t groups,
   struct cgroup_io *io = source_member_state(source, member);
   if (!(groups & source->groups))
     clear(io);
-  else if (!io->read)
-    io->has_baseline |= newborn;
+  else if (newborn && !io->born_in)
+    io->born_in = source->context->targets->read;
   return true;
 }
 
@@ -84,7 +86,7 @@ static int advance(struct source *source, struct cgroup_io *io,
 
   int status = io_gauge_advance(&io->gauge, &all->reader, cgroup);
   io->read = source->context->targets->read;
-  io->measured = status == 0 && io->has_baseline;
+  io->measured = status == 0 && (io->has_baseline || io->born_in == io->read);
   io->has_baseline = status == 0 || status == -ERANGE;
   source->errors += !io->has_baseline && !usage_is_absent(status);
   return status;
@@ -114,21 +116,16 @@ static void read_member(struct source *source, struct member *member) {
 
 static void read_target(struct source *source, const struct target *target) {
   struct parent_io *above = source_target_state(source, target);
-  const struct cgroup *parent =
-      target_sole_parent(source->context->tree, target);
   struct member *member;
 
   LIST_FOREACH (member, &target->members, link)
     if (member_needs_reading(source, member))
       read_member(source, member);
 
-  /* While the target slept, the parent may have had other children. */
-  if (!parent || above->id != parent->id ||
-      above->io.read + 1 < source->context->targets->read)
+  if (!sole_parent_follow(&above->parent, source->context->targets, target))
     clear(&above->io);
-  above->id = parent ? parent->id : 0;
-  if (parent)
-    advance(source, &above->io, parent, false);
+  if (above->parent.cgroup)
+    advance(source, &above->io, above->parent.cgroup, false);
 }
 
 static void collect(struct source *source, double seconds) {

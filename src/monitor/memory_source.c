@@ -10,9 +10,10 @@
 struct member_memory {
   bool known;  /* the rest is from a read; false if the cgroup had gone */
   int failure; /* 0, or why there are no figures */
-  bool newborn, counts_kills;
-  bool changed;  /* its usage, at that read */
-  uint64_t read; /* the number of the read that looked last */
+  bool counts_kills;
+  uint64_t born_in; /* the number of the read after its birth, if we saw that */
+  bool changed;     /* its usage, at that read */
+  uint64_t read;    /* the number of the read that looked last */
   double of[NR_MEMORY_SERIES];
   double major_faults;       /* in that read's interval */
   ARRAY(double) resident_on; /* up to the last node that has a figure */
@@ -31,8 +32,8 @@ static bool track(struct source *source, struct member *member, uint64_t groups,
   if (!(groups & source->groups)) {
     free(kept->resident_on.items);
     *kept = (struct member_memory){0};
-  } else if (!kept->read) {
-    kept->newborn |= newborn;
+  } else if (newborn && !kept->born_in) {
+    kept->born_in = source->context->targets->read;
   }
   return true;
 }
@@ -87,7 +88,8 @@ static void refresh(struct source *source, struct member *member) {
   struct oom_counts kills;
   struct memory memory;
 
-  if (kept->read ? kept->failure == 0 : kept->newborn)
+  if (kept->read ? kept->failure == 0
+                 : kept->born_in == source->context->targets->read)
     faults = kept->of[MEMORY_MAJOR_FAULTS];
   kept->read = source->context->targets->read;
   kept->failure = memory_read(hierarchies, member->cgroup, &memory);
@@ -128,9 +130,9 @@ static void follow(struct source *source) {
 }
 
 /*
- * How much more the target can hold with this member: its own limit, or what
- * the members before it have left of an ancestor's. It is taken from the
- * ancestors.
+ * Returns what the member adds to its target's limit. Members under one
+ * ancestor share that ancestor's limit, so each takes its part out of what is
+ * left of it.
  */
 static double take_room(struct source *source, const struct member *member,
                         double limit) {
@@ -233,12 +235,11 @@ static int start(struct source *source, struct error *error) {
   source->cgroup_size = sizeof(struct cgroup_memory);
   source->member_size = sizeof(struct member_memory);
   source->target_size = sizeof(struct target_kills);
-  status = oom_kills_start(self(source));
-  return status < 0 ? fail_errno(error, status) : 0;
+  return oom_kills_start(self(source), error);
 }
 
 static void stop(struct source *source) {
-  free(self(source)->removed.items);
+  oom_kills_stop(self(source));
   hierarchies_done(&self(source)->hierarchies);
 }
 

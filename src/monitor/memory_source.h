@@ -23,6 +23,7 @@ struct cgroup_memory {
 /* The kills in a target. They hold for one read, and then begin again at 0. */
 struct target_kills {
   uint64_t read, count;
+  uint64_t sure_of; /* the number of the last credit that it got */
   bool unsure;
 };
 
@@ -39,13 +40,15 @@ struct memory_source {
   bool has_baseline, failed, said_unsure;
   uint64_t unknown_in; /* the number of a read that may lack some kills */
   uint64_t of_host;    /* the kills since boot */
-  uint64_t nr_looks, looked_at;
+  uint64_t nr_looks, nr_credits, looked_at;
+  struct tree *own_tree; /* of the memory controller, if that is on cgroup v1 */
   ARRAY(const struct cgroup *) removed; /* since the last look */
 };
 
 /* oom_kills.c. Look at each read, and whenever cgroups may have been removed.
  */
-int oom_kills_start(struct memory_source *memory);
+int oom_kills_start(struct memory_source *memory, struct error *error);
+void oom_kills_stop(struct memory_source *memory);
 void oom_kills_look(struct memory_source *memory, bool ends_interval);
 
 /* How many there were in this interval, or NaN if that is not known. */

@@ -59,7 +59,10 @@ static bool is_candidate(const struct memory_source *memory,
          (up == above || !memory->kills_add_up);
 }
 
-/* Cgroup v1 has memory cgroups, such as services, that are not in our tree. */
+/*
+ * A tree of cgroup v1 lacks the services. One of those may have been removed
+ * too, and had the kills.
+ */
 static bool holds_every_candidate(const struct memory_source *memory,
                                   const struct target *target,
                                   const struct cgroup *above) {
@@ -78,6 +81,7 @@ static void credit_removed(struct memory_source *memory,
                            const struct cgroup *above, uint64_t count) {
   bool first = true;
 
+  memory->nr_credits++;
   for (size_t i = 0; count && i < memory->removed.count; i++) {
     const struct cgroup *removed = memory->removed.items[i];
 
@@ -86,9 +90,12 @@ static void credit_removed(struct memory_source *memory,
     FOR_EACH_MEMBER_ABOVE (member, removed) {
       struct target_kills *kills = kills_of(memory, member);
 
-      if (kills && holds_every_candidate(memory, member->target, above)) {
-        kills->count += first ? count : 0;
-      } else if (kills) {
+      if (!kills || kills->sure_of == memory->nr_credits)
+        continue;
+      if (first && holds_every_candidate(memory, member->target, above)) {
+        kills->count += count;
+        kills->sure_of = memory->nr_credits;
+      } else {
         kills->unsure = true;
         log_once(&memory->said_unsure, LOG_NOTICE,
                  "an OOM kill was in one of several removed cgroups, so "
@@ -184,6 +191,26 @@ static int read_kills_of_host(const struct host *host, uint64_t *ret) {
   return status;
 }
 
+/* The new kills in all living memory cgroups, also those that our tree lacks.
+ */
+static uint64_t count_in_own_tree(struct memory_source *memory) {
+  struct cgroup *root = NULL;
+  uint64_t found = 0;
+
+  memory->failed |= tree_scan_under(memory->own_tree, "/", &root) < 0;
+  for (struct cgroup *at = root; at; at = cgroup_next(at, root)) {
+    struct oom_counts now;
+
+    int status = memory_read_kills(&memory->hierarchies, at, &now);
+    memory->failed |= status < 0 && !usage_is_absent(status);
+    if (status < 0)
+      continue;
+    found += growth(now.all, *at->states);
+    *at->states = now.all;
+  }
+  return found;
+}
+
 static void search(struct memory_source *memory) {
   const struct source_context *context = memory->source.context;
   const struct cgroup *root = context->tree->root;
@@ -195,6 +222,8 @@ static void search(struct memory_source *memory) {
     return;
 
   uint64_t found = visit(memory, root);
+  if (memory->own_tree)
+    found = count_in_own_tree(memory);
   if (status == 0 && cgroup_is_root(root))
     credit_removed(memory, root,
                    unaccounted(state_of(memory, root),
@@ -230,16 +259,26 @@ double oom_kills_in(const struct memory_source *memory,
   return kills->read == read ? (double)kills->count : 0;
 }
 
-int oom_kills_start(struct memory_source *memory) {
+int oom_kills_start(struct memory_source *memory, struct error *error) {
+  int mount = memory->hierarchies.of[FACET_MEMORY].mount, status = 0;
   char path[PATH_MAX];
 
   memory->counts_kills =
       source_series_sent(&memory->source) & BIT(MEMORY_OOM_KILLS);
-  if (memory->hierarchies.of[FACET_MEMORY].version != 2)
-    return 0;
+  if (memory->hierarchies.of[FACET_MEMORY].version == 2) {
+    status = mount_find(memory->source.context->host, "cgroup2",
+                        "memory_localevents", "cgroup.procs", path);
+    memory->kills_add_up = status == -ENOENT;
+    status = memory->kills_add_up ? 0 : status;
+  } else if (memory->counts_kills && mount >= 0) {
+    status = tree_new_at(mount, &memory->own_tree);
+    if (status == 0)
+      memory->own_tree->state_size = sizeof(uint64_t);
+  }
+  return status < 0 ? fail_errno(error, status) : 0;
+}
 
-  int status = mount_find(memory->source.context->host, "cgroup2",
-                          "memory_localevents", "cgroup.procs", path);
-  memory->kills_add_up = status == -ENOENT;
-  return status == -ENOENT ? 0 : status;
+void oom_kills_stop(struct memory_source *memory) {
+  tree_free(memory->own_tree);
+  free(memory->removed.items);
 }

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "cgroup/cpu_time.h"
+#include "monitor/sole_parent.h"
 #include "usage/pressure.h"
 
 #define STALLS ((1U << NR_STALLS) - 1)
@@ -41,7 +42,7 @@ struct member_pressure {
 
 /* For a target that is all the children of one cgroup. */
 struct parent_pressure {
-  uint64_t id; /* of that cgroup; 0 for any other target */
+  struct sole_parent parent;
   struct gauge gauge;
 };
 
@@ -196,20 +197,16 @@ static void read_member(struct source *source, struct member *member) {
 
 static void read_target(struct source *source, const struct target *target) {
   struct parent_pressure *above = source_target_state(source, target);
-  const struct cgroup *parent =
-      target_sole_parent(source->context->tree, target);
   struct member *member;
 
   LIST_FOREACH (member, &target->members, link)
     if (member_needs_reading(source, member))
       read_member(source, member);
 
-  /* While the target slept, the parent may have had other children. */
-  if (!parent || above->id != parent->id ||
-      above->gauge.read + 1 < source->context->targets->read)
-    *above = (struct parent_pressure){.id = parent ? parent->id : 0};
-  if (parent)
-    advance(source, &above->gauge, parent, STALLS);
+  if (!sole_parent_follow(&above->parent, source->context->targets, target))
+    above->gauge = (struct gauge){0};
+  if (above->parent.cgroup)
+    advance(source, &above->gauge, above->parent.cgroup, STALLS);
 }
 
 static void collect(struct source *source, double seconds) {

@@ -272,8 +272,8 @@ static bool has_waited_enough(struct targets *targets, struct wait *wait) {
   if (!wait->populated || clock_now() - wait->populated < NAME_PATIENCE)
     return false;
   log_once(&targets->said_nameless, LOG_NOTICE,
-           "found no state file for the cgroup \"%.100s\", so such are named "
-           "by their ids; collectd-cgperf(5) lists where it looks",
+           "found no state file for the cgroup \"%.100s\", so it is named "
+           "by its id; collectd-cgperf(5) lists where it looks",
            wait->cgroup->name);
   return true;
 }

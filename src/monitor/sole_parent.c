@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Finds the one cgroup that can stand in for a target of many short jobs. */
-#include "monitor/targets.h"
+#include "monitor/sole_parent.h"
 
 #include "base/file.h"
 
@@ -26,8 +25,8 @@ static bool has_own_tasks(const struct tree *tree,
   return status < 0 || *text;
 }
 
-const struct cgroup *target_sole_parent(const struct tree *tree,
-                                        const struct target *target) {
+static const struct cgroup *find(const struct tree *tree,
+                                 const struct target *target) {
   const struct member *member = LIST_FIRST(&target->members);
   const struct cgroup *parent = member ? member->cgroup->parent : NULL, *child;
 
@@ -43,4 +42,16 @@ const struct cgroup *target_sole_parent(const struct tree *tree,
     if (child->parent == parent && !is_member_of(child, target))
       return NULL;
   return cgroup_is_root(parent) || has_own_tasks(tree, parent) ? NULL : parent;
+}
+
+bool sole_parent_follow(struct sole_parent *parent,
+                        const struct targets *targets,
+                        const struct target *target) {
+  const struct cgroup *cgroup = find(targets->tree, target);
+  bool same =
+      cgroup && cgroup->id == parent->id && parent->read + 1 == targets->read;
+
+  *parent =
+      (struct sole_parent){cgroup, cgroup ? cgroup->id : 0, targets->read};
+  return same;
 }

@@ -257,7 +257,7 @@ void member_join(struct targets *targets, struct member *member,
   targets_wake(targets, member);
   targets->block_used[member->block] = targets->changed = true;
 
-  /* Without a queue, a newborn need not wait for the next read. */
+  /* If no other target waits for a place, a new one gets its own at once. */
   bool admitted = (newborn || late) && !target->placed &&
                   targets->nr_placed + 1 == targets->all.count &&
                   targets->nr_placed < targets->settings->max_targets;

@@ -44,7 +44,7 @@ struct target {
   uint64_t awake_until;
   uint64_t zeros_sent; /* the groups whose last values were an idle target's */
   uint64_t withheld;   /* the groups that its last report withheld */
-  bool stirred;        /* a meter or an OOM kill has something to say */
+  bool stirred;        /* it has counts or an OOM kill in this read */
   bool skipped;        /* SkipIdle left out its last report */
   bool placed;         /* it is within MaxTargets, and measured */
   uint8_t name_size;
@@ -119,13 +119,6 @@ bool target_contains(const struct target *target, const struct cgroup *cgroup);
 
 /* Whether some target contains the cgroup, and has one of these groups. */
 bool targets_measure(const struct cgroup *cgroup, uint64_t groups);
-
-/*
- * The cgroup that has the target's several members under it, and nothing else;
- * or NULL. Its files still show what members did that have since been removed.
- */
-const struct cgroup *target_sole_parent(const struct tree *tree,
-                                        const struct target *target);
 
 /* Keeps the member awake for this read and the next. */
 void targets_wake(const struct targets *targets, struct member *member);

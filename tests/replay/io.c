@@ -186,6 +186,27 @@ TEST(short_jobs_have_their_parents_io_or_none) {
   expect("_self", "io-withheld=1");
 }
 
+#define ID "0123456789abcccccccccccccccccccccccccccccccccccccccccccccccccccc"
+
+TEST(what_a_container_did_before_it_had_a_name_is_not_sent_as_one_interval) {
+  boot_disks(0);
+  settings_add_block(&replay.settings)->kinds = KIND_DEFAULT;
+  start("io memory");
+  for (int second = 1; second <= 4; second++) {
+    make_cgroup("/docker/" ID);
+    cgroup_file("/docker/" ID, "io.stat", "8:0 wbytes=%d\n", 100 * second);
+    cgroup_file("/docker/" ID, "memory.stat", "pgmajfault %d\n", 7 * second);
+    cgroup_file("/docker/" ID, "memory.current", "1\n");
+    if (second == 3)
+      fixture_file("var/lib/docker/containers/" ID "/config.v2.json",
+                   "{\"Name\": \"/web\"}");
+    next_read();
+    expect("docker-web", second < 4
+                             ? "io-write_bytes=none memory-major_faults=none"
+                             : "io-write_bytes=100 memory-major_faults=7");
+  }
+}
+
 static void set_io_v1(const char *cgroup, int read, int written) {
   cgroup_file(cgroup, "blkio.throttle.io_service_bytes_recursive",
               "8:0 Read %d\n8:0 Write %d\n8:0 Sync 9\n8:0 Total 9\nTotal 9\n",
@@ -230,11 +251,14 @@ TEST(cgroup_v1_has_no_io_if_a_disk_is_not_counted) {
   assert_int_equal(logged("counts only disks that have a limit"), 1);
 }
 
-SUITE(REPLAY(disks_add_up_and_one_that_goes_takes_nothing_back),
-      REPLAY(lvm_on_a_mirror_counts_once),
-      REPLAY(a_loop_devices_file_counts_once_although_it_is_written_later),
-      EACH_ENGINE(what_is_written_back_while_the_target_sleeps_is_counted_then),
-      REPLAY(a_cgroup_without_the_controller_has_no_zeros),
-      EACH_ENGINE(short_jobs_have_their_parents_io_or_none),
-      REPLAY(cgroup_v1_has_writes_only_without_writeback),
-      REPLAY(cgroup_v1_has_no_io_if_a_disk_is_not_counted));
+SUITE(
+    REPLAY(
+        what_a_container_did_before_it_had_a_name_is_not_sent_as_one_interval),
+    REPLAY(disks_add_up_and_one_that_goes_takes_nothing_back),
+    REPLAY(lvm_on_a_mirror_counts_once),
+    REPLAY(a_loop_devices_file_counts_once_although_it_is_written_later),
+    EACH_ENGINE(what_is_written_back_while_the_target_sleeps_is_counted_then),
+    REPLAY(a_cgroup_without_the_controller_has_no_zeros),
+    EACH_ENGINE(short_jobs_have_their_parents_io_or_none),
+    REPLAY(cgroup_v1_has_writes_only_without_writeback),
+    REPLAY(cgroup_v1_has_no_io_if_a_disk_is_not_counted));

@@ -154,7 +154,42 @@ TEST(cgroup_v1_counts_in_each_cgroup_alone_and_guesses_at_nothing) {
   expect("b", "memory-oom_kills=0");
 }
 
-SUITE(EACH_ENGINE(a_kill_counts_once_for_its_cgroup_and_those_above),
+#define HYBRID "sys/fs/memory"
+
+static void set_kills_beside(const char *cgroup, int count) {
+  static const char *const files[] = {"memory.oom_control", "memory.stat",
+                                      "memory.usage_in_bytes", "cgroup.procs"};
+  char path[128];
+
+  for (size_t i = 0; i < COUNT_OF(files); i++) {
+    text_format(path, sizeof(path), HYBRID "%s/%s", cgroup, files[i]);
+    fixture_file(path, i == 0 ? "oom_kill %d\n" : "%d\n", count);
+  }
+}
+
+TEST(with_memory_on_v1_a_kill_outside_our_tree_is_nobodys) {
+  boot(0);
+  cgroup_file("", "cgroup.controllers", "\n");
+  fixture_file("proc/self/mountinfo",
+               "1 0 0:1 / /" CGROUP_MOUNT " rw - cgroup2 none rw\n"
+               "2 0 0:2 / /" HYBRID " rw - cgroup none rw,memory\n");
+  add_to_host(0);
+  set_kills_beside("", 0);
+  make_cgroup("/innocent");
+  make_cgroup("/victim");
+  start("memory");
+  set_kills_beside("/elsewhere", 1);
+  add_to_host(1);
+  remove_cgroup("/innocent");
+  add_to_host(1);
+  remove_cgroup("/victim");
+  next_read();
+  expect_targets("victim");
+  expect_only("victim", "memory-oom_kills=1");
+}
+
+SUITE(REPLAY(with_memory_on_v1_a_kill_outside_our_tree_is_nobodys),
+      EACH_ENGINE(a_kill_counts_once_for_its_cgroup_and_those_above),
       EACH_ENGINE(a_kill_is_counted_although_its_cgroup_is_removed),
       EACH_ENGINE(a_restart_after_a_kill_keeps_the_kill),
       EACH_ENGINE(the_hosts_count_serves_where_the_whole_slice_goes),

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from pytest import approx
 pytestmark = pytest.mark.on("debian")
 
 MIB = 1 << 20
+READ_THROUGH_MMAP = f"import mmap; mmap.mmap(0, 0, prot=mmap.PROT_READ)[:{2 * MIB}]"
 
 
 def run(*command):
@@ -53,7 +55,6 @@ def test_stacked_devices_count_once(cgroups, stepped, engine, disk, folder):
     run_in(folder, f"{dd} if={disk}/direct of=/dev/null iflag=direct")
     values = daemon.read().of("a")
     (disk / "direct").unlink()
-    print(values)
     assert sum(raw_bytes(folder, "wbytes")) >= 16 * MIB
     for label in "io-write_bytes", "io-read_bytes":
         assert values[label] == approx(8 * MIB, rel=0.01)
@@ -71,12 +72,11 @@ def test_writeback_after_the_writer_has_ended(cgroups, stepped, disk, folder):
     run("sync")
     reads = [read for read in daemon.since(mark) if "a" in read.targets()]
     (disk / "cached").unlink()
-    print(total(reads, "a", "io-write_bytes"))
     assert total(reads, "a", "io-write_bytes") == approx(8 * MIB, rel=0.01)
 
 
 def test_a_loop_device_and_its_file_count_once(cgroups, stepped, disk, folder):
-    run("fallocate", "-l", 8 * MIB, disk / "image")
+    run_in(folder, f"fallocate -l {8 * MIB} {disk}/image")
     loop = run("losetup", "--find", "--show", disk / "image")
     run("sync")
     daemon = stepped('Collect "io"\n' + cgroups.block())
@@ -89,7 +89,6 @@ def test_a_loop_device_and_its_file_count_once(cgroups, stepped, disk, folder):
     written = total(daemon.since(mark), "a", "io-write_bytes")
     run("losetup", "--detach", loop)
     (disk / "image").unlink()
-    print(written)
     assert sum(raw_bytes(folder, "wbytes")) >= 24 * MIB
     assert written == approx(8 * MIB, rel=0.01)
 
@@ -102,12 +101,13 @@ def test_swap_and_major_faults_are_the_kernels(cgroups, stepped, folder):
     run_in(folder, f"head -c {8 * MIB} /dev/urandom >{held}")
     (folder / "memory.max").write_text(str(4 * MIB))
     wait_for(lambda: int((folder / "memory.swap.current").read_text()) > MIB, "swap")
-    run_in(folder, f"cat {held} >/dev/null")
+    (folder / "memory.max").write_text("max")
+    run_in(folder, f"{sys.executable} -SIc '{READ_THROUGH_MMAP}' <{held}")
     values = daemon.read().of("a")
     stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
     assert values["memory-swap"] == int((folder / "memory.swap.current").read_text())
-    assert values["memory-major_faults"] == approx(int(stat["pgmajfault"]), abs=64)
-    assert values["memory-major_faults"] > 64
+    assert values["memory-major_faults"] == int(stat["pgmajfault"])
+    assert values["memory-major_faults"] > 32
     held.unlink()
     run("swapoff", "/dev/ram1")
 

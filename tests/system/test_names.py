@@ -132,7 +132,7 @@ def targets(host):
 )
 def test_names_from_the_path_alone(host, path, name):
     host.cgroup(f"{path}/child/inner.service", "/batch/job-7", "/init.scope")
-    host.cgroup("/lxc.monitor/100", "/lxc.monitor.box", "/lxc.pivot")
+    host.cgroup("/lxc.monitor/100", "/lxc.monitor.box", "/lxc.pivot", "/system/batch")
     ((found, cgroups),) = targets(host).items()
     assert re.fullmatch(name, found)
     assert cgroups == [path]
@@ -311,6 +311,15 @@ def test_without_a_safe_file_it_is_named_after_its_unit(host, home, trick):
         file.parent.rmdir()
         file.parent.symlink_to(host.path / STORAGE)
     assert rootless(host) == {"podman-user-1000_quadlet"}
+
+
+def test_only_so_much_of_one_users_files_is_read(host, home):
+    for i in range(10):
+        host.cgroup(f"{USER}/docker-{i:064x}.scope")
+        state = {"Name": f"/c{i}", "padding": "x" * 500_000}
+        host.write(f"{home}/docker/containers/{i:064x}/config.v2.json", state)
+    assert len(rootless(host) - {"docker-user-1000"}) == 4
+    assert len(targets(host)["docker-user-1000"]) == 6
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ SELECTORS = [
     ("postgresql.service", [POSTGRES]),
     ("postgresql@15-main", [POSTGRES]),
     ("web", [WEB]),
+    (ID[:12], [WEB]),
     ("docker-*", [WEB]),
     ("*.service", [NGINX, POSTGRES]),
     ("/system.slice/*.service", [NGINX]),
@@ -33,6 +34,7 @@ def host(tmp_path, cgroups):
     host = HostRoot(tmp_path / "host", cgroups.dir)
     host.cgroup(NGINX, POSTGRES, WEB, "/jobs/1", "/jobs/2")
     host.cgroup(f"{WEB}/system.slice/nginx.service")  # not the host's
+    host.cgroup(f"{NGINX}/postgresql.service")  # nor is this
     host.write(f"var/lib/docker/containers/{ID}/config.v2.json", {"Name": "/web"})
     return host
 
@@ -84,6 +86,7 @@ def test_a_cgroup_at_the_top_comes_before_a_container(host):
     ("selector", "message"),
     [
         ("service-ngnix", 'did you mean "service-nginx"'),
+        ("ngnix", 'did you mean "nginx"'),
         ("/nothing/*", 'no cgroup fits "/nothing/*"'),
         ("/***", 'the wildcards are "*" and "**"'),
         ("_other", "cgperf top --processes _other"),
@@ -111,6 +114,10 @@ def test_stat_takes_the_reserved_names(host, cgroups):
     cpus = {t["name"]: t["values"]["os-cpus"] for t in json.loads(text)["targets"]}
     assert list(cpus) == ["_host", "service-nginx", "_other"]
     assert cpus["service-nginx"] + cpus["_other"] == pytest.approx(cpus["_host"])
+
+
+def test_stat_of_the_host_shows_nothing_else(host):
+    assert list(chosen(host, "stat", "--seconds", 0.1, "_host")) == ["_host"]
 
 
 def test_a_path_that_is_not_utf8_comes_through_the_plugin(host, cgroups, stepped):

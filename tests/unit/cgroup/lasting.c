@@ -50,6 +50,9 @@ TEST(a_unit_loses_the_part_that_never_recurs) {
       {"worker@1-2", "worker@1-2"},
       {"usb@1-1.2:1.0", "usb@1-1.2:1.0"},
       {"proxy@0-192.0.2.1:80", "proxy@0-192.0.2.1:80"},
+      {"shard@1-2-3", "shard@1-2-3"},
+      {"tunnel@10-0-200-1", "tunnel@10-0-200-1"},
+      {"fwd@1-localhost:80-db:5432", "fwd@1-localhost:80-db:5432"},
       {"run-user", "run-user"},
   };
   char unit[NAME_MAX + 1];
