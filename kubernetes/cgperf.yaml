@@ -22,7 +22,9 @@ data:
 
     # write_prometheus takes one value at a time.
     WriteThreads 1
-    # Values beyond this are dropped, so that the queue stays within 75 MB.
+    # It is slow to add a series, so collectd must not forget them after 2 intervals.
+    Timeout 30
+    # Values beyond this are dropped, so that the queue stays within 80 MB.
     WriteQueueLimitHigh 100000
     WriteQueueLimitLow 100000
 

@@ -152,6 +152,8 @@ tests:
         values: 3x20
       - series: cgperf_group_withheld{instance="h", group="os"}
         values: 0 1 0 1 0 1 0 1 0 1 0
+      - series: cgperf_group_withheld{instance="h", group="io"}
+        values: 30x20
       - series: cgperf_plugin_paused{instance="h"}
         values: 0x20
       - series: cgperf_group_withheld{instance="paused", group="core"}

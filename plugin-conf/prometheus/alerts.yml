@@ -77,10 +77,12 @@ groups:
 
   - name: cgperf-plugin
     rules:
-      # PauseFile withholds values on purpose.
+      # PauseFile withholds values on purpose. The groups that are left out here lack
+      # values on healthy hosts too: for a cgroup without the controller, for short
+      # jobs, or when there are more targets than RMIDs.
       - alert: CgperfValuesWithheld
         expr: >
-          min_over_time(cgperf_group_withheld[2m]) > 0
+          min_over_time(cgperf_group_withheld{group!~"io|memory|pressure|rdt"}[2m]) > 0
           unless ignoring (group) max_over_time(cgperf_plugin_paused[2m]) > 0
         for: 10m
         labels:

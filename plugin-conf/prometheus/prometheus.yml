@@ -49,7 +49,7 @@ scrape_configs:
         target_label: kind
         replacement: $1$2$3
       - source_labels: [__cgperf_target]
-        regex: (docker|podman|containerd|crio|lxc|nomad|k8s|user-\d+_(docker|podman))-.+
+        regex: (docker|podman|containerd|crio|lxc|nomad|k8s)-.+
         target_label: kind
         replacement: container
       - source_labels: [__cgperf_target]
@@ -58,8 +58,9 @@ scrape_configs:
         replacement: job
       # For other targets, this removes the namespace of collectd's own pod.
       - source_labels: [__cgperf_target]
-        regex: (?:k8s|pod)-([^_]+)_.+|.+
+        regex: k8s-([^_]+)_[^_]+_.+|pod-([^_]+)_.+|.+
         target_label: namespace
+        replacement: $1$2
 
       # 2. The name: cgperf_GROUP_VALUE, and the unit of its collectd type.
       - source_labels: [__cgperf_value]

@@ -242,7 +242,8 @@ def health() -> list[Panel]:
         named(
             "Targets without values",
             "short",
-            "They should have had values of the group. collectd's log says why not.",
+            "They should have had values of the group. collectd's log says why not."
+            " For io, this counts each target without the io controller.",
             **{name: own(f"{name}-withheld") for name in groups},
         ),
         named(

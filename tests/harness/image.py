@@ -42,7 +42,7 @@ def _build() -> None:
     proxy = FOLDER / "apt.conf"
     proxy.write_text(run("apt-config", "dump", "Acquire::http"))
     build = [*PODMAN, "build", "--file=kubernetes/Containerfile", "--pull=never"]
-    # chroot isolation makes no cgroups, and apt reaches this host's mirror.
+    # chroot isolation makes no cgroups, and apt uses the host's proxy settings.
     build += ["--isolation=chroot", f"--volume={proxy}:/etc/apt/apt.conf.d/test:ro"]
     build += [f"--build-arg=BASE={_import_base()}"]
     # With a tag, the first stage stays in the cache.

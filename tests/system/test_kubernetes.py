@@ -200,7 +200,7 @@ def test_each_capability_is_needed(node, cgroups, capability):
     pod.metrics.wait_for_reads(2)
     assert "not allowed to load BPF" in pod.log()
     assert pod.metrics.labels(ITSELF)
-    assert "sched-waiting" not in pod.metrics.labels(WEB)
+    assert "sched-waiting" not in pod.metrics.labels(ITSELF)
 
 
 @pytest.mark.slow

@@ -36,8 +36,11 @@ KINDS = {
     "k8s-kube-system_coredns_dns": ("container", "kube-system"),
     "k8s-shop_web_nginx-0a1b2c3d": ("container", "shop"),
     "k8s-0123456789ab": ("container", None),
-    "user-1000_podman-db": ("container", None),
-    "user-1000_docker-db": ("container", None),
+    "k8s-shop_web_POD": ("container", "shop"),
+    "k8s-docker-my_cluster": ("container", None),
+    "podman-user-1000_db": ("container", None),
+    "docker-lxc-100": ("container", None),
+    "service-user_1000-0a1b2c3d": ("service", None),
     "pod-shop_web-5d9f": ("pod", "shop"),
     "vm-win_11": ("vm", None),
     "slurm-42": ("job", None),
@@ -216,6 +219,7 @@ def test_dashboards_and_alerts_on_a_read(cgroups, stepped, prometheus):
             assert narrowed.panel("CPUs kept busy") == {inner: sent(inner)}
 
         alerts = prometheus.alerts()
+        unreachable = alerts.pop("CgperfUnreachable")  # any slow scrape meets it
         found = {name: breaking(prometheus, query) for name, query in alerts.items()}
         del found["CgperfWaitingForNeighbours"]  # depends on the host's load
         assert {name: who for name, who in found.items() if who} == {
@@ -225,7 +229,7 @@ def test_dashboards_and_alerts_on_a_read(cgroups, stepped, prometheus):
         assert breaking(prometheus, alerts["CgperfSilent"], time=later) == {"_self": 1}
 
         daemon.stop()
-        wait_for(lambda: prometheus.query(alerts["CgperfUnreachable"]), "a failure")
+        wait_for(lambda: prometheus.query(unreachable), "a failure")
 
 
 def test_disks_memory_and_pressure_from_a_cgroups_files(stepped, prometheus, tmp_path):
@@ -278,7 +282,9 @@ def test_disks_memory_and_pressure_from_a_cgroups_files(stepped, prometheus, tmp
         assert {title: viewer.panel(title) for title in panels} == {
             title: {"db": [approx(value)]} for title, value in panels.items()
         }
-        found = {x: breaking(prometheus, y) for x, y in prometheus.alerts().items()}
+        alerts = prometheus.alerts()
+        del alerts["CgperfUnreachable"]  # any slow scrape meets it
+        found = {name: breaking(prometheus, query) for name, query in alerts.items()}
     assert {name: who for name, who in found.items() if who} == {
         "CgperfOutOfMemoryKill": {"db": 3},
         "CgperfMemoryNearLimit": {"db": 95},

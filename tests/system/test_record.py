@@ -364,7 +364,7 @@ def test_a_cpu_that_comes_back_is_sampled(cgroups, burn):
 @pytest.mark.parametrize(
     "arguments, status, message",
     [
-        ("", 2, "name a CGROUP or give --pid"),
+        ("", 2, "name a TARGET or give --pid"),
         ("--pid 1 /", 2, "not both"),
         ("--pid 0", 2, "--pid takes a whole number"),
         ("--type allocs /", 2, "--type is cpu, faults or heap"),

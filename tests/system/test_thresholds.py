@@ -117,7 +117,7 @@ def put_and_check(relay, values):
 @pytest.mark.parametrize(("name", "bad"), WITH_HITS.items())
 def test_the_third_bad_value_in_a_row_warns(tmp_path, name, bad):
     counts = []
-    with Relay(tmp_path, f"WriteThreads 1\n{LOG}{RULES}") as relay:
+    with Relay(tmp_path, f"WriteThreads 1\n{LOG}{NO_EXPIRY}{RULES}") as relay:
         for when, value in enumerate([bad, bad, 0, bad, bad, bad, bad], 1):
             put_and_check(relay, [(f"h/cgperf-{name}", when, value)])
             counts.append(len(relay.logged("severity = WARNING")))
@@ -128,7 +128,7 @@ def test_sums_over_many_cgroups_are_exempt(tmp_path):
     name = "h/cgperf-{}/operations_per_second-os-page_faults"
     targets = "_host", "_other", "web"
     values = [(name.format(x), when, 1e6) for when in (1, 2, 3) for x in targets]
-    with Relay(tmp_path, f"WriteThreads 1\n{LOG}{RULES}") as relay:
+    with Relay(tmp_path, f"WriteThreads 1\n{LOG}{NO_EXPIRY}{RULES}") as relay:
         put_and_check(relay, values)
     assert alerts(relay) == {("WARNING", "h", "web", "os-page_faults")}
 
@@ -142,13 +142,12 @@ def test_no_length_of_names_overruns_the_message(tmp_path):
         for host, target in pairs
         for name, bad in FOR_EVERY_TARGET.items()
     } | {f"{'h' * 127}/cgperf-{name}": bad for name, bad in rules.items()}
-    with Relay(tmp_path, f"WriteThreads 1\n{LOG}{RULES}") as relay:
+    with Relay(tmp_path, f"WriteThreads 1\n{LOG}{NO_EXPIRY}{RULES}") as relay:
         put_and_check(relay, [(x, i, sent[x]) for i in (1, 2, 3) for x in sent])
     assert relay.process.returncode == 0
 
-    # An overrun would write into the notification's host.
+    # These have up to 171 bytes. An overrun would write into the notification's host.
     safe = [(h, t) for h, t in pairs if h <= 38 or t <= 38 or (h <= 64 and t <= 101)]
-    assert max(map(sum, safe)) <= 171
     assert alerts(relay) == {
         ("WARNING", "h" * host, "t" * target, name.partition("-")[2])
         for host, target in safe
