@@ -117,6 +117,7 @@ static void collect(struct source *source, double seconds) {
   mention_turns(counters);
   if (counters->needs_busy_time)
     read_busy_time(counters);
+  host_usage_collect(counters);
   source->errors += engine->errors;
   engine->errors = 0;
 
@@ -352,6 +353,9 @@ static int start(struct source *source, struct error *error) {
     try_accounted_groups(counters, refusals);
   counters->needs_busy_time =
       status == 0 && settings->whole_host && !counters->engine->sees_scheduler;
+  /* A cgroup's CPU time includes that of ignored CPUs. */
+  if (counters->needs_busy_time && !settings->ignored_cpus)
+    source->cgroup_size = sizeof(uint64_t);
   for (size_t i = 0; i < NR_SHARED_CAUSES; i++)
     if (*refusals[i].groups)
       log_message(LOG_WARNING, "%s %s not collected: %s", refusals[i].groups,

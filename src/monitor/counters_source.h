@@ -38,6 +38,7 @@ struct counters_source {
   bool needs_busy_time;
   struct busy_time busy_before;
   double busy, busy_system; /* in this interval */
+  double least_busy;        /* see host_usage_collect() */
 
   /* The last answer of probe_counts_nothing(). */
   bool counts_nothing;
@@ -87,7 +88,8 @@ void still_events_update(struct counters_source *counters);
 bool still_events_hide(const struct counted_group *counted,
                        struct counts *counts);
 
-/* host_usage.c: the `os` values of `whom`, which is _host or _other. */
+/* host_usage.c. The second sends `os` for `whom`, which is _host or _other. */
+void host_usage_collect(struct counters_source *counters);
 enum outcome host_usage_report(struct counters_source *counters, size_t group,
                                const char *whom, struct snapshot *snapshot);
 

@@ -13,13 +13,47 @@ struct usage {
   double doubtful; /* ns */
 };
 
+/* Its state is the total at the read before, plus 1; or 0 if there is none. */
+static double growth_of(const struct counters_source *counters,
+                        const struct cgroup *cgroup) {
+  uint64_t *kept = source_cgroup_state(&counters->source, cgroup),
+           before = *kept;
+  struct cpu_time now;
+
+  *kept = cpu_time_read(counters->engine->tree, cgroup, &now) == 0
+              ? now.total + 1
+              : 0;
+  return before && *kept > before ? (double)(*kept - before) : 0;
+}
+
+/*
+ * /proc/stat is sampled, and in a VM it misses some of the time that cpu.stat
+ * charges for each wake-up. The host has used at least what its cgroups have.
+ * On cgroup v2 the root's own figure is sampled too, so its children stand in.
+ */
+void host_usage_collect(struct counters_source *counters) {
+  const struct tree *tree = counters->engine->tree;
+  const struct cgroup *child;
+
+  counters->least_busy = 0;
+  if (!counters->source.cgroup_size || !tree->root)
+    return;
+  if (tree->version == 1)
+    counters->least_busy = growth_of(counters, tree->root);
+  else
+    LIST_FOREACH (child, &tree->root->children, sibling)
+      counters->least_busy += growth_of(counters, child);
+}
+
 /* The fd engine knows only the host's CPU time. */
 static struct usage usage_of_host(const struct counters_source *counters) {
   const struct task_totals *ran = &counters->engine->ran;
 
   if (!counters->engine->sees_scheduler)
     return (struct usage){
-        .of = {[ACCOUNT_CPU_TIME] = counters->busy,
+        .of = {[ACCOUNT_CPU_TIME] = counters->busy < counters->least_busy
+                                        ? counters->least_busy
+                                        : counters->busy,
                [ACCOUNT_USER_TIME] = counters->busy - counters->busy_system,
                [ACCOUNT_SYSTEM_TIME] = counters->busy_system,
                [ACCOUNT_SWITCHES] = NAN,
@@ -109,7 +143,7 @@ enum outcome host_usage_report(struct counters_source *counters, size_t group,
     return OUTCOME_WITHHELD;
 
   for (int a = 0; a < NR_ACCOUNTS; a++) {
-    /* /proc/stat is sampled, and can fall short of the targets' exact sum. */
+    /* Under fd, the host's figure can still fall short of the targets' sum. */
     if (usage.of[a] < targets.of[a])
       usage.of[a] = targets.of[a];
     usage.of[a] -= is_other ? targets.of[a] : 0;

@@ -4,8 +4,9 @@
 
 #include "base/mount.h"
 #include "base/text.h"
-#include "cgroup/identity.h"
+#include "cgroup/selector.h"
 #include "rdt/rdt.h"
+#include "usage/io.h"
 #include "usage/memory.h"
 #include "usage/pressure.h"
 
@@ -27,6 +28,7 @@ static void mountinfo(char *input, size_t size) {
   fake_file("proc/self/mountinfo", input);
   if (mount_find(&fake, "cgroup", "perf_event", "witness", path) == 0)
     HOLDS(text_after(path, fake.prefix));
+  mount_holding(&fake, "/a b/witness", &(struct filesystem){0});
 }
 
 /* A cgroup's path, and then one text for each runtime's state file. */
@@ -51,6 +53,13 @@ static void runtimes(char *input, size_t size) {
   identity_of(&all, &cgroup, path, &identity);
   check_target_name(identity.name);
 
+  /* A target's name always selects it. */
+  struct selector selector;
+  HOLDS(selector_parse(identity.name, &selector, &error) == 0);
+  HOLDS(selector_matches(&selector, path, &identity, &(struct captures){0}) ||
+        !identity.kind);
+  selector_done(&selector);
+
   struct metadata metadata = {0};
   runtime_podman(&all, ID, &metadata);
   runtime_containerd(&all, NULL, ID, &metadata);
@@ -71,7 +80,7 @@ static struct tree *fake_tree(void) {
             "2 0 0:2 / /sys/fs/resctrl rw - resctrl x rw\n");
   fake_file("proc/pressure/cpu", "");
   fake_file("cg/cgroup.procs", "\n");
-  fake_file("cg/cgroup.controllers", "cpu memory\n");
+  fake_file("cg/cgroup.controllers", "cpu memory io\n");
   fake_file(RESCTRL "mon_data/mon_L3_00/llc_occupancy", "0\n");
   HOLDS(tree_new(&fake, (struct tree_observer){0}, &tree, &error) == 0);
   tree_scan(tree);
@@ -111,12 +120,13 @@ static void resctrl(char *input, size_t size) {
 }
 
 static void usage(char *input, size_t size) {
-  static const char *const files[] = {"cg/cpu.pressure", "cg/cpu.stat",
-                                      "cg/memory.current", "cg/memory.stat",
-                                      "cg/memory.numa_stat"};
+  static const char *const files[] = {"cg/cpu.pressure",     "cg/cpu.stat",
+                                      "cg/memory.current",   "cg/memory.stat",
+                                      "cg/memory.numa_stat", "cg/io.stat"};
   static struct hierarchies hierarchies;
   struct pressure pressure;
   struct memory memory;
+  io_totals_t io = {0};
 
   (void)size;
   if (!hierarchies.tree)
@@ -126,6 +136,8 @@ static void usage(char *input, size_t size) {
   pressure_read(&hierarchies, fake_tree()->root, ~0U, &pressure);
   if (memory_read(&hierarchies, fake_tree()->root, &memory) == 0)
     HOLDS(!(memory.of[MEMORY_WORKING_SET] > memory.of[MEMORY_USAGE]));
+  io_read(&hierarchies, fake_tree()->root, &io);
+  free(io.items);
 }
 
 const struct fuzzer file_fuzzers[] = {
@@ -146,6 +158,7 @@ const struct fuzzer file_fuzzers[] = {
     {"usage", usage,
      .seed = "some avg10=0.00 total=12\nfull total=3\n\fnr_periods "
              "3\nnr_throttled 1\nthrottled_usec 9\n\f"
-             "1000\n\finactive_file 300\n\fanon N0=1 N63=2\nfile N0=7\n"},
+             "1000\n\finactive_file 300\n\fanon N0=1 N63=2\nfile N0=7\n\f"
+             "7:0 8:16 rbytes=1 wbytes=2 rios=3 wios=4\n"},
     {0},
 };

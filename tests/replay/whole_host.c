@@ -36,6 +36,18 @@ TEST(the_outermost_targets_and_other_add_up_to_the_host) {
   expect("_host", "os-cpus=0");
 }
 
+TEST(other_is_exact_where_the_hosts_samples_fall_short) {
+  boot(0);
+  struct task *web = spawn("/web", 1), *stray = spawn("/stray", 1);
+  select_cgroups("/web", "web");
+  start_whole("os");
+  run_ms(web, 0, 104);
+  run_ms(stray, 0, 5); /* /proc/stat now shows ten ticks of 10 ms */
+  next_read();
+  expect("_other", "os-cpus=0.005");
+  expect("_host", "os-cpus=0.109");
+}
+
 TEST(only_bpf_has_the_counts_of_the_whole_host) {
   boot(0);
   struct task *web = spawn("/web", 1), *stray = spawn("/stray", 1);
@@ -126,6 +138,7 @@ TEST(other_waits_and_delays_like_a_target) {
 }
 
 SUITE(EACH_ENGINE(the_outermost_targets_and_other_add_up_to_the_host),
+      EACH_ENGINE(other_is_exact_where_the_hosts_samples_fall_short),
       EACH_ENGINE(only_bpf_has_the_counts_of_the_whole_host),
       EACH_ENGINE(a_job_that_has_gone_stays_with_its_target),
       EACH_ENGINE(what_has_no_place_no_name_or_no_os_is_in_other),

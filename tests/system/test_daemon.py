@@ -157,9 +157,11 @@ def test_a_quiet_tree_costs_no_walk_and_no_open(cgroups, stepped, engine, tmp_pa
     calls = daemon.system_calls(2, tmp_path / "trace")
     assert any("online" in call for call in calls)
     assert not [c for c in calls if "perf_event_open" in c or "getdents" in c]
-    # Only fd opens anything: the CPU time of the host, and of cgroups that ran.
+    # Only fd opens anything: the CPU time of the host, of the cgroups at its top,
+    # and of those that ran.
     opened = {found for c in calls for found in re.findall(r'openat.*"(.*)"', c)}
     ran = {f"{cgroups.path[1:]}/a", f"{cgroups.path[1:]}/a/b", "cpu.stat", "proc/stat"}
+    ran |= {folder.name for folder in cgroups.mount.iterdir() if folder.is_dir()}
     assert opened <= {"online"} | (ran if engine == "fd" else set())
 
 

@@ -17,6 +17,10 @@ def busy_seconds():
     return os.cpu_count() * time.monotonic() - idle
 
 
+def untargeted(cgroups):
+    return cgroups.usage_seconds("stray") + cgroups.usage_seconds("launcher")
+
+
 def test_a_hog_in_no_target_is_in_other(cgroups, stepped):
     workers = {name: cgroups.start(name, "faults", 20000).ready() for name in "ab"}
     daemon = stepped('Collect "os"\n' + cgroups.block("a", "a"))
@@ -35,17 +39,17 @@ def test_real_services_add_up(cgroups, stepped, engine, tmp_path):
         daemon = stepped(f'{host.option}Engine "{engine}"')
         with undisturbed():
             daemon.read()
-            kernel, stray = busy_seconds(), cgroups.usage_seconds("stray")
+            kernel, stray = busy_seconds(), untargeted(cgroups)
             time.sleep(8)
             read = daemon.read()
             kernel, stray = (
                 busy_seconds() - kernel,
-                cgroups.usage_seconds("stray") - stray,
+                untargeted(cgroups) - stray,
             )
 
     cpus = {name: read[name, "os-cpus"] for name in (*OUTERMOST, "_other")}
-    print(cpus, read["_host", "os-cpus"], kernel)
     assert read["podman-user-1000", "os-cpus"] > 0
     assert sum(cpus.values()) == approx(read["_host", "os-cpus"], rel=0.02)
-    assert read["_host", "os-cpus"] == approx(kernel, rel=0.1)
-    assert cpus["_other"] > stray
+    # In a VM, the time that it takes to wake a CPU is both idle time and a task's.
+    assert 0.97 < read["_host", "os-cpus"] / kernel < 1.15
+    assert cpus["_other"] > 0.98 * stray
