@@ -33,7 +33,8 @@ bool text_ends_with(const char *text, const char *suffix);
 /* Whether the path is the folder, or lies under it. */
 bool path_is_within(const char *path, const char *folder);
 
-/* Cuts off the space at the end, and returns where the space at the start ends.
+/*
+ * Cuts off the space at the end, and returns where the space at the start ends.
  */
 char *text_trim(char *text);
 

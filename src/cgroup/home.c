@@ -33,7 +33,8 @@ static int open_without_links(int dir, const char *path, uint64_t more) {
   return fd < 0 ? -errno : (int)fd;
 }
 
-/* getpwuid() could wait for a directory server, and knows nothing of HostRoot.
+/*
+ * getpwuid() could wait for a directory server, and knows nothing of HostRoot.
  */
 static int find_path(const struct host *host, uid_t uid, char ret[PATH_MAX]) {
   enum { UID = 2, HOME = 5, NR_FIELDS };

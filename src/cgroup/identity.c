@@ -99,13 +99,14 @@ static void name_container(const struct runtimes *runtimes,
 
 /* NULL unless it is a container or a pod. */
 static const char *prefix_of(const struct shape *shape) {
-  static const char *const prefixes[NR_SHAPES] = {[SHAPE_DOCKER] = "docker",
-                                                  [SHAPE_PODMAN] = "podman",
-                                                  [SHAPE_CONTAINERD] =
-                                                      "containerd",
-                                                  [SHAPE_CRIO] = "crio",
-                                                  [SHAPE_POD] = "pod",
-                                                  [SHAPE_LXC] = "lxc"};
+  static const char *const prefixes[NR_SHAPES] = {
+      [SHAPE_DOCKER] = "docker",
+      [SHAPE_PODMAN] = "podman",
+      [SHAPE_CONTAINERD] = "containerd",
+      [SHAPE_CRIO] = "crio",
+      [SHAPE_POD] = "pod",
+      [SHAPE_LXC] = "lxc",
+  };
 
   return shape->in_pod ? "k8s" : prefixes[shape->form];
 }
@@ -128,7 +129,8 @@ static void identify_container(struct runtimes *runtimes,
                  runtime ? runtime : prefix_of(shape));
 }
 
-/* Finds the name in the user's files, or else takes that of the user's service.
+/*
+ * Finds the name in the user's files, or else takes that of the user's service.
  */
 static void ask_user(struct runtimes *runtimes, const struct cgroup *cgroup,
                      const struct shape *shape, uid_t uid, struct metadata *m) {
@@ -167,6 +169,7 @@ static void identify_delegated(struct runtimes *runtimes,
                 (int)(strlen(claimed.container) - claimed.generated_length),
                 claimed.container);
   } else {
+    /* An owner of no kind is named by this path, as its own may not recur. */
     identity_of(runtimes, shape->owner, "/nested", &owner);
     text_format(text, sizeof(text), "%s",
                 owner.kind == KIND_JOB ? "slurm" : owner.name);

@@ -36,7 +36,8 @@ struct identity {
   /* A pod's sandbox that has no kind until it has used SANDBOX_AT_WORK. */
   bool idle_sandbox;
 
-  /* Release 0.1.0 knew no kind for it, so a Match of its path keeps that name.
+  /*
+   * Release 0.1.0 knew no kind for it, so a Match of its path keeps that name.
    */
   bool was_named_by_path;
 

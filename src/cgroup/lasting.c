@@ -49,7 +49,8 @@ void lasting_workload(const char *pod, char ret[RUNTIME_TEXT_SIZE]) {
 #define NUMBER "(0|[1-9][0-9]*)"
 #define ADDRESS "[0-9a-f.:]+:" NUMBER
 
-/* From 300 up, so that a chosen instance such as "1-2-3" or "10-0-0-1" is none.
+/*
+ * From 300 up, so that a chosen instance such as "1-2-3" or "10-0-0-1" is none.
  */
 #define PID "([3-9][0-9]{2}|[1-9][0-9]{3,})(_" NUMBER ")?"
 

@@ -190,7 +190,8 @@ static bool take_bundle(yajl_val config,
   return true;
 }
 
-/* Docker binds files such as DATA_ROOT/containers/ID/hostname into a container.
+/*
+ * Docker binds files such as DATA_ROOT/containers/ID/hostname into a container.
  */
 static yajl_val load_beside_mounts(const struct host *host, yajl_val bundle,
                                    const char *id, struct metadata *m) {

@@ -50,7 +50,8 @@ bool runtime_docker(const struct runtimes *runtimes, const char *id,
 bool runtime_podman(struct runtimes *runtimes, const char *id,
                     struct metadata *ret);
 
-/* These read the user's own files, so what they give is only that user's word.
+/*
+ * These read the user's own files, so that user can make them say anything.
  */
 bool runtime_rootless_docker(struct runtimes *runtimes, uid_t uid,
                              const char *id, struct metadata *ret);

@@ -141,12 +141,6 @@ struct cgroup *cgroup_next(const struct cgroup *at, const struct cgroup *top);
 /* The path from the hierarchy's root, or -ENAMETOOLONG. */
 int cgroup_path(const struct cgroup *cgroup, char ret[PATH_MAX]);
 
-/* Whether one of these paths is `path` or lies above it. */
-bool cgroup_paths_cover(const strings_t *sorted, const char *path);
-
-/* Sorts the paths, and drops those that repeat or lie under another. */
-void cgroup_paths_keep_outermost(strings_t *paths);
-
 /* Whether it is the kernel's own root, where idle CPUs are accounted. */
 static inline bool cgroup_is_root(const struct cgroup *cgroup) {
   return cgroup->id == 1;

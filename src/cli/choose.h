@@ -16,7 +16,8 @@ int find_default_targets(const struct options *options, struct roster *ret,
 int find_targets(const struct options *options, struct roster *ret,
                  bool *ret_running, struct error *error);
 
-/* Adds the targets that the arguments stand for. Call roster_done() either way.
+/*
+ * Adds the targets that the arguments stand for. Call roster_done() either way.
  */
 int find_arguments(const struct options *options, struct roster *ret,
                    struct error *error);
@@ -28,7 +29,8 @@ int find_arguments(const struct options *options, struct roster *ret,
 int select_arguments(struct options *options, struct roster *ret,
                      struct error *error);
 
-/* Adds blocks for the running plugin's targets, or else for the default ones.
+/*
+ * Adds blocks for the running plugin's targets, or else for the default ones.
  */
 int select_usual_targets(struct options *options, struct error *error);
 

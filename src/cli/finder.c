@@ -138,7 +138,8 @@ static int try_cgroups(struct finder *finder, struct search *search,
   return status;
 }
 
-/* Unlike Match, it takes a path with the mount point, or without the first "/".
+/*
+ * Unlike Match, it takes a path with the mount point, or without the first "/".
  */
 static int parse(const struct finder *finder, const char *argument,
                  selectors_t *selectors, struct error *error) {
@@ -168,8 +169,8 @@ int finder_check(const struct finder *finder, const char *argument,
 }
 
 /*
- * A word is a target's name before it is a cgroup at the top, and that before
- * it is a unit or a container. Returns 1 if the selector has found the cgroups.
+ * A word is tried as a target's name, then as a cgroup at the top, and then as
+ * a unit or a container. Returns 1 if the selector has found the cgroups.
  */
 static int search_for(struct finder *finder, const char *argument,
                       struct search *search, struct error *error) {

@@ -28,7 +28,8 @@ struct open_target *open_targets_add(open_targets_t *open, const char *name);
 void open_targets_remove(open_targets_t *open, struct open_target *target);
 void open_targets_done(open_targets_t *open);
 
-/* Lists its processes again, and finds what each has used since the last look.
+/*
+ * Lists its processes again, and finds what each has used since the last look.
  */
 int open_target_look(struct open_target *target, const struct monitor *monitor,
                      const struct host *host);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cgroup/paths.h"
 #include "cli/choose.h"
 #include "cli/session.h"
 #include "profile/store.h"

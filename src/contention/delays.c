@@ -15,7 +15,8 @@
 /* For one that got no CPU at all. */
 #define MOST_SLOWDOWN 1000.0
 
-/* A suspect that is named stays until another causes this many times as much.
+/*
+ * A suspect that is named stays until another causes this many times as much.
  */
 #define OVERTAKEN 1.5
 

@@ -2,7 +2,7 @@
 /* Ranks the neighbours of a victim. */
 #include "contention/internal.h"
 
-#include "cgroup/tree.h"
+#include "cgroup/paths.h"
 
 #include <string.h>
 

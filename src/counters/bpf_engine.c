@@ -14,7 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* One call handles this many records at most, so a storm cannot keep us there.
+/*
+ * One call handles this many records at most, so a storm cannot keep us there.
  */
 #define MAX_RECORDS 50000
 
@@ -242,7 +243,8 @@ static void read_tables(struct engine *engine, const struct cpu *cpu,
                : "memory ran out");
 }
 
-/* Records are read after the flush, so that the cgroup of every row is known.
+/*
+ * Records are read after the flush, so that the cgroup of every row is known.
  */
 static void drain(struct engine *engine) {
   struct shared *shared = engine->backend;

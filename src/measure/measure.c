@@ -105,7 +105,8 @@ static struct observed observe(const struct round *round,
       run->snapshot.seconds};
 }
 
-/* A counter that lies is wrong, although cgperf has seen that and sent nothing.
+/*
+ * A counter that lies is wrong, although cgperf has seen that and sent nothing.
  */
 static void blame_counters(const struct group_health *health,
                            struct check *check) {

@@ -321,7 +321,8 @@ static const char *with_partner(struct run *run, bool spins) {
   return answers ? NULL : "a second process could not be started";
 }
 
-/* Our own program is the one file that is sure to be there, and ours to read.
+/*
+ * Our own program is the one file that is sure to be there, and ours to read.
  */
 static const char *read_disk(struct run *run) {
   unsigned char *buffer = map_small_pages(READ_BYTES);

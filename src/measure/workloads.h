@@ -21,7 +21,8 @@ enum workload {
   NR_WORKLOADS,
 };
 
-/* What a workload has done, by its own count and the kernel's. NaN if unknown.
+/*
+ * What a workload has done, by its own count and the kernel's. NaN if unknown.
  */
 enum figure {
   FIGURE_AMOUNT,

@@ -66,7 +66,8 @@ static void mention_mediation(void) {
       "from starting");
 }
 
-/* KVM's module may be loaded after us, and our events would then block its VMs.
+/*
+ * KVM's module may be loaded after us, and our events would then block its VMs.
  */
 static void follow_mediation(struct counters_source *counters) {
   bool paused = counters->engine->pause_wanted;
@@ -88,7 +89,8 @@ static void follow_mediation(struct counters_source *counters) {
   engine_pause(counters->engine, paused);
 }
 
-/* The bpf engine's events count all the time, and so take turns all the time.
+/*
+ * The bpf engine's events count all the time, and so take turns all the time.
  */
 static void mention_turns(struct counters_source *counters) {
   const struct meter *meter;

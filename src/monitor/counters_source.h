@@ -74,7 +74,8 @@ void counts_complain_of_check(struct counted_group *counted,
 void counts_of_idle(const struct counted_group *counted, double seconds,
                     struct counts *ret);
 
-/* counts_by_cpu.c: divides those of `numbers` that are counts among the CPUs.
+/*
+ * counts_by_cpu.c: divides those of `numbers` that are counts among the CPUs.
  */
 void counts_report_by_cpu(struct counters_source *counters,
                           const struct target *target, size_t group,

@@ -6,7 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* By default the kernel writes a file's changed pages back within 35 seconds.
+/*
+ * By default the kernel writes a file's changed pages back within 35 seconds.
  */
 #define LONGEST_WRITEBACK (60 * NS_PER_SECOND)
 

@@ -22,7 +22,8 @@ void member_join(struct targets *targets, struct member *member,
 void selection_try(struct targets *targets, struct cgroup *cgroup,
                    bool newborn);
 
-/* Note in a read which dormant cgroups ran, and select them between intervals.
+/*
+ * Note in a read which dormant cgroups ran, and select them between intervals.
  */
 void selection_note_activity(struct targets *targets);
 void selection_try_dormant(struct targets *targets);

@@ -173,7 +173,8 @@ static bool report_target(struct monitor *monitor, struct target *target,
   return fits;
 }
 
-/* Whether SkipIdle is sure to leave it out again, so no source need be asked.
+/*
+ * Whether SkipIdle is sure to leave it out again, so no source need be asked.
  */
 static bool stays_skipped(const struct monitor *monitor,
                           const struct target *target, uint64_t polled) {
@@ -395,23 +396,7 @@ const struct finding *monitor_findings(const struct monitor *monitor,
 }
 
 int monitor_roster(const struct monitor *monitor, struct roster *ret) {
-  *ret = (struct roster){0};
-  ARRAY_FOREACH (target, &monitor->targets.all) {
-    const struct member *member;
-    char path[PATH_MAX];
-
-    if (!(*target)->placed)
-      continue;
-    strings_t *cgroups = roster_add(ret, (*target)->name);
-    if (!cgroups)
-      return -ENOMEM;
-    LIST_FOREACH (member, &(*target)->members, link)
-      if (cgroup_path(member->cgroup, path) == 0 &&
-          strings_add(cgroups, path) < 0)
-        return -ENOMEM;
-  }
-  roster_sort(ret);
-  return 0;
+  return targets_list_cgroups(&monitor->targets, ret);
 }
 
 int monitor_processes(const struct monitor *monitor, const char *target,

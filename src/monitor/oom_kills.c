@@ -171,8 +171,8 @@ static void list_removed(struct memory_source *memory) {
   const struct cgroup *at;
 
   memory->removed.count = 0;
-  TAILQ_FOREACH_REVERSE(at, &memory->hierarchies.tree->graveyard, graveyard,
-                        grave) {
+  TAILQ_FOREACH_REVERSE (at, &memory->hierarchies.tree->graveyard, graveyard,
+                         grave) {
     if (at->died < memory->looked_at)
       break;
     note_removed(memory, at);
@@ -191,7 +191,8 @@ static int read_kills_of_host(const struct host *host, uint64_t *ret) {
   return status;
 }
 
-/* The new kills in all living memory cgroups, also those that our tree lacks.
+/*
+ * The new kills in all living memory cgroups, also those that our tree lacks.
  */
 static uint64_t count_in_own_tree(struct memory_source *memory) {
   struct cgroup *root = NULL;

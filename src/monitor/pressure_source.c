@@ -132,7 +132,8 @@ static struct limit *read_limit(struct source *source,
   return limit;
 }
 
-/* Orders limits by how much they held back. One that is not known comes first.
+/*
+ * Orders limits by how much they held back. One that is not known comes first.
  */
 static bool binds_more(const struct gauge *a, const struct gauge *b) {
   const uint64_t *x = a->gained.totals, *y = b->gained.totals;
@@ -159,7 +160,8 @@ static bool has_run(const struct source *source, const struct member *member,
   return now.total != before;
 }
 
-/* A cgroup's own cpu.stat shows nothing of what an ancestor's limit does to it.
+/*
+ * A cgroup's own cpu.stat shows nothing of what an ancestor's limit does to it.
  */
 static void find_limit(struct source *source, const struct member *member,
                        struct member_pressure *state) {

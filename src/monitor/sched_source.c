@@ -69,9 +69,9 @@ static void add_detail(struct sched_source *sched, const struct target *target,
                                                      sum->ns, sum->count}) < 0;
 }
 
-static void add_suffering(struct sched_source *sched,
-                          const struct target *target, uint64_t culprit,
-                          const struct wait_sum *sum) {
+static void add_wait_for_others(struct sched_source *sched,
+                                const struct target *target, uint64_t culprit,
+                                const struct wait_sum *sum) {
   waits_of(&sched->source, target)->others += sum->ns;
   add_detail(sched, target, culprit, sum);
 }
@@ -101,13 +101,13 @@ static void add_delay(struct sched_source *sched, const struct cgroup *victim,
   FOR_EACH_MEMBER_ABOVE (member, victim)
     if (is_measured(source, member) &&
         !target_contains(member->target, neighbour))
-      add_suffering(sched, member->target, culprit, sum);
+      add_wait_for_others(sched, member->target, culprit, sum);
 
   const struct target *other = source->context->targets->other;
   bool other_waited = is_in_other(source, victim);
   bool other_ran = is_in_other(source, neighbour);
   if (other_waited && !other_ran)
-    add_suffering(sched, other, culprit, sum);
+    add_wait_for_others(sched, other, culprit, sum);
   if (other_ran && !other_waited)
     waits_of(source, other)->delaying += sum->ns;
 }

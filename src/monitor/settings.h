@@ -52,7 +52,8 @@ int settings_load_groups(struct settings *settings, const char *path,
 int settings_load_cadvisor(struct settings *settings, const char *path,
                            struct error *error);
 
-/* Reads the event files. Which of them are for this CPU depends on host_root.
+/*
+ * Reads the event files. Which of them are for this CPU depends on host_root.
  */
 int settings_load_events(struct settings *settings, struct error *error);
 

@@ -154,8 +154,7 @@ static struct target *new_target(const struct targets *targets,
   return target;
 }
 
-static struct target *find_target(const struct targets *targets,
-                                  const char *name) {
+struct target *targets_find(const struct targets *targets, const char *name) {
   struct target key = {.name = name};
   struct target **found = tfind(&key, &targets->by_name, compare_names);
 
@@ -163,7 +162,7 @@ static struct target *find_target(const struct targets *targets,
 }
 
 static struct target *target_named(struct targets *targets, const char *name) {
-  struct target *target = find_target(targets, name);
+  struct target *target = targets_find(targets, name);
   if (target)
     return target;
 
@@ -362,42 +361,6 @@ void targets_settle(struct targets *targets) {
              "%zu targets are left out, as MaxTargets is %zu; raise it, or "
              "select fewer; plugin-targets_dropped counts them",
              targets->all.count - targets->nr_placed, limit);
-}
-
-/* With `only_other`, it leaves out the cgroups that some target has. */
-static int add_processes(const struct tree *tree, const struct cgroup *top,
-                         bool only_other, tids_t *pids) {
-  tids_t own = {0};
-  int status = 0;
-
-  for (const struct cgroup *at = top; at && status == 0;
-       at = cgroup_next(at, top)) {
-    if ((only_other && targets_measure(at, UINT64_MAX)) ||
-        cgroup_list_processes(tree, at, &own) < 0)
-      continue;
-    ARRAY_FOREACH (pid, &own)
-      if (status == 0)
-        status = array_push(pids, *pid);
-  }
-  free(own.items);
-  return status;
-}
-
-int targets_list_processes(const struct targets *targets, const char *name,
-                           tids_t *pids) {
-  const struct target *target = find_target(targets, name);
-  const struct member *member;
-  int status = 0;
-
-  pids->count = 0;
-  if (!target)
-    return strcmp(name, NAME_OTHER) == 0
-               ? add_processes(targets->tree, targets->tree->root, true, pids)
-               : 0;
-  LIST_FOREACH (member, &target->members, link)
-    if (status == 0 && member->groups)
-      status = add_processes(targets->tree, member->cgroup, false, pids);
-  return status;
 }
 
 void targets_mention_unused(const struct targets *targets) {

@@ -9,6 +9,7 @@
 #ifndef CGPERF_MONITOR_TARGETS_H
 #define CGPERF_MONITOR_TARGETS_H
 
+#include "cgroup/roster.h"
 #include "cgroup/tasks.h"
 #include "monitor/settings.h"
 
@@ -30,7 +31,8 @@ struct member {
   uint64_t states[];    /* the sources': see source.h */
 };
 
-/* Points `each` at each member of the cgroup and of its ancestors, upwards.
+/*
+ * Points `each` at each member of the cgroup and of its ancestors, upwards.
  */
 #define FOR_EACH_MEMBER_ABOVE(each, from)                                      \
   for (const struct cgroup *each##_at = (from); each##_at;                     \
@@ -114,6 +116,9 @@ int targets_add_other(struct targets *targets);
 /* Free the tree first. */
 void targets_done(struct targets *targets);
 
+/* NULL if there is none with this name. */
+struct target *targets_find(const struct targets *targets, const char *name);
+
 /* Whether the cgroup is one of the target's, or lies under one. */
 bool target_contains(const struct target *target, const struct cgroup *cgroup);
 
@@ -165,7 +170,8 @@ size_t targets_due(const struct targets *targets);
  * gives out the free places. */
 void targets_settle(struct targets *targets);
 
-/* See monitor_processes(). */
+/* target_lists.c: see monitor_roster() and monitor_processes(). */
+int targets_list_cgroups(const struct targets *targets, struct roster *ret);
 int targets_list_processes(const struct targets *targets, const char *name,
                            tids_t *pids);
 

@@ -26,7 +26,8 @@ static void send_and_free(notification_t *notification) {
     plugin_notification_meta_free(notification->meta);
 }
 
-/* The first is "suspect" with "score", and the next "suspect2" with "score2".
+/*
+ * The first is "suspect" with "score", and the next "suspect2" with "score2".
  */
 static void add_suspects(notification_t *made, const struct finding *finding) {
   for (size_t i = 0; i < finding->nr_suspects; i++) {

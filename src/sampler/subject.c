@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cgroup/paths.h"
 #include "cgroup/tasks.h"
 #include "sampler/maps.h"
 

@@ -169,7 +169,8 @@ static void run_services(struct hardware hardware) {
       set_usage("/job", 0);
       run_ms(job, 1, 70);
     } else if (read == JOB_ENDS) {
-      /* rdt-coverage cannot tell of a thread that has ended: see docs/rdt.md.
+      /*
+       * rdt-coverage cannot tell of a thread that has ended: see docs/rdt.md.
        */
       run_ms(job, 1, hardware.rmids ? 0 : 30);
       end_task(job);
@@ -228,7 +229,8 @@ TEST(faults_in_rdt) {
 
 static char right_stacks[4096];
 
-/* Takes the last frame off a folded stack. NULL once only the process is left.
+/*
+ * Takes the last frame off a folded stack. NULL once only the process is left.
  */
 static const char *pop_frame(char *stack) {
   char *separator = strrchr(stack, ';');

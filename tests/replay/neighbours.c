@@ -30,7 +30,8 @@ struct turn {
   uint64_t ms;
 };
 
-/* In each interval the victim waits for these turns, and then runs for 50 ms.
+/*
+ * In each interval the victim waits for these turns, and then runs for 50 ms.
  */
 #define fight(intervals, victim, ...)                                          \
   fight_with(intervals, victim, (struct turn[]){__VA_ARGS__, {NULL, 0}})
