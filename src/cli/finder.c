@@ -157,14 +157,18 @@ static int parse(const struct finder *finder, const char *argument,
   return block_add_selector(selectors, text, error);
 }
 
-int finder_check(const struct finder *finder, const char *argument,
+int finder_check(const struct host *host, const char *argument,
                  struct error *error) {
   struct block block = {0};
+  struct finder finder;
 
-  int status = strchr(argument, '*') || name_is_reserved(argument)
-                   ? parse(finder, argument, &block.match, error)
-                   : 0;
+  if (!strchr(argument, '*') && !name_is_reserved(argument))
+    return 0;
+  int status = finder_open(&finder, host, error);
+  if (status == 0)
+    status = parse(&finder, argument, &block.match, error);
   block_done(&block);
+  finder_close(&finder);
   return status;
 }
 

@@ -22,7 +22,7 @@ int finder_open(struct finder *finder, const struct host *host,
 void finder_close(struct finder *finder);
 
 /* Says whether the argument is wrong, whatever cgroups there are. */
-int finder_check(const struct finder *finder, const char *argument,
+int finder_check(const struct host *host, const char *argument,
                  struct error *error);
 
 /*

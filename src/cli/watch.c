@@ -30,12 +30,7 @@ int watch_add(struct watch *watch, const char *argument, struct account account,
   source->argument = strdup(argument);
   if (!source->argument)
     return fail_errno(error, -ENOMEM);
-
-  int status = watch->finder.tree
-                   ? 0
-                   : finder_open(&watch->finder, &watch->options->host, error);
-  watch->finder.follows = true;
-  return status < 0 ? status : finder_check(&watch->finder, argument, error);
+  return finder_check(&watch->options->host, argument, error);
 }
 
 static void close_monitor(struct watch *watch) {
@@ -100,11 +95,19 @@ static int find(struct watch *watch, struct watched *source,
 }
 
 int watch_try(struct watch *watch, struct error *error) {
+  if (watch->count == 0)
+    return 0;
+
+  /* No sooner, as a run in the background closes what it has inherited. */
+  int status = finder_open(&watch->finder, &watch->options->host, error);
+  if (status < 0)
+    return status;
+  watch->finder.follows = true;
   FOREACH_OPEN(source, watch) {
     const char *label = source->follower.account.source->label;
     struct found found;
 
-    int status = find(watch, source, &found);
+    status = find(watch, source, &found);
     if (status == -ENOENT) {
       account_await(&source->follower.account, &source->absence);
       continue;

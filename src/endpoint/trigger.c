@@ -166,7 +166,8 @@ static int start(struct trigger *trigger, const char *target) {
 
 void trigger_pull(struct trigger *trigger, const char *target) {
   if (!text_is_made_of(target, NAME_CHARACTERS) ||
-      strlen(target) >= NAME_SIZE || strcmp(target, NAME_HOST) == 0)
+      strlen(target) >= NAME_SIZE ||
+      (name_is_reserved(target) && strcmp(target, NAME_SELF) != 0))
     return;
 
   pthread_mutex_lock(&trigger->lock);

@@ -143,8 +143,7 @@ static void announce(const struct monitor *monitor, cdtime_t time) {
   for (size_t i = 0; i < count; i++) {
     if (findings[i].kind == FOUND_VICTIM)
       record(findings[i].victim);
-    if (findings[i].suspects[0].is_target &&
-        !name_is_reserved(findings[i].suspects[0].name))
+    if (findings[i].suspects[0].is_target)
       record(findings[i].suspects[0].name);
     notify_finding(&findings[i], time);
   }

@@ -112,12 +112,12 @@ def test_20000_values_reach_influxdb_with_default_buffers(cgroups, collectd, inf
     config = f'Collect "os"\nMaxTargets 4000\n{cgroups.block()}'
     daemon = collectd(config, more=influxdb.snippets, interval=10)
     read = daemon.until(lambda read: read.targets())
-    assert len(read) - len(read.of("_self")) == 20000
+    assert sum(not target.startswith("_") for target, _ in read) == 20000
     daemon.stop()
 
     for database, measurement in MEASUREMENTS.items():
         query = (
-            f"SELECT count(value) FROM {measurement} WHERE instance != '_self' "
+            f"SELECT count(value) FROM {measurement} WHERE instance !~ /^_/ "
             f"AND time < {round(read.time) + 2}s"
         )
         wait_for(

@@ -129,7 +129,7 @@ def test_stat_takes_names_and_paths(host, cgroups):
     assert re.search(r"^ +[1-9]\d+ +os-page_faults +[\d.]+ /s$", text, re.M)
     assert (
         '(did you mean "service-web"?)'
-        in cgperf("stat", *arguments, "web", status=1).stderr
+        in cgperf("stat", *arguments, "service-wed", status=1).stderr
     )
 
 

@@ -450,6 +450,17 @@ def test_a_source_may_be_a_targets_name(cgroups):
     assert report("stop")["sources"][0]["cpu"]["total"] > 0
 
 
+def test_a_run_in_the_background_finds_a_unit_and_a_pattern(cgroups):
+    unit = f"web{os.getpid()}.service"
+    cgroups.start(unit, "threads", 0).ready()
+    sources = f"unit={unit}", f"pattern={cgroups.path}/*"
+    profile(
+        "start", "r", "--mode", "heap", "--no-counters", "--interval", 0.1, *sources
+    )
+    wait_for(lambda: files("unit", "heap") and files("pattern", "heap"), "profiles")
+    assert len(report("stop")["sources"]) == 2
+
+
 def test_an_endpoint_is_asked_to_sample_for_the_whole_interval():
     with Stub(lambda request: request.send(pprof({("main",): 1}))) as stub:
         profile("start", "r", "--mode", "cpu", "--interval", 600, f"s={stub.url}")
