@@ -5,6 +5,7 @@
 #include "fuzz.h"
 
 #include "base/text.h"
+#include "cgroup/lasting.h"
 #include "cgroup/template.h"
 #include "counters/event.h"
 #include "counters/event_list.h"
@@ -96,7 +97,7 @@ static void template(char *input, size_t size) {
   check_target_name(identity.name);
   text_format(identity.metadata.pod, RUNTIME_TEXT_SIZE, "%s",
               next_part(&input));
-  identity_workload(identity.metadata.pod, identity.workload);
+  lasting_workload(identity.metadata.pod, identity.workload);
   if (template_expand(text, path, &captures, &identity, name))
     check_target_name(name);
 }

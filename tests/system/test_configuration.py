@@ -171,9 +171,9 @@ def test_every_value_is_in_the_manual(cgroups, collectd):
     assert len(values) > 70
 
     manual = (SOURCE / "docs/collectd-cgperf.5").read_text().replace("\\-", "-")
-    sections = {part.split()[0]: part for part in manual.split("\n.SS ")}
+    sections = {part.split("\n")[0]: part for part in manual.split("\n.SS ")}
     for value, kind in values.items():
-        section = sections["The" if value.startswith("plugin-") else kind]
+        section = sections["The target _self" if value.startswith("plugin-") else kind]
         assert re.search(rf"^\.B .*\b{value}\b", section, re.M), value
 
 

@@ -89,7 +89,7 @@ def test_a_neighbour_is_named_and_recorded(cgroups, collectd, notes, tmp_path):
     for workload in burst:
         workload.pause()
     cgroups.start("steady", "duty", 60, cpu=2)
-    plugin = cgroups.block() + "Contention true\n"
+    plugin = cgroups.block() + 'Collect "os" "core" "cache" "rdt"\nContention true\n'
     plugin += profile_block(
         f'OnNotification true\nDirectory "{tmp_path}/kept"\nRecordSeconds 2'
     )

@@ -99,7 +99,7 @@ def test_dram_bandwidth_by_socket_and_across_hotplug(cgroups, collectd, engine):
         assert mean("own-mebibytes") * 2**20 == approx(
             mean("dram-bandwidth_read"), rel=0.03
         )
-        assert reads[0].targets() == {"_host"}
+        assert {target for target, _ in reads[0]} == {"_host", "_self"}
 
     check()
     assert daemon.logged("is an uncore event, which belongs to no cgroup")
@@ -145,7 +145,7 @@ def test_the_example_uncore_groups_load(cgroups, collectd):
 @pytest.mark.on("guest")
 def test_no_uncore_pmu_is_read_on_an_ignored_cpu(collectd):
     daemon = collectd('IgnoreCPUs "2-3"\nCollect "os" "dram"')
-    assert not daemon.fresh()[0].of("_host")
+    assert all(x.startswith("os-") for x in daemon.fresh()[0].of("_host"))
     assert len(daemon.logged("which is in IgnoreCPUs")) == 1
 
 
