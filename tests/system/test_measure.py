@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import COMMAND, has_pmu, resctrl
@@ -37,7 +38,7 @@ LIES = {
     "chase": {"stalls": 0, "data_walks": 0, "backend": 100},
     "code": {"code_walks": 0, "frontend": 10},
     "copy": {"bytes": 500},
-    "hold": {"bytes": 0.01},
+    "hold": {},  # see one_cache_way
 }
 
 CHECKED = [
@@ -105,9 +106,19 @@ def test_honest_counters_are_right():
         assert results(report, name) == under_both("right"), name
 
 
+@pytest.fixture
+def one_cache_way():
+    """Keeps occupancy too low. A few bytes would drain before they were read."""
+    schemata = Path("/sys/fs/resctrl/schemata")
+    before = schemata.read_text()
+    schemata.write_text("L3:0=1;1=1\n")
+    yield
+    schemata.write_text(before)
+
+
 @pytest.mark.slow
 @pytest.mark.on("exact")
-def test_counters_that_lie_are_wrong():
+def test_counters_that_lie_are_wrong(one_cache_way):
     script = {workload: HONEST[workload] | LIES[workload] for workload in HONEST}
     with scripted(script), resctrl.knob("filtered", CODES["cache_misses"]):
         report, status = measure()
