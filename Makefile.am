@@ -143,5 +143,6 @@ include src/rdt/Makemodule.am
 include src/report/Makemodule.am
 include src/sampler/Makemodule.am
 include src/sched/Makemodule.am
+include src/stacks/Makemodule.am
 include src/usage/Makemodule.am
 include tests/replay/Makemodule.am

@@ -119,6 +119,7 @@ static int read_stat(const struct host *host, const char *path,
       parse_fields(name_end + 1, field, FIELDS) < 0)
     return -EINVAL;
   *ret = (struct task_state){
+      .runnable = text_after(name_end, ") R"),
       .exiting = field[FLAGS] & PF_EXITING,
       .runtime = ticks_to_ns(field[UTIME] + field[STIME]),
       .started = field[STARTTIME],

@@ -47,6 +47,7 @@ uint64_t host_cache_of(const struct host *host, int cpu);
 int host_check_pids(const struct host *host);
 
 struct task_state {
+  bool runnable;    /* it runs, or waits for a CPU */
   bool exiting;     /* or a zombie */
   uint64_t runtime; /* ns */
   uint64_t started; /* clock ticks after boot */

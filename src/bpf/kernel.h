@@ -35,6 +35,7 @@ struct cgroup {
   struct cgroup_root *root;
 };
 struct css_set {
+  struct cgroup_subsys_state *subsys[1];
   struct cgroup *dfl_cgrp;
 };
 
@@ -72,6 +73,18 @@ struct sched_info {
 struct signal_struct {
   int nr_threads;
 };
+struct mm_struct {
+  __u64 start_stack;
+};
+
+/* x86-64 has the first, and arm64 the second. */
+struct thread_struct {
+  __u64 fsbase;
+  struct {
+    __u64 tp_value;
+  } uw;
+};
+
 struct task_struct {
   unsigned flags;
   unsigned char on_cpu;
@@ -82,9 +95,14 @@ struct task_struct {
   __u64 utime, stime, nvcsw, nivcsw, start_time, min_flt, maj_flt;
   struct signal_struct *signal;
   struct css_set *cgroups;
+  struct mm_struct *mm;
+  struct thread_struct thread;
 };
 #pragma clang attribute pop
 
+enum cgroup_subsys_id { perf_event_cgrp_id };
+
+#define PF_IO_WORKER 0x00000010
 #define PF_KTHREAD 0x00200000
 #define ROOT_CGROUP_ID 1
 

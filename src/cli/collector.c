@@ -269,9 +269,8 @@ static int take_rounds(struct collector *collector, struct error *error) {
   struct ledger *ledger = &collector->ledger;
   uint64_t interval = ledger->plan.interval, tick = ledger->began + interval;
   uint64_t look = ledger->began + LOOK_INTERVAL;
-  int status = 0;
 
-  while (status == 0 && !is_to_stop(collector) && ledger_is_open(ledger)) {
+  while (!is_to_stop(collector) && ledger_is_open(ledger)) {
     uint64_t now = clock_now();
 
     if (now >= MIN(look, tick)) {
@@ -288,9 +287,9 @@ static int take_rounds(struct collector *collector, struct error *error) {
     }
     if (ledger->run.seconds > MAX_RUN_DAYS * 86400.0)
       return fail(error, ETIME, "a run ends after %d days", MAX_RUN_DAYS);
-    status = watch_wait(&collector->watch, MIN(look, tick), error);
+    watch_wait(&collector->watch, MIN(look, tick));
   }
-  return status;
+  return 0;
 }
 
 /* Returns false if it was stopped meanwhile. */
@@ -300,7 +299,7 @@ static bool sit_out_delay(struct collector *collector) {
   while (clock_now() < end) {
     if (is_to_stop(collector))
       return false;
-    watch_wait(&collector->watch, end, &(struct error){0});
+    watch_wait(&collector->watch, end);
   }
   return true;
 }

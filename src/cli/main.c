@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 
 #include "base/text.h"
+#include "sampler/sampler.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -115,6 +116,7 @@ static enum exit_status choose(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+  sampler_become_helper(argv[0]);
   log_set_sink(log_to_stderr);
 
   enum exit_status result = choose(argc, argv);

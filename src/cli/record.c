@@ -7,10 +7,13 @@
 #include "cli/finder.h"
 #include "cli/signals.h"
 #include "profile/save.h"
+#include "sampler/extract.h"
+#include "sampler/heap.h"
 #include "sampler/maps.h"
 #include "sampler/sampler.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
@@ -149,68 +152,97 @@ static int check_usage(const struct options *options, struct error *error) {
 /*
  * Of several paths, some may have gone: the containers of a target come and go.
  */
-static int find_cgroups(const struct options *options, strings_t *ret,
+static int find_targets(const struct options *options, struct roster *ret,
                         strings_t *ret_missing, struct error *error) {
-  struct roster chosen = {0};
   struct finder finder;
-
   int status = finder_open(&finder, &options->host, error);
+
   for (int i = 0; status == 0 && i < options->nr_arguments; i++) {
     const char *argument = options->arguments[i];
 
-    status = finder_find(&finder, argument, &chosen, NULL, error);
+    status = finder_find(&finder, argument, ret, NULL, error);
     if (status == -ENOENT && *argument == '/' &&
-        (chosen.entries.count || i + 1 < options->nr_arguments))
+        (ret->entries.count || i + 1 < options->nr_arguments))
       status = strings_add(ret_missing, argument) < 0
                    ? fail_errno(error, -ENOMEM)
                    : 0;
   }
-  if (status == 0 && roster_paths(&chosen, ret) < 0)
-    status = fail_errno(error, -ENOMEM);
   finder_close(&finder);
-  roster_done(&chosen);
   return status;
 }
 
-static int record_window(struct sampler *sampler, double seconds, int signals,
-                         struct error *error) {
+struct recording {
+  struct sampler *sampler;
+  struct choice choice;
+  struct extract extract;
+};
+
+static int take_window(struct recording *recording, struct error *error) {
+  struct window *window;
+  int status = sampler_take(recording->sampler, &window, error);
+
+  if (status < 0)
+    return status;
+  status = extract_add(&recording->extract, window, &recording->choice);
+  window_free(window);
+  return status < 0 ? fail_errno(error, status) : 0;
+}
+
+static int wait_for_end(struct recording *recording, double seconds,
+                        int signals, struct error *error) {
   uint64_t start = clock_now(), end = start + ns_of(seconds);
+  struct pollfd signalled = {.fd = signals, .events = POLLIN};
   bool terminal = isatty(STDERR_FILENO);
   int status = 0;
 
   /* A cgroup that has gone may come back; a process will not. */
   for (uint64_t now = start;
-       status == 0 && now < end && !(request.pid && sampler_has_ended(sampler));
+       status == 0 && now < end && !signalled.revents &&
+       !(request.pid && sampler_process_has_ended(recording->sampler));
        now = clock_now()) {
+    struct timespec pause = clock_timespec(MIN(end - now, PROGRESS_INTERVAL));
+    uint64_t count = sampler_count(recording->sampler);
+
     if (terminal)
       fprintf(stderr,
               "\r\033[Krecording: %.0f of %g s, %" PRIu64
               " samples (Ctrl-C ends it early)",
               clock_seconds(now - start), seconds,
-              sampler_counts(sampler).samples);
-    status = sampler_run(&sampler, 1, MIN(end, now + PROGRESS_INTERVAL),
-                         signals, error);
+              recording->extract.samples + count);
+    if (count >= SAMPLER_WINDOW_SAMPLES)
+      status = take_window(recording, error);
+    else
+      ppoll(&signalled, 1, &pause, NULL);
   }
   if (terminal)
     fputs("\r\033[K", stderr);
-  return MIN(status, 0);
+  return status;
 }
 
 static int record(const struct options *options, const struct scope *scope,
-                  struct profile **ret, struct error *error) {
-  struct sampler *sampler = NULL;
-
+                  const struct roster *targets, struct profile **ret,
+                  struct error *error) {
+  struct recording recording = {.choice = {.targets = targets->entries.items,
+                                           .nr_targets = targets->entries.count,
+                                           .process = scope->pid ? "" : NULL,
+                                           .is_whole_scope = true}};
   int signals = signals_catch((const int[]){0}, NULL);
+
   if (signals < 0)
     return fail_errno(error, -errno);
 
-  int status =
-      sampler_new(&options->host, scope, &request.sampling, &sampler, error);
+  int status = sampler_new(&options->host, scope, &request.sampling,
+                           &recording.sampler, error);
   if (status == 0)
-    status = record_window(sampler, options->seconds, signals, error);
+    status = sampler_run_in_background(recording.sampler, error);
   if (status == 0)
-    status = sampler_take(sampler, ret, NULL, error);
-  sampler_free(sampler);
+    status = wait_for_end(&recording, options->seconds, signals, error);
+  if (status == 0)
+    status = take_window(&recording, error);
+  sampler_free(recording.sampler);
+  if (status == 0 && extract_finish(&recording.extract, true, ret) < 0)
+    status = fail_errno(error, -ENOMEM);
+  extract_done(&recording.extract);
   close(signals);
   return status;
 }
@@ -262,21 +294,25 @@ static int make_profile(const struct options *options, struct profile **ret,
                         struct error *error) {
   strings_t cgroups = {0}, missing = {0};
   struct scope scope = {&cgroups, (pid_t)request.pid};
+  struct roster targets = {0};
   int status = 0;
 
   for (size_t i = 0; status == 0 && i < request.nr_outputs; i++)
     if (!is_stdout(&request.outputs[i]))
       status = profile_can_save(request.outputs[i].path, error);
   if (status == 0)
-    status = find_cgroups(options, &cgroups, &missing, error);
+    status = find_targets(options, &targets, &missing, error);
+  if (status == 0 && roster_paths(&targets, &cgroups) < 0)
+    status = fail_errno(error, -ENOMEM);
   if (status == 0)
     status = request.heap ? heap_snapshot(&options->host, &scope, ret, error)
-                          : record(options, &scope, ret, error);
+                          : record(options, &scope, &targets, ret, error);
   if (status == 0 && missing.count &&
       profile_comment(*ret, "left out, as there is no such cgroup: %s%s",
                       missing.items[0],
                       missing.count > 1 ? " and others" : "") < 0)
     status = fail_errno(error, -ENOMEM);
+  roster_done(&targets);
   strings_done(&cgroups);
   strings_done(&missing);
   return status;
@@ -329,8 +365,8 @@ const struct command record_command = {
         "  --period N         or one sample in N events (default for faults "
         "127)\n"
         "  --ignore-cpus LIST take no samples on these CPUs, such as 2-5,8\n"
-        "  --stack-bytes N    how much of a stack to copy (default 32768, at "
-        "most 61440)\n" HELP_EVENT_FILE HELP_HOST_ROOT "\nExamples:\n"
+        "  --stack-bytes N    the most that is copied of a stack (at most "
+        "262144)\n" HELP_EVENT_FILE HELP_HOST_ROOT "\nExamples:\n"
         "  sudo cgperf profile record -o nginx.svg service-nginx\n"
         "  sudo cgperf profile record --type faults --seconds 60 -o web.pb.gz "
         "docker-web\n"

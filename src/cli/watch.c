@@ -38,7 +38,53 @@ static void close_monitor(struct watch *watch) {
   watch->monitor = NULL;
 }
 
+static void close_sampler(struct watch *watch) {
+  sampler_free(watch->sampler);
+  watch->sampler = NULL;
+}
+
+/* Starts the sampler if need be, and gives it the cgroups of all sources. */
+static int aim_sampler(struct watch *watch, struct error *error) {
+  strings_t cgroups = {0};
+  struct scope scope = {.cgroups = &cgroups};
+  int status = 0;
+
+  FOREACH_OPEN(source, watch) {
+    ARRAY_FOREACH (path, &source->follower.target.cgroups)
+      if (status == 0 && follower_wants_samples(&source->follower) &&
+          strings_add(&cgroups, *path) < 0)
+        status = fail_errno(error, -ENOMEM);
+  }
+  if (status == 0 && watch->sampler) {
+    status = sampler_set_scope(watch->sampler, &scope, error);
+  } else if (status == 0 && cgroups.count) {
+    status = sampler_new(&watch->options->host, &scope, &(struct sampling){0},
+                         &watch->sampler, error);
+    if (status == 0)
+      status = sampler_run_in_background(watch->sampler, error);
+  }
+  if (status < 0)
+    close_sampler(watch);
+  strings_done(&cgroups);
+  return status;
+}
+
+/* A sampler that could not start is tried again, and each source is told. */
+static void share_out_window(struct watch *watch) {
+  struct window *window = NULL;
+  struct error error;
+  int status = watch->sampler ? sampler_take(watch->sampler, &window, &error)
+                              : aim_sampler(watch, &error);
+
+  FOREACH_OPEN(source, watch) {
+    if (window || status < 0)
+      follower_add(&source->follower, window, &error);
+  }
+  window_free(window);
+}
+
 void watch_done(struct watch *watch) {
+  close_sampler(watch);
   close_monitor(watch);
   snapshot_done(&watch->snapshot);
   finder_close(&watch->finder);
@@ -112,15 +158,18 @@ int watch_try(struct watch *watch, struct error *error) {
       account_await(&source->follower.account, &source->absence);
       continue;
     }
-    *error = source->absence;
-    if (status == 0)
-      status = follower_point(&source->follower, &found.cgroups, found.identity,
-                              error);
-    follower_done(&source->follower);
-    if (status < 0)
+    if (status < 0) {
+      *error = source->absence;
       return fail_in(error, status, "%s", label);
+    }
+    follower_point(&source->follower, &found.cgroups, found.identity);
   }
-  return 0;
+  status = aim_sampler(watch, error);
+  close_sampler(watch);
+  FOREACH_OPEN(source, watch) {
+    follower_done(&source->follower);
+  }
+  return status;
 }
 
 /* The monitor knows a source by its place in the list. */
@@ -180,9 +229,9 @@ static int open_monitor(struct watch *watch, struct error *error) {
 
   settings_drop_blocks(settings);
   FOREACH_OPEN(source, watch) {
-    if (status == 0 && source->follower.cgroups.count)
+    if (status == 0 && source->follower.target.cgroups.count)
       status = select_exactly(settings, target_of(watch, source, target),
-                              &source->follower.cgroups, error);
+                              &source->follower.target.cgroups, error);
   }
   if (status < 0 || settings->blocks.count == 0)
     return status;
@@ -206,11 +255,21 @@ void watch_look(struct watch *watch) {
   FOREACH_OPEN(source, watch) {
     struct found found;
 
-    /* A sampler that cannot start is tried again, and counted, at the tick. */
     find(watch, source, &found);
-    changed |= follower_point(&source->follower, &found.cgroups, found.identity,
-                              &error) != 0;
+    if (found.identity != source->follower.identity) {
+      if (!changed && watch->sampler)
+        share_out_window(watch);
+      follower_point(&source->follower, &found.cgroups, found.identity);
+      changed = true;
+    }
+    strings_done(&found.cgroups);
   }
+  /* A failure is counted at the tick. */
+  if (changed)
+    aim_sampler(watch, &error);
+  else if (watch->sampler &&
+           sampler_count(watch->sampler) >= SAMPLER_WINDOW_SAMPLES)
+    share_out_window(watch);
   if (!changed || !watch->with_counters)
     return;
   read_counters(watch);
@@ -223,10 +282,12 @@ void watch_look(struct watch *watch) {
 }
 
 void watch_begin(struct watch *watch) {
+  struct window *window = NULL;
+
   watch_look(watch);
-  FOREACH_OPEN(source, watch) {
-    follower_rewind(&source->follower);
-  }
+  if (watch->sampler)
+    sampler_take(watch->sampler, &window, &(struct error){0});
+  window_free(window);
 }
 
 void watch_prime(struct watch *watch) {
@@ -235,31 +296,19 @@ void watch_prime(struct watch *watch) {
   }
 }
 
-int watch_wait(struct watch *watch, uint64_t deadline, struct error *error) {
-  struct sampler *samplers[RUN_MAX_SOURCES];
+void watch_wait(struct watch *watch, uint64_t deadline) {
   uint64_t now = clock_now();
-  size_t count = 0;
-  int status = 0;
+  struct timespec timeout = clock_timespec(now < deadline ? deadline - now : 0);
 
-  FOREACH_OPEN(source, watch) {
-    if (source->follower.sampler)
-      samplers[count++] = source->follower.sampler;
-  }
-  if (count) {
-    status = sampler_run(samplers, count, deadline, watch->events, error);
-  } else if (now < deadline) {
-    struct timespec timeout = clock_timespec(deadline - now);
-
-    ppoll(&(struct pollfd){.fd = watch->events, .events = POLLIN}, 1, &timeout,
-          NULL);
-  }
+  ppoll(&(struct pollfd){.fd = watch->events, .events = POLLIN}, 1, &timeout,
+        NULL);
   if (watch->monitor)
     monitor_follow(watch->monitor);
-  return status < 0 ? status : 0;
 }
 
 void watch_tick(struct watch *watch) {
   read_counters(watch);
+  share_out_window(watch);
   FOREACH_OPEN(source, watch) {
     follower_tick(&source->follower, &source->absence);
   }
@@ -267,6 +316,9 @@ void watch_tick(struct watch *watch) {
 
 void watch_finish(struct watch *watch) {
   read_counters(watch);
+  if (watch->sampler)
+    share_out_window(watch);
+  close_sampler(watch);
   FOREACH_OPEN(source, watch) {
     follower_finish(&source->follower);
   }

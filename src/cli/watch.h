@@ -6,6 +6,7 @@
 #include "cli/cli.h"
 #include "cli/finder.h"
 #include "report/follower.h"
+#include "sampler/sampler.h"
 
 struct watched {
   struct follower follower;
@@ -22,6 +23,7 @@ struct watch {
   size_t count;
   struct watched sources[RUN_MAX_SOURCES];
   struct finder finder;
+  struct sampler *sampler; /* for all sources; NULL until one has cgroups */
   struct monitor *monitor;
   struct snapshot snapshot;
 };
@@ -43,8 +45,8 @@ void watch_begin(struct watch *watch);
 /* Takes the first snapshot of each source that has none yet. */
 void watch_prime(struct watch *watch);
 
-/* Samples until the deadline, or until `events` is readable. */
-int watch_wait(struct watch *watch, uint64_t deadline, struct error *error);
+/* Waits until the deadline, or until `events` is readable. */
+void watch_wait(struct watch *watch, uint64_t deadline);
 
 /* Ends an interval, or the last one. */
 void watch_tick(struct watch *watch);

@@ -168,7 +168,23 @@ int profile_comment(struct profile *profile, const char *format, ...) {
   va_end(args);
   if (intern_anyway(profile, &text) < 0)
     return -ENOMEM;
+  ARRAY_FOREACH (known, &profile->comments)
+    if (*known == text)
+      return 0;
   return array_push(&profile->comments, text);
+}
+
+void profile_lead_with_comment(struct profile *profile) {
+  const char **comments = profile->comments.items;
+  const char *latest = comments[profile->comments.count - 1];
+
+  memmove(comments + 1, comments,
+          (profile->comments.count - 1) * sizeof(*comments));
+  comments[0] = latest;
+}
+
+bool profile_is_half_full(const struct profile *profile) {
+  return profile->store->bytes > profile->max_bytes / 2;
 }
 
 /* Mappings, functions, lines and labels have no padding: bytes are compared. */

@@ -36,6 +36,10 @@
 
 /* Folded text and flame graphs begin a stack with the text of this label. */
 #define PROFILE_PROCESS "process"
+/* The other labels on our samples: a name, a number, and a thread's name. */
+#define PROFILE_TARGET "target"
+#define PROFILE_PID "pid"
+#define PROFILE_THREAD "thread"
 
 struct profile_type {
   const char *name; /* "cpu" */
@@ -117,9 +121,16 @@ int profile_find_type(const struct profile *profile, const char *name);
 /*
  * A line for people, such as "12 samples lost (0.4%)". pprof keeps it and a
  * flame graph shows it under its title. It fits even if the profile is full.
+ * One that is already there is not added again.
  */
 int profile_comment(struct profile *profile, const char *format, ...)
     PRINTF_LIKE(2);
+
+/* Makes the latest comment the first. */
+void profile_lead_with_comment(struct profile *profile);
+
+/* Whether it has used half of its `max_bytes`. */
+bool profile_is_half_full(const struct profile *profile);
 
 /* These give an id, or 0 if there is no room. Pass that on like any other. */
 uint32_t profile_add_mapping(struct profile *profile,

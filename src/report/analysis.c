@@ -5,15 +5,15 @@
 
 /* `before` may be NULL. */
 static int rank(struct ranking *ranking, const char *type,
-                const struct window *before, const struct window *after,
-                struct error *error) {
+                const struct stored_window *before,
+                const struct stored_window *after, struct error *error) {
   ranking->summary = summary_new_pair("bytes");
   if (!ranking->summary)
     return fail_errno(error, -ENOMEM);
 
-  int status = window_add(after, type, ranking->summary, AFTER, error);
+  int status = stored_window_add(after, type, ranking->summary, AFTER, error);
   if (status == 0 && before)
-    status = window_add(before, type, ranking->summary, BEFORE, error);
+    status = stored_window_add(before, type, ranking->summary, BEFORE, error);
   if (status == 0 &&
       summary_functions(ranking->summary, 1, &ranking->functions) < 0)
     return fail_errno(error, -ENOMEM);

@@ -16,7 +16,7 @@ struct ranking {
 
 struct source_analysis {
   function_totals_t cpu;
-  const struct window *first, *peak, *last; /* of memory; or NULL */
+  const struct stored_window *first, *peak, *last; /* of memory; or NULL */
   struct ranking at_peak;
   struct ranking growth;    /* from the first snapshot to the last */
   struct ranking allocated; /* up to the last, freed or not; Go tells that */

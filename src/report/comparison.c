@@ -60,9 +60,10 @@ static double find_unsampled(const struct run *run,
  * growth until the next was due, and at most for a doubling.
  */
 static double find_unseen(const struct run *run, const struct track *track) {
-  const struct window *last = &track->windows.items[track->windows.count - 1];
-  struct window earlier =
-      track->windows.count > 1 ? last[-1] : (struct window){0};
+  const struct stored_window *last =
+      &track->windows.items[track->windows.count - 1];
+  struct stored_window earlier =
+      track->windows.count > 1 ? last[-1] : (struct stored_window){0};
   double seconds = fmin(run->seconds - last->at, run->interval);
 
   if (seconds <= 0 || last->at <= earlier.at)
@@ -105,9 +106,9 @@ static int add_memory(struct change *change,
   if (comparison->criteria.fixed_work)
     change->unseen = find_unseen(before, change->tracks[BEFORE]);
   for (enum side side = 0; status == 0 && side < NR_SIDES; side++)
-    status =
-        window_add(track_peak(change->tracks[side], change->span),
-                   change->tracks[side]->type, change->summary, side, error);
+    status = stored_window_add(track_peak(change->tracks[side], change->span),
+                               change->tracks[side]->type, change->summary,
+                               side, error);
   return status;
 }
 

@@ -55,7 +55,7 @@ static double count_truncated(const struct profile *summary) {
 }
 
 static int add_to_sums(struct track *track, const struct profile *profile,
-                       size_t type, const struct window *window) {
+                       size_t type, const struct stored_window *window) {
   if (!track->summary)
     track->summary = summary_new(track->unit);
   if (!track->summary)
@@ -73,8 +73,8 @@ static int add_to_sums(struct track *track, const struct profile *profile,
 }
 
 static int add_profile(struct track *track, enum profile_kind kind,
-                       const struct profile *profile, struct window window,
-                       struct error *error) {
+                       const struct profile *profile,
+                       struct stored_window window, struct error *error) {
   size_t type = choose_type(profile);
   const char *name = profile->types[type].name;
   const char *unit = profile->types[type].unit;
@@ -120,8 +120,9 @@ static int add_file(struct digest *digest, struct track tracks[NR_KINDS],
       kind = kind_of(profile);
       at = (double)tracks[kind].windows.count;
     }
-    status = add_profile(&tracks[kind], kind, profile,
-                         (struct window){.path = path, .at = at}, &error);
+    status =
+        add_profile(&tracks[kind], kind, profile,
+                    (struct stored_window){.path = path, .at = at}, &error);
     if (status < 0)
       fail_in(&error, status, "%s", path);
     profile_free(profile);
@@ -261,8 +262,8 @@ const char *track_title(const struct track *track) {
   return "Events";
 }
 
-const struct window *track_peak(const struct track *track, double span) {
-  const struct window *peak = track->windows.items;
+const struct stored_window *track_peak(const struct track *track, double span) {
+  const struct stored_window *peak = track->windows.items;
 
   ARRAY_FOREACH (window, &track->windows)
     if (window->at - track->windows.items->at <= span &&
@@ -271,8 +272,9 @@ const struct window *track_peak(const struct track *track, double span) {
   return peak;
 }
 
-int window_add(const struct window *window, const char *type,
-               struct profile *summary, enum side side, struct error *error) {
+int stored_window_add(const struct stored_window *window, const char *type,
+                      struct profile *summary, enum side side,
+                      struct error *error) {
   struct profile *profile;
 
   int status = profile_load(window->path, &profile, error);

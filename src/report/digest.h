@@ -7,7 +7,7 @@
 #include "report/summary.h"
 
 /* One file. */
-struct window {
+struct stored_window {
   char *path;
   double at;      /* seconds into the run */
   double seconds; /* of sampling; 0 for a snapshot, or if it is not known */
@@ -17,7 +17,7 @@ struct window {
 /* The profiles of one kind from one source. They all have one type. */
 struct track {
   char type[PROFILE_MAX_STRING], unit[PROFILE_MAX_STRING];
-  ARRAY(struct window) windows;
+  ARRAY(struct stored_window) windows;
   size_t nr_refused;
 
   /* What one sample stands for, on average; 0 if the values are exact. */
@@ -51,10 +51,11 @@ void digest_put_json(const struct digest *digest, yajl_gen json);
 const char *track_title(const struct track *track);
 
 /* The largest of the snapshots up to so many seconds after the first. */
-const struct window *track_peak(const struct track *track, double span);
+const struct stored_window *track_peak(const struct track *track, double span);
 
 /* Reads a window's file again. -ENOENT: it lacks the type. */
-int window_add(const struct window *window, const char *type,
-               struct profile *summary, enum side side, struct error *error);
+int stored_window_add(const struct stored_window *window, const char *type,
+                      struct profile *summary, enum side side,
+                      struct error *error);
 
 #endif

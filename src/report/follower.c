@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "report/follower.h"
 
+#include "base/text.h"
 #include "profile/save.h"
+#include "sampler/heap.h"
 
 /* Takes the result of making a profile, and the profile. */
 static void store(struct follower *follower, enum profile_kind kind, int status,
@@ -26,24 +28,24 @@ static void store(struct follower *follower, enum profile_kind kind, int status,
 }
 
 static void end_window(struct follower *follower) {
-  struct sampler_counts counts = {0};
   struct profile *profile = NULL;
   struct error error;
 
-  if (!follower->sampler)
+  if (!follower->cpu.profile)
     return;
+  follower->account.source->lost_samples += follower->cpu.totals.lost_samples;
 
-  int status = sampler_take(follower->sampler, &profile, &counts, &error);
-  follower->account.source->lost_samples += counts.lost;
-  store(follower, KIND_CPU, status, profile, &error);
+  int status = extract_finish(&follower->cpu, true, &profile);
+  store(follower, KIND_CPU, status < 0 ? fail_errno(&error, status) : 0,
+        profile, &error);
 }
 
 static void take_snapshot(struct follower *follower) {
-  struct scope scope = {.cgroups = &follower->cgroups};
+  struct scope scope = {.cgroups = &follower->target.cgroups};
   struct profile *profile = NULL;
   struct error error;
 
-  if (!follower->cgroups.count ||
+  if (!follower->target.cgroups.count ||
       !follower->account.ledger->plan.wanted[KIND_HEAP])
     return;
 
@@ -52,38 +54,38 @@ static void take_snapshot(struct follower *follower) {
     store(follower, KIND_HEAP, status, profile, &error);
 }
 
-static int start_sampler(struct follower *follower, struct error *error) {
-  struct scope scope = {.cgroups = &follower->cgroups};
-
-  if (follower->sampler || !follower->cgroups.count ||
-      !follower->account.ledger->plan.wanted[KIND_CPU])
-    return 0;
-  return sampler_new(follower->host, &scope, &(struct sampling){0},
-                     &follower->sampler, error);
-}
-
-int follower_point(struct follower *follower, strings_t *cgroups,
-                   uint64_t identity, struct error *error) {
-  if (identity == follower->identity) {
-    strings_done(cgroups);
-    return 0;
-  }
+void follower_point(struct follower *follower, strings_t *cgroups,
+                    uint64_t identity) {
   end_window(follower);
   follower_done(follower);
-  follower->cgroups = *cgroups;
+  text_format(follower->target.name, NAME_SIZE, "%s",
+              follower->account.source->label);
+  follower->target.cgroups = *cgroups;
   follower->identity = identity;
   *cgroups = (strings_t){0};
-
-  int status = start_sampler(follower, error);
-  return status < 0 ? status : 1;
 }
 
-void follower_rewind(struct follower *follower) {
-  struct profile *profile;
+bool follower_wants_samples(const struct follower *follower) {
+  return follower->target.cgroups.count &&
+         follower->account.ledger->plan.wanted[KIND_CPU];
+}
 
-  if (follower->sampler &&
-      sampler_take(follower->sampler, &profile, NULL, &(struct error){0}) == 0)
-    profile_free(profile);
+void follower_add(struct follower *follower, const struct window *window,
+                  const struct error *failure) {
+  struct choice choice = {.targets = &follower->target, .nr_targets = 1};
+  struct error error;
+
+  if (!follower_wants_samples(follower))
+    return;
+  if (!window)
+    error = *failure;
+  else if (extract_add(&follower->cpu, window, &choice) < 0)
+    fail_errno(&error, -ENOMEM);
+  else
+    return;
+  /* A profile with a gap would understate the CPU time. */
+  extract_done(&follower->cpu);
+  store(follower, KIND_CPU, -EIO, NULL, &error);
 }
 
 void follower_prime(struct follower *follower) {
@@ -95,13 +97,10 @@ void follower_prime(struct follower *follower) {
 
 void follower_tick(struct follower *follower, const struct error *absence) {
   struct account *account = &follower->account;
-  struct error error;
 
   end_window(follower);
   take_snapshot(follower);
-  if (start_sampler(follower, &error) < 0)
-    account_fail(account, &error);
-  if (follower->cgroups.count || account->delivered ||
+  if (follower->target.cgroups.count || account->delivered ||
       !account_await(account, absence))
     account_end_round(account);
   if (!account_is_open(account))
@@ -114,8 +113,7 @@ void follower_finish(struct follower *follower) {
 }
 
 void follower_done(struct follower *follower) {
-  sampler_free(follower->sampler);
-  follower->sampler = NULL;
+  extract_done(&follower->cpu);
   follower->identity = 0;
-  strings_done(&follower->cgroups);
+  strings_done(&follower->target.cgroups);
 }

@@ -4,26 +4,26 @@
 #define CGPERF_REPORT_FOLLOWER_H
 
 #include "report/ledger.h"
-#include "sampler/sampler.h"
+#include "sampler/extract.h"
 
 struct follower {
   struct account account;
   const struct host *host;
-  strings_t cgroups;
-  uint64_t identity;
-  struct sampler *sampler; /* for the caller to run; or NULL */
+  struct roster_entry target; /* its label, and the cgroups that it has now */
+  uint64_t identity; /* changes whenever a cgroup does, even at the same path */
+  struct extract cpu; /* the samples since the last profile was stored */
 };
 
-/*
- * Tells it which cgroups the source has now, and takes the list. `identity` is
- * another whenever one of them is, even at the same path. Returns 1 after a
- * change, 0 without one, or the error of a sampler that cannot start.
- */
-int follower_point(struct follower *follower, strings_t *cgroups,
-                   uint64_t identity, struct error *error);
+/* Stores the samples so far, and takes the list as the cgroups from now on. */
+void follower_point(struct follower *follower, strings_t *cgroups,
+                    uint64_t identity);
 
-/* Drops what has been sampled in this window. */
-void follower_rewind(struct follower *follower);
+/* Whether it has cgroups to sample now. */
+bool follower_wants_samples(const struct follower *follower);
+
+/* Takes its samples from a window. NULL means that sampling failed so. */
+void follower_add(struct follower *follower, const struct window *window,
+                  const struct error *failure);
 
 /* Takes the first snapshot of memory, as soon as there is a process. */
 void follower_prime(struct follower *follower);

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The snapshot of resident memory, from /proc/PID/smaps. */
+#include "sampler/heap.h"
+
 #include "base/clock.h"
 #include "base/text.h"
-#include "profile/profile.h"
+
 #include "sampler/maps.h"
-#include "sampler/subject.h"
 
 #include <string.h>
 
@@ -73,7 +73,7 @@ static int add_process(void *data, pid_t pid, const char *cgroup) {
 
   struct owner owner = {.frames[1] =
                             profile_add_frame(census->profile, 0, comm),
-                        .labels = {{.key = "pid", .number = pid},
+                        .labels = {{.key = PROFILE_PID, .number = pid},
                                    {.key = "cgroup", .text = cgroup}},
                         .nr_labels = cgroup ? 2 : 1};
   int status = add_smaps(census->profile, smaps, &owner);
@@ -91,7 +91,9 @@ static int take_census(struct subject *subject, struct census *census,
     return fail_errno(error, -ENOMEM);
   profile->time = (int64_t)clock_date();
 
-  int status = subject_visit(subject, add_process, census);
+  int status = subject->pid ? add_process(census, subject->pid, NULL)
+                            : subject_visit(subject, &subject->paths,
+                                            add_process, census);
   if (status < 0)
     return fail(error, -status, "cannot read the processes: %s",
                 strerror(-status));
@@ -116,7 +118,12 @@ int heap_snapshot(const struct host *host, const struct scope *scope,
   struct census census = {.host = host, .profile = profile_new()};
   struct subject subject;
 
-  int status = subject_init(&subject, host, scope, error);
+  int status = subject_init(&subject, host, error);
+
+  if (status == 0)
+    status = subject_set(&subject, scope, NULL, error);
+  if (status == 0)
+    status = subject_require(&subject, error);
   if (status == 0)
     status = take_census(&subject, &census, error);
   subject_done(&subject);

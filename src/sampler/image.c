@@ -5,26 +5,32 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "profile/store.h"
+#include "stacks/files.h"
 
+#include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #define MAX_IMAGES 8192
-#define MAX_IDLE_SWEEPS 20
+#define MAX_IDLE_SWEEPS 2
 
+/* On FUSE even close() waits for the server. */
 static void destroy(struct images *images, struct image *image) {
+  struct hazard outer;
+
   if (map_get(&images->by_key, image->key) == image)
     map_remove(&images->by_key, image->key);
+  map_remove(&images->by_id, image->id);
   LIST_REMOVE(image, link);
-  images->count--;
-  images->bytes -= image->binary ? image->binary->bytes : 0;
-  binary_free(image->binary);
-  root_release(image->root);
+  hazard_begin(image->hazard, &outer);
   fd_drop(&image->fd);
+  hazard_end(outer);
   free(image);
 }
 
@@ -44,6 +50,7 @@ void images_sweep(struct images *images) {
 void images_done(struct images *images) {
   drop_unused(images, 0);
   map_done(&images->by_key);
+  map_done(&images->by_id);
 }
 
 struct image *image_hold(struct image *image) {
@@ -125,12 +132,9 @@ static bool has_path(int fd, const char *path) {
   return text_ends_with(target, path);
 }
 
-/*
- * By now the process may be gone, or have another file in that place. Clears a
- * root that lacks the file: an image would keep it mounted for nothing.
- */
-static int open_area(const struct host *host, pid_t tid, struct root **root,
-                     const struct area *area) {
+/* By now the process may be gone, or have another file in that place. */
+static int open_area(const struct host *host, pid_t tid,
+                     const struct root *root, const struct area *area) {
   char link[96];
 
   text_format(link, sizeof(link), "proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
@@ -138,103 +142,105 @@ static int open_area(const struct host *host, pid_t tid, struct root **root,
   int fd = open_link(host->root, link);
   if (fd >= 0 && !has_path(fd, area->path))
     fd = keep_if_inode(fd, area->inode);
-  if (fd < 0 && *root)
-    fd = open_by_path((*root)->dir, area);
-  if (fd >= 0)
-    return fd;
-  *root = NULL;
-  return open_by_path(host->root, area);
+  if (fd < 0 && root)
+    fd = open_by_path(root->dir, area);
+  return fd < 0 ? open_by_path(host->root, area) : fd;
 }
 
-static bool is_same_file(int fd, const struct stat *known) {
-  struct stat now;
+static uint64_t key_of(const struct images *images, const struct area *area) {
+  const uint64_t numbers[] = {area->device, area->inode};
 
-  return fstat(fd, &now) == 0 && now.st_dev == known->st_dev &&
-         now.st_ino == known->st_ino && now.st_size == known->st_size &&
-         now.st_mtim.tv_sec == known->st_mtim.tv_sec &&
-         now.st_mtim.tv_nsec == known->st_mtim.tv_nsec;
+  return hash_bytes(hash_bytes(images->seed, numbers, sizeof(numbers)),
+                    area->path, area_path_length(area->path));
 }
 
-bool image_is_intact(const struct image *image) {
-  return image->fd >= 0 && is_same_file(image->fd, &image->about);
+/*
+ * Files can be rewritten in place, snapshots share inode numbers, and a new
+ * file can get the number and the mtime of a deleted one.
+ */
+static uint64_t id_of(uint64_t key, const struct stat *about) {
+  const int64_t numbers[] = {(int64_t)about->st_dev, (int64_t)about->st_ino,
+                             about->st_size,         about->st_mtim.tv_sec,
+                             about->st_mtim.tv_nsec, about->st_ctim.tv_sec,
+                             about->st_ctim.tv_nsec};
+
+  return hash_bytes(key, numbers, sizeof(numbers)) | 1;
 }
 
-static uint64_t key_of(const struct area *area) {
-  const uint64_t ids[] = {area->device, area->inode};
-
-  return hash_bytes(hash_bytes(0, ids, sizeof(ids)), area->path,
-                    area_path_length(area->path));
+static uint64_t number_of(const struct root *root) {
+  return root ? root->mount << 32 ^ root->inode : 0;
 }
 
-/* Takes the descriptor, which may be negative. */
-static struct image *create(struct images *images, const struct area *area,
-                            int fd, struct root *root) {
-  size_t length = area_path_length(area->path);
-  char magic[SELFMAG];
+/* Takes the descriptor in `found`, which may be negative. */
+static struct image *create(struct images *images, const struct image *found,
+                            const char *path) {
+  size_t length = area_path_length(path);
 
-  if (images->count >= MAX_IMAGES)
+  if (images->by_id.count >= MAX_IMAGES)
     drop_unused(images, 0);
 
-  struct image *image = images->count < MAX_IMAGES
+  struct image *image = images->by_id.count < MAX_IMAGES
                             ? calloc(1, sizeof(*image) + length + 1)
                             : NULL;
-  if (!image || map_put(&images->by_key, key_of(area), image) < 0) {
+  if (!image || map_put(&images->by_id, found->id, image) < 0) {
     free(image);
-    fd_drop(&fd);
+    fd_drop(&(int){found->fd});
     return NULL;
   }
-  if (fd >= 0 && fstat(fd, &image->about) < 0)
-    fd_drop(&fd);
-  memcpy(image->path, area->path, length);
-  image->serial = ++images->serial;
-  image->key = key_of(area);
-  image->fd = fd;
-  image->root = root_hold(root);
-  image->is_vdso = strcmp(area->path, "[vdso]") == 0;
-  image->is_foreign = fd >= 0 && (pread(fd, magic, SELFMAG, 0) != SELFMAG ||
-                                  memcmp(magic, ELFMAG, SELFMAG) != 0);
+  *image = *found;
+  memcpy(image->path, path, length);
+  image->fd = unpin_file(image->fd);
+  image->is_foreign = image->fd >= 0 && !is_elf(image->fd);
   LIST_INSERT_HEAD(&images->all, image, link);
-  images->count++;
   return image;
 }
 
-struct image *images_get(struct images *images, pid_t tid, struct root *root,
-                         const struct area *area) {
-  struct image *known = map_get(&images->by_key, key_of(area));
+static bool is_unchanged(const struct image *image) {
+  struct file_version version = file_version_of(&image->about);
 
-  if (strcmp(area->path, "[vdso]") == 0)
-    return area->start <= UINT32_MAX
-               ? NULL
-               : image_hold(known ? known
-                                  : create(images, area, open_vdso(), NULL));
-
-  /* Files can be rewritten in place, and snapshots share inode numbers. */
-  int fd = open_area(images->host, tid, &root, area);
-  bool read_again = root && known && known->binary && known->binary->wants_root;
-  if (known && !read_again &&
-      (fd < 0 || (known->fd >= 0 && is_same_file(fd, &known->about)))) {
-    if (!known->root && !known->tried)
-      known->root = root_hold(root);
-    fd_drop(&fd);
-    return image_hold(known);
-  }
-  return image_hold(create(images, area, fd, root));
+  return image->fd >= 0 && file_has_version(image->fd, &version);
 }
 
-struct binary *image_binary(struct images *images, struct image *image) {
-  if (image->tried)
-    return image->binary;
+static struct image *look_up(struct images *images, pid_t tid,
+                             const struct root *root, const struct area *area,
+                             struct image *found, bool may_open) {
+  struct image *image = map_get(&images->by_key, found->key);
+  bool is_vdso = strcmp(area->path, "[vdso]") == 0;
 
-  struct debug_search search = {.path = image->path,
-                                .root = image->root ? image->root->dir : -1,
-                                .host_root = images->host->root};
-  if (images->bytes > images->max_bytes / 2)
-    drop_unused(images, 0);
-  if (image_is_intact(image))
-    image->binary = binary_load(image->fd, &search, images_room(images));
-  images->bytes += image->binary ? image->binary->bytes : 0;
-  image->tried = true;
-  root_release(image->root);
-  image->root = NULL;
-  return image->binary;
+  /* Most new processes map what others in the same root have mapped. */
+  if (image && (is_vdso || !may_open ||
+                (image->seen_in == number_of(root) && is_unchanged(image))))
+    return image;
+  if (may_open)
+    found->fd =
+        is_vdso ? open_vdso() : open_area(images->host, tid, root, area);
+  if (found->fd >= 0 && fstat(found->fd, &found->about) < 0)
+    fd_drop(&found->fd);
+  if (image && found->fd < 0)
+    return image;
+  found->id = id_of(found->key, &found->about);
+  if ((image = images_find(images, found->id)))
+    fd_drop(&found->fd);
+  else
+    image = create(images, found, area->path);
+  if (image && map_put(&images->by_key, image->key, image) == 0)
+    image->seen_in = number_of(root);
+  return image;
+}
+
+struct image *images_get(struct images *images, pid_t tid,
+                         const struct root *root, const struct area *area) {
+  struct image found = {.fd = -1,
+                        .hazard = {HAZARD_FILE, area->inode, area->device},
+                        .key = key_of(images, area)};
+  struct hazard outer;
+
+  /* A 32-bit process has another vDSO than ours. */
+  if (!area->inode && area->start <= UINT32_MAX)
+    return NULL;
+
+  bool may_open = hazard_begin(found.hazard, &outer);
+  struct image *image = look_up(images, tid, root, area, &found, may_open);
+  hazard_end(outer);
+  return image_hold(image);
 }

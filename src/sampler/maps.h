@@ -4,10 +4,9 @@
 #define CGPERF_SAMPLER_MAPS_H
 
 #include "base/host.h"
+#include "stacks/messages.h"
 
 #include <stdio.h>
-
-#define COMM_SIZE 64
 
 /* A range of a process's addresses. */
 struct area {

@@ -8,12 +8,18 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define MIN_CLOCK_PERIOD (NS_PER_SECOND / SAMPLER_MAX_FREQUENCY)
 #define MIN_HOST_WIDE_PERIOD NS_PER_MS
 
+/* perf's own samples reserve this much of a ring for each stack. */
+#define PERF_MAX_STACK_BYTES 61440
+#define PERF_SHORT_STACK_BYTES 32768
+#define LEAST_SAMPLES_IN_RING 64
+
 static int resolve(const char *name, const struct cpus *cpus,
-                   struct trigger *ret, struct error *error) {
+                   struct sampling_event *ret, struct error *error) {
   struct event event;
 
   int status = event_resolve(cpus, name, &event, error);
@@ -45,55 +51,16 @@ static int check(const struct sampling *sampling, struct error *error) {
   return 0;
 }
 
-static void set_up(struct perf_event_attr *attr, const struct plan *plan) {
-  /* Asked for a period that is fixed, software events sample every event. */
-  attr->sample_type =
-      RECORD_SAMPLE_FIELDS | (plan->period ? 0 : PERF_SAMPLE_PERIOD);
-  attr->freq = !plan->period;
-  attr->sample_period = plan->period ? plan->period : plan->frequency;
-  attr->sample_regs_user = ARCH_PERF_REGISTERS;
-  attr->sample_stack_user = (uint32_t)plan->stack_bytes;
-  attr->exclude_callchain_user = 1;
-  attr->exclude_idle = plan->is_time;
-}
-
-/*
- * Events on a cgroup are stopped and started at each switch, which cost a busy
- * nginx 10% in a VM. A slow timer on every CPU costs far less, to everyone.
- * Events on threads would miss those that live for less than a period.
- */
-static void choose_reach(struct plan *plan, const struct subject *subject) {
-  bool by_id = !subject->pid && subject->sees_root && plan->is_time &&
-               plan->period >= MIN_HOST_WIDE_PERIOD;
-
-  plan->trigger.host_wide = subject->pid || by_id;
-  for (size_t i = 0; by_id && i < CPUS_MAX_PMUS; i++)
-    plan->trigger.attrs[i].sample_type |= PERF_SAMPLE_CGROUP;
-}
-
-int plan_make(const struct sampling *sampling, const struct subject *subject,
-              const struct cpus *cpus, struct plan *ret, struct error *error) {
-  const char *event = sampling->faults  ? "page-faults"
-                      : sampling->event ? sampling->event
-                                        : "cpu-clock";
-  const struct perf_event_attr *attr = &ret->trigger.attrs[0];
-
-  *ret = (struct plan){
-      .period = sampling->period,
-      .frequency =
-          sampling->frequency ? sampling->frequency : SAMPLER_DEFAULT_FREQUENCY,
-      .stack_bytes = sampling->stack_bytes ? (sampling->stack_bytes + 7) / 8 * 8
-                                           : SAMPLER_DEFAULT_STACK_BYTES};
-  int status = check(sampling, error);
-  if (status == 0)
-    status = resolve(event, cpus, &ret->trigger, error);
-  if (status < 0)
-    return status;
-
-  ret->is_time = attr->type == PERF_TYPE_SOFTWARE &&
-                 (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
-                  attr->config == PERF_COUNT_SW_TASK_CLOCK);
-  ret->unit = ret->is_time ? "nanoseconds" : "count";
+static int choose_rate(const struct sampling *sampling, const char *event,
+                       const struct perf_event_attr *attr, struct rate *ret,
+                       struct error *error) {
+  *ret = (struct rate){.period = sampling->period,
+                       .frequency = sampling->frequency
+                                        ? sampling->frequency
+                                        : SAMPLER_DEFAULT_FREQUENCY,
+                       .is_time = attr->type == PERF_TYPE_SOFTWARE &&
+                                  (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
+                                   attr->config == PERF_COUNT_SW_TASK_CLOCK)};
   text_format(ret->event, sizeof(ret->event), "%s", event);
   text_format(ret->type, sizeof(ret->type), "%s",
               ret->is_time       ? "cpu"
@@ -107,15 +74,89 @@ int plan_make(const struct sampling *sampling, const struct subject *subject,
     return fail(error, EINVAL,
                 "the period of %s is in nanoseconds, and at least %" PRIu64,
                 event, MIN_CLOCK_PERIOD);
+  return 0;
+}
+
+/*
+ * A hardware event can interrupt a guest, or the kernel while it saves the
+ * registers. Only perf knows how to describe those, so it gets no copier.
+ */
+static void choose_copier(struct plan *plan, const struct cpus *cpus,
+                          uint64_t stack_bytes) {
+  struct error error;
+
+  plan->event.program = -1;
+  if (plan->event.attrs[0].type != PERF_TYPE_SOFTWARE)
+    return;
+  if (copier_new(cpus->host, cpus->online.count,
+                 stack_bytes ? stack_bytes : SAMPLER_MAX_STACK_BYTES,
+                 &plan->copier, &error) == 0)
+    plan->event.program = copier_program(plan->copier);
+  else
+    log_message(LOG_INFO, "stacks are copied by perf, up to 60 KiB: %s",
+                error.text);
+}
+
+static uint32_t perf_stack_bytes(const struct cpus *cpus, uint64_t wanted) {
+  size_t ring = rings_sample_bytes(cpus->online.count);
+
+  if (wanted)
+    return (uint32_t)MIN(roundup(wanted, sizeof(uint64_t)),
+                         PERF_MAX_STACK_BYTES);
+  return ring / PERF_MAX_STACK_BYTES >= LEAST_SAMPLES_IN_RING
+             ? PERF_MAX_STACK_BYTES
+             : PERF_SHORT_STACK_BYTES;
+}
+
+static void set_up(struct perf_event_attr *attr, const struct plan *plan,
+                   uint32_t stack_bytes) {
+  const struct rate *rate = &plan->rate;
+
+  /* Asked for a period that is fixed, software events sample every event. */
+  attr->sample_type = rate->period ? 0 : PERF_SAMPLE_PERIOD;
+  attr->freq = !rate->period;
+  attr->sample_period = rate->period ? rate->period : rate->frequency;
+  attr->exclude_idle = rate->is_time;
+  if (plan->copier)
+    return;
+  attr->sample_type |= RECORD_SAMPLE_FIELDS;
+  attr->sample_regs_user = ARCH_PERF_REGISTERS;
+  attr->sample_stack_user = stack_bytes;
+  attr->exclude_callchain_user = 1;
+}
+
+int plan_make(const struct sampling *sampling, const struct scope *scope,
+              const struct cpus *cpus, struct plan *ret, struct error *error) {
+  const char *event = sampling->faults  ? "page-faults"
+                      : sampling->event ? sampling->event
+                                        : "cpu-clock";
+  int status = check(sampling, error);
+
+  if (status == 0)
+    status = resolve(event, cpus, &ret->event, error);
+  if (status == 0)
+    status = choose_rate(sampling, event, ret->event.attrs, &ret->rate, error);
+  if (status < 0)
+    return status;
+  choose_copier(ret, cpus, sampling->stack_bytes);
   for (size_t i = 0; i < CPUS_MAX_PMUS; i++)
-    set_up(&ret->trigger.attrs[i], ret);
-  choose_reach(ret, subject);
+    set_up(&ret->event.attrs[i], ret,
+           perf_stack_bytes(cpus, sampling->stack_bytes));
+  /*
+   * Events on a cgroup are stopped and started at each switch, which cost a
+   * busy nginx 10% in a VM. A slow timer on every CPU costs far less, to
+   * everyone. Events on threads would miss those that live for less than a
+   * period.
+   */
+  ret->event.host_wide =
+      scope->pid ||
+      (ret->rate.is_time && ret->rate.period >= MIN_HOST_WIDE_PERIOD);
   return 0;
 }
 
 int plan_explain(const struct plan *plan, const struct cpus *cpus, int status,
                  struct error *error) {
-  uint32_t type = plan->trigger.attrs[0].type;
+  uint32_t type = plan->event.attrs[0].type;
   bool needs_pmu = type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE ||
                    type == PERF_TYPE_RAW;
 
@@ -131,7 +172,7 @@ int plan_explain(const struct plan *plan, const struct cpus *cpus, int status,
     return fail(error, ENODEV,
                 "cannot sample \"%s\": this host has no PMU; without --event, "
                 "CPU time is sampled",
-                plan->event);
+                plan->rate.event);
   return fail(error, -status, "this host cannot sample \"%s\" (%s)",
-              plan->event, strerror(-status));
+              plan->rate.event, strerror(-status));
 }

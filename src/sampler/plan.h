@@ -3,19 +3,18 @@
 #ifndef CGPERF_SAMPLER_PLAN_H
 #define CGPERF_SAMPLER_PLAN_H
 
+#include "sampler/copier.h"
 #include "sampler/rings.h"
+#include "sampler/sampler.h"
 
 struct plan {
-  struct trigger trigger;
-  char event[256]; /* its name */
-  char type[256];  /* of the profile's values */
-  const char *unit;
-  uint64_t period; /* or 0, where the kernel aims at a frequency */
-  uint64_t frequency, stack_bytes;
-  bool is_time;
+  struct sampling_event event;
+  struct rate rate;
+  struct copier *copier; /* NULL if perf's rings carry the samples */
 };
 
-int plan_make(const struct sampling *sampling, const struct subject *subject,
+/* The caller frees the copier. */
+int plan_make(const struct sampling *sampling, const struct scope *scope,
               const struct cpus *cpus, struct plan *ret, struct error *error);
 
 /* Explains a failure of rings_open(), and returns it. */

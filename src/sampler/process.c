@@ -2,21 +2,25 @@
 #include "sampler/process.h"
 
 #include "base/text.h"
-#include "sampler/budget.h"
-#include "sampler/search.h"
 
-#include <signal.h>
+#include "stacks/search.h"
+
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #define MAX_PROCESSES 32768
 #define MAX_MAPPINGS 262144 /* of code, in all processes */
 
+#define MAX_IDLE_SWEEPS 256
+/* In case its EXIT record was lost, each is looked for once in so many sweeps.
+ */
+#define SWEEPS_BETWEEN_LOOKS 32
+
 void processes_init(struct processes *table, const struct host *host) {
-  *table = (struct processes){
-      .images = {.host = host, .max_bytes = BUDGET_LEAST_FOR_NAMES},
-      .jits.images = &table->images,
-      .sweep = 1};
+  *table = (struct processes){.images.host = host, .sweep = 1};
+  if (getrandom(&table->images.seed, sizeof(uint64_t), GRND_NONBLOCK) < 0)
+    table->images.seed = (uintptr_t)table;
 }
 
 static void clear_mappings(struct processes *table, struct process *process) {
@@ -26,16 +30,19 @@ static void clear_mappings(struct processes *table, struct process *process) {
   process->mappings.count = 0;
 }
 
-static void clear_jit(struct process *process) {
-  jit_free(process->jit);
-  process->jit = NULL;
+/* Reading /proc waits for a process that is stuck on a dead mount. */
+static bool begin_reading(const struct process *process,
+                          struct hazard *ret_outer) {
+  return hazard_begin(
+      (struct hazard){.kind = HAZARD_PROCESS, .key = (uint64_t)process->pid},
+      ret_outer);
 }
 
 static void destroy(struct processes *table, struct process *process) {
   map_remove(&table->by_pid, (uint64_t)process->pid);
   LIST_REMOVE(process, link);
   clear_mappings(table, process);
-  clear_jit(process);
+  perf_map_close(&process->perf_map);
   root_release(process->root);
   free(process->mappings.items);
   free(process);
@@ -54,6 +61,9 @@ static struct process *create(struct processes *table, pid_t pid) {
     return NULL;
   }
   process->pid = pid;
+  process->program = ++table->programs;
+  process->used = table->sweep;
+  process->perf_map = (struct perf_map_file){.pid = pid, .fd = -1};
   LIST_INSERT_HEAD(&table->all, process, link);
   return process;
 }
@@ -61,25 +71,31 @@ static struct process *create(struct processes *table, pid_t pid) {
 /* Most processes have the root of the one before, and can share it. */
 static void find_root(struct processes *table, struct process *process,
                       pid_t tid) {
+  struct hazard outer;
+
   if (!process->root)
     process->root = root_hold(table->last_root);
-  root_follow(&process->root, table->images.host, tid);
+  process->has_root = begin_reading(process, &outer) &&
+                      root_follow(&process->root, table->images.host, tid);
+  hazard_end(outer);
   root_release(table->last_root);
   table->last_root = root_hold(process->root);
 }
 
+/* It may be gone by the time that a sample needs its perf map. */
 static void expect_jit(struct processes *table, struct process *process,
                        pid_t tid) {
-  if (process->jit || !(process->jit = jit_new(&table->jits, tid)))
+  if (process->perf_map.inner_pid ||
+      !perf_map_identify(&process->perf_map, table->images.host, tid))
     return;
   find_root(table, process, tid);
-  jit_open(process->jit, process->root);
+  perf_map_open(&process->perf_map, process->root);
 }
 
-const char *process_jit_name(struct processes *table, struct process *process,
-                             uint64_t address) {
+int process_perf_map(struct processes *table, struct process *process) {
   expect_jit(table, process, process->pid);
-  return process->jit ? jit_name(process->jit, process->root, address) : NULL;
+  perf_map_open(&process->perf_map, process->root);
+  return process->perf_map.fd;
 }
 
 static size_t mappings_up_to(const struct process *process, uint64_t address) {
@@ -148,7 +164,10 @@ static void add_area(struct processes *table, struct process *process,
 
 /* If the process has gone, what is known of it stays. */
 static void scan(struct processes *table, struct process *process, pid_t tid) {
-  FILE *maps = proc_open(table->images.host, tid, "maps");
+  struct hazard outer;
+  FILE *maps = begin_reading(process, &outer)
+                   ? proc_open(table->images.host, tid, "maps")
+                   : NULL;
   char *line = NULL;
   struct area area;
 
@@ -161,6 +180,7 @@ static void scan(struct processes *table, struct process *process, pid_t tid) {
   free(line);
   if (maps)
     fclose(maps);
+  hazard_end(outer);
 }
 
 void process_rescan(struct processes *table, struct process *process,
@@ -178,6 +198,8 @@ struct process *processes_get(struct processes *table, pid_t pid, pid_t tid) {
     proc_comm(table->images.host, pid, process->comm);
     scan(table, process, tid);
   }
+  if (process)
+    process->used = table->sweep;
   return process;
 }
 
@@ -212,7 +234,8 @@ static void apply_comm(struct processes *table, const struct record *record) {
   text_format(process->comm, sizeof(process->comm), "%s", record->comm.name);
   if (record->comm.is_exec) {
     clear_mappings(table, process);
-    clear_jit(process);
+    perf_map_close(&process->perf_map);
+    process->program = ++table->programs;
     find_root(table, process, record->tid);
     process->stale = false;
   }
@@ -227,6 +250,9 @@ void processes_apply(struct processes *table, const struct record *record) {
     apply_fork(table, record);
   else if (record->type == PERF_RECORD_COMM && record->pid == record->tid)
     apply_comm(table, record);
+  else if (record->type == PERF_RECORD_EXIT && record->pid == record->tid &&
+           (process = processes_find(table, record->pid)))
+    process->is_ending = true;
   else if (record->type == PERF_RECORD_MMAP2 &&
            (process = processes_get(table, record->pid, record->tid)))
     add_area(table, process, record->tid, &record->area);
@@ -239,34 +265,47 @@ void processes_doubt(struct processes *table) {
     process->stale = true;
 }
 
-/* EXIT records would not do: threads outlive them, and a process may leave. */
-void processes_mark(struct processes *table) {
-  struct process *process;
+/* An EXIT record is no proof, as other threads may outlive the first. */
+static bool has_ended(const struct processes *table,
+                      const struct process *process) {
+  char path[32];
 
-  LIST_FOREACH (process, &table->all, link)
-    process->gone = kill(process->pid, 0) < 0 && errno == ESRCH;
+  if (!process->is_ending && process->mappings.count &&
+      (table->sweep + (uint64_t)process->pid) % SWEEPS_BETWEEN_LOOKS)
+    return false;
+  text_format(path, sizeof(path), "proc/%d", process->pid);
+  return faccessat(table->images.host->root, path, F_OK, 0) < 0 &&
+         errno == ENOENT;
+}
+
+/* Held roots and files keep a filesystem from being unmounted. */
+static void release_last_root(struct processes *table) {
+  root_release(table->last_root);
+  table->last_root = NULL;
 }
 
 void processes_sweep(struct processes *table) {
   for (struct process *process = LIST_FIRST(&table->all), *next; process;
        process = next) {
     next = LIST_NEXT(process, link);
-    if (process->gone)
+    if (!process->ended && has_ended(table, process))
+      process->ended = table->sweep;
+    if ((process->ended && table->sweep - process->ended >= 2) ||
+        table->sweep - process->used > MAX_IDLE_SWEEPS)
       destroy(table, process);
   }
-  /* It keeps a filesystem from being unmounted. */
-  root_release(table->last_root);
-  table->last_root = NULL;
+  release_last_root(table);
   images_sweep(&table->images);
   table->sweep++;
 }
 
 void processes_done(struct processes *table) {
-  struct process *process;
-
-  LIST_FOREACH (process, &table->all, link)
-    process->gone = true;
-  processes_sweep(table);
+  for (struct process *process = LIST_FIRST(&table->all), *next; process;
+       process = next) {
+    next = LIST_NEXT(process, link);
+    destroy(table, process);
+  }
+  release_last_root(table);
   map_done(&table->by_pid);
   images_done(&table->images);
 }

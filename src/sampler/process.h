@@ -3,8 +3,9 @@
 #ifndef CGPERF_SAMPLER_PROCESS_H
 #define CGPERF_SAMPLER_PROCESS_H
 
+#include "base/array.h"
 #include "sampler/image.h"
-#include "sampler/jit.h"
+#include "sampler/perf_map.h"
 #include "sampler/records.h"
 
 struct mapping {
@@ -16,26 +17,29 @@ struct process {
   pid_t pid;
   char comm[COMM_SIZE];
   ARRAY(struct mapping) mappings; /* sorted, and apart */
+  uint64_t program;  /* a new number whenever it executes a program */
+  struct root *root; /* or NULL */
+  bool has_root;     /* it is its own, and not a guess */
 
   /* The table's own. */
   LIST_ENTRY(process) link;
-  struct root *root;
   uint64_t scanned; /* the sweep in which /proc was last read, or 0 */
+  uint64_t used;    /* the sweep in which it was last asked for */
+  uint64_t ended;   /* the sweep that found it gone, or 0 */
   bool stale;       /* records about it may have been missed */
-  bool gone;
-  struct jit *jit;
+  bool is_ending;   /* its first thread has exited */
+  struct perf_map_file perf_map;
 };
 
 struct processes {
   struct images images;
-  struct jits jits;
 
   /* The table's own. */
   LIST_HEAD(, process) all;
   struct map by_pid;
   struct root *last_root;
   size_t nr_mappings;
-  uint64_t sweep;
+  uint64_t sweep, programs;
 };
 
 void processes_init(struct processes *table, const struct host *host);
@@ -46,22 +50,23 @@ void processes_done(struct processes *table);
  */
 struct process *processes_get(struct processes *table, pid_t pid, pid_t tid);
 
-static inline bool processes_know(const struct processes *table, pid_t pid) {
+/* NULL if it is not in the table. */
+static inline struct process *processes_find(const struct processes *table,
+                                             pid_t pid) {
   return map_get(&table->by_pid, (uint64_t)pid);
 }
 
-/*
- * Takes in an MMAP2, COMM or FORK. They must come in the order of their times.
- */
+/* Takes in an MMAP2, COMM, FORK or EXIT, in the order of their times. */
 void processes_apply(struct processes *table, const struct record *record);
 
 /* After a loss of records: has each be read from /proc again. */
 void processes_doubt(struct processes *table);
 
 /*
- * Mark those that have exited, read the rings, and only then sweep them away.
+ * Forgets the processes that have long been idle, and those that the sweep
+ * before the last found gone. So a process outlives the samples that were still
+ * on their way when it ended.
  */
-void processes_mark(struct processes *table);
 void processes_sweep(struct processes *table);
 
 /* Reads /proc again, unless it has just been read. */
@@ -71,8 +76,7 @@ void process_rescan(struct processes *table, struct process *process,
 const struct mapping *process_mapping(const struct process *process,
                                       uint64_t address);
 
-/* From its perf map, or NULL. It is good until the next call. */
-const char *process_jit_name(struct processes *table, struct process *process,
-                             uint64_t address);
+/* Its perf map, which remains the table's; or a negative number. */
+int process_perf_map(struct processes *table, struct process *process);
 
 #endif

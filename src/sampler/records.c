@@ -60,7 +60,7 @@ static void take_sample(struct cursor *cursor, unsigned mode, uint64_t fields,
   uint64_t room = take_u64(cursor);
   sample->stack = take(cursor, room / 8, 8);
   sample->stack_size = room ? take_u64(cursor) : 0;
-  sample->cgroup = fields & PERF_SAMPLE_CGROUP ? take_u64(cursor) : 0;
+  sample->cgroup = take_u64(cursor);
   cursor->overrun |= room % 8 || sample->stack_size > room;
 }
 
@@ -103,6 +103,7 @@ int record_parse(const void *bytes, size_t size, uint64_t fields,
     ret->comm.is_exec = header->misc & PERF_RECORD_MISC_COMM_EXEC;
     break;
   case PERF_RECORD_FORK:
+  case PERF_RECORD_EXIT:
     ret->pid = (pid_t)take_u32(&cursor);
     ret->parent = (pid_t)take_u32(&cursor);
     ret->tid = (pid_t)take_u32(&cursor);

@@ -3,8 +3,8 @@
 #ifndef CGPERF_SAMPLER_RECORDS_H
 #define CGPERF_SAMPLER_RECORDS_H
 
-#include "sampler/arch.h"
 #include "sampler/maps.h"
+#include "stacks/arch.h"
 
 #include <linux/perf_event.h>
 
@@ -12,11 +12,12 @@
 #define RECORD_ID_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
 #define RECORD_SAMPLE_FIELDS                                                   \
   (RECORD_ID_FIELDS | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |          \
-   PERF_SAMPLE_STACK_USER)
+   PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP)
 
 struct sample {
-  uint64_t period; /* 0 if it is fixed */
-  uint64_t cgroup; /* its id, if that was asked for */
+  uint64_t period;    /* 0 if it is fixed */
+  uint64_t cgroup;    /* its id */
+  const char *thread; /* its name, or NULL */
   bool in_kernel, in_guest;
   const uint64_t *kernel; /* the leaf first, among PERF_CONTEXT marks */
   size_t nr_kernel;
@@ -29,6 +30,7 @@ struct sample {
 /* It points into the bytes that it was parsed from. */
 struct record {
   uint32_t type; /* PERF_RECORD_... */
+  uint64_t time; /* on clock_now() */
   pid_t pid, tid;
   union {
     struct sample sample;
@@ -41,17 +43,20 @@ struct record {
       uint64_t id;
       const char *path;
     } cgroup;
-    pid_t parent; /* FORK */
+    pid_t parent; /* FORK and EXIT */
     uint64_t lost;
   };
 };
 
 /*
- * The bytes are aligned to 8. `fields` may add PERF_SAMPLE_PERIOD and
- * PERF_SAMPLE_CGROUP to those above. Returns 0 or -EBADMSG.
+ * The bytes are aligned to 8. `fields` may add PERF_SAMPLE_PERIOD to those
+ * above. Returns 0 or -EBADMSG.
  */
 int record_parse(const void *bytes, size_t size, uint64_t fields,
                  struct record *ret);
+
+/* Returns 0, or a negative errno that ends the read. */
+typedef int record_visitor(void *data, const struct record *record);
 
 /* Where a record keeps its time. */
 static inline size_t

@@ -13,9 +13,9 @@ struct root {
 
 /*
  * Points *root, which may be NULL, at the root folder that a thread has now.
- * If the thread has gone, it stays as it is.
+ * If the thread has gone, it stays as it is, and the result is false.
  */
-void root_follow(struct root **root, const struct host *host, pid_t tid);
+bool root_follow(struct root **root, const struct host *host, pid_t tid);
 
 /* Both accept NULL. */
 struct root *root_hold(struct root *root);
@@ -30,5 +30,14 @@ int open_inside(int dir, const char *path);
 
 /* The same for one of the links in /proc/PID/map_files. */
 int open_link(int dir, const char *path);
+
+/*
+ * An open file makes `umount` fail. This takes a kept descriptor, which may be
+ * negative, and returns one for the same file that does not, where it can.
+ */
+int unpin_file(int fd);
+
+/* Whether an open file begins as an ELF file does. */
+bool is_elf(int fd);
 
 #endif

@@ -2,155 +2,122 @@
 #include "sampler/sampler.h"
 
 #include "base/clock.h"
-#include "base/text.h"
-#include "sampler/budget.h"
-#include "sampler/plan.h"
-#include "sampler/tracer.h"
+#include "base/thread.h"
+#include "sampler/capture.h"
+#include "sampler/opener.h"
+#include "stacks/helper.h"
 
-#include <inttypes.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
-#define MAX_READ_AHEAD 256 /* processes, before their first samples */
-#define MAX_DEAD_IDS 65536
+#define MIB(count) ((uint64_t)(count) << 20)
+/* The helper's program and libraries, and what libdw needs while it parses. */
+#define HELPER_MEMORY_BESIDE_TABLES MIB(80)
+#define PUMP_INTERVAL_MS 100
+#define MAX_TAKE_TIME (5 * NS_PER_SECOND)
 
-#define READ_INTERVAL (100 * NS_PER_MS)
-#define MIN_READ_INTERVAL (4 * NS_PER_MS) /* however many processes start */
-#define SWEEP_INTERVAL (250 * NS_PER_MS)
+struct pace {
+  uint64_t least, most; /* between two reads of the rings */
+  uint64_t sweep;       /* between two sweeps */
+  uint64_t table_bytes;
+};
 
-/* A workload's files can make each sample slow to take in. */
-#define MAX_READ_TIME (100 * NS_PER_MS)  /* before the deadline is looked at */
-#define MAX_LAST_READ_TIME NS_PER_SECOND /* before the rest count as lost */
+/* The sooner we hear of a process, the likelier its files are still there. */
+static const struct pace brisk = {4 * NS_PER_MS, 100 * NS_PER_MS,
+                                  250 * NS_PER_MS, MIB(96)};
+static const struct pace frugal = {100 * NS_PER_MS, 500 * NS_PER_MS,
+                                   NS_PER_SECOND, MIB(64)};
 
 struct sampler {
-  struct subject subject;
-  struct cpus cpus;
-  struct plan plan;
-  struct rings *rings;
-  struct ring_totals settled; /* what of theirs is already in some window */
-  struct processes processes;
-  struct tracer *tracer;
-  uint64_t next_sweep;
-  uint64_t marked;   /* when the sweep that is under way began, or 0 */
-  uint64_t read_end; /* when the read that is under way must end */
-  bool missed_news;
-  bool drained; /* the subject had ended before the last sweep read the rings */
+  pthread_mutex_t lock; /* around all the rest */
+  pthread_t thread;
+  int stop; /* ends the thread; -1 if there is none */
 
-  /* The window. */
-  struct profile *profile;
+  const struct pace *pace;
+  struct capture capture;
+  struct pipeline pipeline;
+  struct kernel_names kernel;
+  uint64_t last_read, last_sweep;
+
+  struct window *window;
   uint64_t began;
-  struct sampler_counts counts;
-  struct ring_totals totals;
-  uint64_t skipped; /* samples for which there was no time */
-  uint64_t others;  /* samples that were not of the subject */
+  int failure; /* the first in this window, which `error` describes */
+  struct error error;
 };
+
+void sampler_become_helper(const char *name) {
+  if (strcmp(name, OPENER_NAME) == 0)
+    opener_main();
+  if (strcmp(name, STACKS_HELPER_NAME) == 0)
+    stacks_helper_main();
+}
 
 void sampler_free(struct sampler *sampler) {
   if (!sampler)
     return;
-  rings_close(sampler->rings);
-  tracer_free(sampler->tracer);
-  processes_done(&sampler->processes);
-  profile_free(sampler->profile);
-  cpus_done(&sampler->cpus);
-  subject_done(&sampler->subject);
+  if (sampler->stop >= 0) {
+    eventfd_write(sampler->stop, 1);
+    pthread_join(sampler->thread, NULL);
+    close(sampler->stop);
+  }
+  capture_done(&sampler->capture);
+  pipeline_done(&sampler->pipeline);
+  kernel_names_done(&sampler->kernel);
+  window_free(sampler->window);
   free(sampler);
 }
 
-/* Leaves the last window's profile to the caller. */
-static int begin_window(struct sampler *sampler, uint64_t now) {
-  const struct plan *plan = &sampler->plan;
-  struct profile *profile = profile_new();
-
-  if (!profile || profile_add_type(profile, "samples", "count") < 0 ||
-      profile_add_type(profile, plan->type, plan->unit) < 0 ||
-      profile_set_period_type(profile, plan->type, plan->unit) < 0) {
-    profile_free(profile);
-    return -ENOMEM;
-  }
-  profile->time = (int64_t)clock_date();
-  profile->period = (int64_t)plan->period;
-  profile->max_bytes = BUDGET_PROFILE;
-
-  sampler->profile = profile;
+static void begin_window(struct sampler *sampler, struct window *window,
+                         uint64_t now) {
+  window->places->time = (int64_t)(clock_date() - (clock_now() - now));
+  sampler->window = window;
   sampler->began = now;
-  sampler->counts = (struct sampler_counts){0};
-  sampler->totals = (struct ring_totals){0};
-  sampler->skipped = sampler->others = 0;
-  tracer_begin(sampler->tracer, profile);
-  return 0;
-}
-
-/* One that is already there may exit before we get to its first sample. */
-static int read_ahead(void *data, pid_t pid, const char *cgroup) {
-  struct processes *processes = data;
-  pid_t thread;
-
-  (void)cgroup;
-  if (proc_living_thread(processes->images.host, pid, &thread) == 0)
-    processes_get(processes, pid, thread);
-  return processes->by_pid.count >= MAX_READ_AHEAD;
-}
-
-static bool picks_by_id(const struct sampler *sampler) {
-  return sampler->plan.trigger.host_wide && !sampler->subject.pid;
-}
-
-static int list_ids(struct sampler *sampler, struct error *error) {
-  int status = picks_by_id(sampler) ? subject_list_ids(&sampler->subject) : 0;
-
-  sampler->missed_news = false;
-  return status < 0 ? fail(error, -status, "cannot list the cgroups: %s",
-                           strerror(-status))
-                    : 0;
-}
-
-static int open_rings(struct sampler *sampler, struct error *error) {
-  int status = rings_open(&sampler->subject, &sampler->cpus,
-                          &sampler->plan.trigger, &sampler->rings);
-
-  sampler->settled = (struct ring_totals){0};
-  if (status < 0)
-    return plan_explain(&sampler->plan, &sampler->cpus, status, error);
-
-  size_t taken = rings_bytes(sampler->rings) + tracer_bytes(sampler->tracer);
-  sampler->processes.images.max_bytes =
-      MAX(BUDGET_SHARED - MIN(taken, BUDGET_SHARED), BUDGET_LEAST_FOR_NAMES);
-  return list_ids(sampler, error);
+  sampler->failure = 0;
+  pipeline_use_window(&sampler->pipeline, window);
 }
 
 static int set_up(struct sampler *sampler, const struct host *host,
                   const struct scope *scope, const struct sampling *sampling,
                   struct error *error) {
-  processes_init(&sampler->processes, host);
+  uint64_t tables = sampler->pace->table_bytes;
+  uint64_t memory = tables + HELPER_MEMORY_BESIDE_TABLES;
+  struct capture *capture = &sampler->capture;
+  int status = capture_init(capture, host, scope, sampling, error);
 
-  int status = cpus_init(&sampler->cpus, host, sampling->ignored_cpus, error);
-  sampler->cpus.event_table = sampling->event_table;
+  if (sampling->max_memory)
+    memory = MIN(memory, sampling->max_memory);
   if (status == 0)
-    status = subject_init(&sampler->subject, host, scope, error);
-  if (status == 0)
-    status = plan_make(sampling, &sampler->subject, &sampler->cpus,
-                       &sampler->plan, error);
+    status = pipeline_init(&sampler->pipeline, host, &sampler->kernel, tables,
+                           memory, error);
+  if (status < 0)
+    return status;
+  kernel_names_load(&sampler->kernel, host);
+  status = pipeline_await_helpers(&sampler->pipeline, error);
   if (status < 0)
     return status;
 
-  sampler->tracer = tracer_new(&sampler->processes);
-  status =
-      sampler->tracer ? open_rings(sampler, error) : fail_errno(error, -ENOMEM);
-  if (status < 0)
-    return status;
-  if (begin_window(sampler, clock_now()) < 0)
+  struct window *window = window_new(&capture->plan.rate);
+  if (!window)
     return fail_errno(error, -ENOMEM);
-  subject_visit(&sampler->subject, read_ahead, &sampler->processes);
-  return 0;
+  begin_window(sampler, window, clock_now());
+  return capture_set_scope(capture, scope, error);
 }
 
 int sampler_new(const struct host *host, const struct scope *scope,
                 const struct sampling *sampling, struct sampler **ret,
                 struct error *error) {
   struct sampler *sampler = calloc(1, sizeof(*sampler));
+
   if (!sampler)
     return fail_errno(error, -ENOMEM);
+  pthread_mutex_init(&sampler->lock, NULL);
+  sampler->stop = -1;
+  sampler->pace = sampling->is_continuous ? &frugal : &brisk;
+  sampler->capture.pipeline = &sampler->pipeline;
+  sampler->capture.kernel = &sampler->kernel;
 
   int status = set_up(sampler, host, scope, sampling, error);
   if (status < 0) {
@@ -161,276 +128,223 @@ int sampler_new(const struct host *host, const struct scope *scope,
   return 0;
 }
 
-/*
- * Strangers' files are left alone. One that joins is read at its first sample.
- */
-static bool concerns_us(const struct sampler *sampler,
-                        const struct record *record) {
-  const struct subject *subject = &sampler->subject;
+/* Capturing. These are called with the lock held. */
 
-  if (subject->pid)
-    return record->pid == subject->pid && !sampler->drained;
-  if (!picks_by_id(sampler))
-    return true;
-  if (record->type == PERF_RECORD_SAMPLE)
-    return subject_has_id(subject, record->sample.cgroup);
-
-  bool is_fork =
-      record->type == PERF_RECORD_FORK && record->pid != record->parent;
-  bool is_exec = record->type == PERF_RECORD_COMM && record->comm.is_exec;
-  pid_t pid = is_fork ? record->parent : record->pid;
-  return processes_know(&sampler->processes, pid) ||
-         ((is_fork || is_exec) && subject_may_hold(subject, pid));
-}
-
-static int take_record(struct sampler *sampler, const struct record *record) {
-  if (record->type == PERF_RECORD_CGROUP)
-    return subject_add_id(&sampler->subject, record->cgroup.id,
-                          record->cgroup.path);
-  if (record->type == PERF_RECORD_LOST) {
-    processes_doubt(&sampler->processes);
-    sampler->missed_news = true;
-    return 0;
+static void note_result(struct sampler *sampler, int status,
+                        const struct error *error) {
+  if (status < 0 && !sampler->failure) {
+    sampler->failure = status;
+    sampler->error = *error;
   }
-  if (!concerns_us(sampler, record)) {
-    sampler->others += record->type == PERF_RECORD_SAMPLE;
-    return 0;
+}
+
+static void read_rings(struct sampler *sampler) {
+  uint64_t now = clock_now();
+  struct error error;
+
+  note_result(sampler, capture_read(&sampler->capture, &error), &error);
+  sampler->last_read = now;
+  if (now - sampler->last_sweep < sampler->pace->sweep)
+    return;
+  sampler->last_sweep = now;
+  pipeline_add_sweep(&sampler->pipeline);
+  note_result(sampler, capture_tidy(&sampler->capture, &error), &error);
+}
+
+/* What a wait listens to. The rings come last. */
+enum { WAIT_STOP, WAIT_HELPERS, WAIT_COPIER = WAIT_HELPERS + 2, WAIT_RINGS };
+typedef ARRAY(struct pollfd) pollfds_t;
+
+/* Returns when the wait must end. Without memory it ends only by time. */
+static uint64_t prepare_wait(struct sampler *sampler, int stop,
+                             pollfds_t *fds) {
+  const struct capture *capture = &sampler->capture;
+  uint64_t now = clock_now(), end = sampler->last_read + sampler->pace->least;
+  size_t nr_rings = 0;
+  const struct pollfd *rings =
+      capture->rings ? rings_pollfds(capture->rings, &nr_rings) : NULL;
+
+  fds->count = 0;
+  if (array_reserve(fds, WAIT_RINGS + nr_rings) < 0)
+    return now + sampler->pace->least;
+  fds->items[WAIT_STOP] = (struct pollfd){.fd = stop, .events = POLLIN};
+  fds->count = WAIT_COPIER;
+  if (now >= end) {
+    fds->items[fds->count++] = (struct pollfd){
+        .fd = capture->plan.copier ? copier_fd(capture->plan.copier) : -1,
+        .events = POLLIN};
+    for (size_t i = 0; i < nr_rings; i++)
+      fds->items[fds->count++] = rings[i];
+    end = sampler->last_read + sampler->pace->most;
   }
-  if (record->type != PERF_RECORD_SAMPLE) {
-    processes_apply(&sampler->processes, record);
-    return 0;
-  }
-
-  uint64_t weight =
-      sampler->plan.period ? sampler->plan.period : record->sample.period;
-  int truncated = tracer_add(sampler->tracer, record, (int64_t)weight);
-  sampler->counts.samples++;
-  sampler->counts.truncated += truncated > 0;
-  return MIN(truncated, 0);
+  if (pipeline_pollfds(&sampler->pipeline, fds->items + WAIT_HELPERS))
+    end = MIN(end, now + PUMP_INTERVAL_MS * NS_PER_MS);
+  return end;
 }
 
-/* When time is up, leaves the rest for the next read. */
-static int take_or_stop(void *data, const struct record *record) {
-  struct sampler *sampler = data;
-  int status = take_record(sampler, record);
+static void work(struct sampler *sampler, const pollfds_t *fds) {
+  bool is_due = clock_now() - sampler->last_read >= sampler->pace->most;
 
-  return status < 0 ? status : clock_now() > sampler->read_end;
+  for (size_t i = WAIT_COPIER; i < fds->count; i++)
+    is_due |= fds->items[i].revents != 0;
+  if (is_due)
+    read_rings(sampler);
+  pipeline_pump(&sampler->pipeline);
 }
 
-/* When time is up, only counts the samples. */
-static int take_or_skip(void *data, const struct record *record) {
-  struct sampler *sampler = data;
+int sampler_run(struct sampler *sampler, uint64_t deadline, int stop) {
+  pollfds_t fds = {0};
+  bool is_stopped = false;
 
-  if (record->type != PERF_RECORD_SAMPLE || clock_now() <= sampler->read_end ||
-      !concerns_us(sampler, record))
-    return take_record(sampler, record);
-  sampler->skipped++;
-  return 0;
-}
+  while (!is_stopped && clock_now() < deadline) {
+    pthread_mutex_lock(&sampler->lock);
+    work(sampler, &fds);
+    uint64_t end = MIN(prepare_wait(sampler, stop, &fds), deadline);
+    pthread_mutex_unlock(&sampler->lock);
 
-/* Returns 1 if it may have left records, as the last read never does. */
-static int read_rings(struct sampler *sampler, uint64_t until, bool last,
-                      struct error *error) {
-  sampler->processes.jits.round++;
-  sampler->read_end = clock_now() + (last ? MAX_LAST_READ_TIME : MAX_READ_TIME);
-
-  int status = sampler->rings
-                   ? rings_read(sampler->rings, until,
-                                last ? take_or_skip : take_or_stop, sampler)
-                   : -EBADF;
-  sampler->counts.lost = sampler->totals.lost_samples + sampler->skipped;
-  return status < 0 ? fail(error, -status, "cannot take in the samples: %s",
-                           strerror(-status))
-                    : status;
-}
-
-/* Moves what the rings have counted since the last time into the window. */
-static void settle(struct sampler *sampler) {
-  struct ring_totals now = rings_totals(sampler->rings);
-  struct ring_totals *before = &sampler->settled, *window = &sampler->totals;
-
-  window->events += now.events - before->events;
-  window->enabled += now.enabled - before->enabled;
-  window->running += now.running - before->running;
-  window->lost_samples += now.lost_samples - before->lost_samples;
-  window->lost_news += now.lost_news - before->lost_news;
-  window->throttled += now.throttled - before->throttled;
-  *before = now;
-}
-
-static int reopen(struct sampler *sampler, struct error *error) {
-  int status = read_rings(sampler, clock_now(), true, error);
-  if (status < 0)
-    return status;
-  settle(sampler);
-  rings_close(sampler->rings);
-  sampler->rings = NULL;
-  processes_doubt(&sampler->processes);
-  return open_rings(sampler, error);
-}
-
-/*
- * Forgets processes that have gone, and follows cgroups and CPUs that return.
- */
-static int sweep(struct sampler *sampler, struct error *error) {
-  if (!sampler->marked) {
-    processes_mark(&sampler->processes);
-    sampler->marked = clock_now();
-  }
-
-  int status = read_rings(sampler, sampler->marked, false, error);
-  if (status != 0)
-    return status;
-  sampler->marked = 0;
-  sampler->drained = sampler->subject.ended;
-  processes_sweep(&sampler->processes);
-  sampler->next_sweep = clock_now() + SWEEP_INTERVAL;
-
-  struct subject *subject = &sampler->subject;
-  bool renewed = subject_refresh(subject) && !sampler->plan.trigger.host_wide;
-  if (cpus_refresh(&sampler->cpus) > 0 || renewed)
-    return reopen(sampler, error);
-  if (sampler->missed_news ||
-      subject->ids.count > subject->nr_listed + MAX_DEAD_IDS)
-    return list_ids(sampler, error);
-  return 0;
-}
-
-/* Returns 1 if `stop` is readable. */
-static int wait_for_records(struct sampler *const *samplers, size_t count,
-                            uint64_t timeout, int stop) {
-  ARRAY(struct pollfd) fds = {0};
-  int status = array_push(&fds, (struct pollfd){.fd = stop, .events = POLLIN});
-
-  for (size_t i = 0; status == 0 && i < count; i++) {
-    size_t more;
-    const struct pollfd *theirs = rings_pollfds(samplers[i]->rings, &more);
-
-    for (size_t j = 0; status == 0 && j < more; j++)
-      status = array_push(&fds, theirs[j]);
-  }
-  if (status == 0) {
-    struct timespec least = clock_timespec(MIN(timeout, MIN_READ_INTERVAL));
-    struct timespec most =
-        clock_timespec(timeout - MIN(timeout, MIN_READ_INTERVAL));
-
-    ppoll(fds.items, 1, &least, NULL);
-    status =
-        ppoll(fds.items, fds.count, &most, NULL) > 0 && fds.items[0].revents;
+    uint64_t now = clock_now();
+    struct timespec timeout = clock_timespec(end - MIN(now, end));
+    is_stopped = ppoll(fds.items, fds.count, &timeout, NULL) > 0 &&
+                 fds.items[WAIT_STOP].revents;
   }
   free(fds.items);
+  return is_stopped;
+}
+
+/*
+ * Among thousands of busy threads, this thread's fair share of a CPU would come
+ * only after the rings are full. Returns its nice value before. One who was
+ * started with `nice` stays so.
+ */
+static int become_urgent(void) {
+  int before = getpriority(PRIO_PROCESS, 0);
+
+  if (before <= 0)
+    setpriority(PRIO_PROCESS, 0, MOST_URGENT);
+  return before;
+}
+
+static void *run_in_background(void *data) {
+  struct sampler *sampler = data;
+
+  become_urgent();
+  sampler_run(sampler, UINT64_MAX, sampler->stop);
+  return NULL;
+}
+
+int sampler_run_in_background(struct sampler *sampler, struct error *error) {
+  sampler->stop = eventfd(0, EFD_CLOEXEC);
+  if (sampler->stop < 0)
+    return fail_errno(error, -errno);
+
+  int status = thread_start("cgperf capture", run_in_background, sampler,
+                            &sampler->thread, error);
+  if (status < 0) {
+    close(sampler->stop);
+    sampler->stop = -1;
+  }
   return status;
 }
 
-int sampler_run(struct sampler *const *samplers, size_t count,
-                uint64_t deadline, int stop, struct error *error) {
-  for (;;) {
-    uint64_t now = clock_now();
-    bool behind = false;
+/* For the caller's thread */
 
-    for (size_t i = 0; i < count; i++) {
-      int status = now >= samplers[i]->next_sweep
-                       ? sweep(samplers[i], error)
-                       : read_rings(samplers[i], now, false, error);
-      if (status < 0)
-        return status;
-      behind |= status > 0;
-    }
+/* It must not be kept from a CPU while it has the lock. Returns its nice value.
+ */
+static int enter(struct sampler *sampler) {
+  int nice = become_urgent();
 
-    now = clock_now();
-    int status = wait_for_records(
-        samplers, count,
-        behind ? 0 : MIN(deadline - MIN(now, deadline), READ_INTERVAL), stop);
-    if (status < 0)
-      return fail_errno(error, status);
-    if (status > 0 || clock_now() >= deadline)
-      return status;
+  pthread_mutex_lock(&sampler->lock);
+  return nice;
+}
+
+static void leave(struct sampler *sampler, int nice) {
+  pthread_mutex_unlock(&sampler->lock);
+  setpriority(PRIO_PROCESS, 0, nice);
+}
+
+int sampler_set_scope(struct sampler *sampler, const struct scope *scope,
+                      struct error *error) {
+  int nice = enter(sampler);
+
+  read_rings(sampler);
+
+  int status = capture_set_scope(&sampler->capture, scope, error);
+  note_result(sampler, status, error);
+  pipeline_pump(&sampler->pipeline);
+  leave(sampler, nice);
+  return status;
+}
+
+uint64_t sampler_count(struct sampler *sampler) {
+  int nice = enter(sampler);
+  uint64_t count = sampler->window->samples;
+
+  leave(sampler, nice);
+  return count;
+}
+
+/* Only this thread changes the subject's process, so it needs no lock. */
+bool sampler_process_has_ended(struct sampler *sampler) {
+  return subject_process_has_ended(&sampler->capture.subject);
+}
+
+/* The rings are still emptied meanwhile, for the next window. */
+static void wait_for_answers(struct sampler *sampler, uint64_t deadline) {
+  struct pipeline *pipeline = &sampler->pipeline;
+  struct pollfd fds[2];
+
+  pipeline_end_window(pipeline);
+  for (pipeline_pump(pipeline); pipeline->owed && clock_now() < deadline;
+       pipeline_pump(pipeline)) {
+    pipeline_pollfds(pipeline, fds);
+    poll(fds, COUNT_OF(fds), PUMP_INTERVAL_MS / 4);
+    if (clock_now() - sampler->last_read >= sampler->pace->least)
+      read_rings(sampler);
   }
+  pipeline_give_up(pipeline);
 }
 
-struct sampler_counts sampler_counts(const struct sampler *sampler) {
-  return sampler->counts;
+/* The slow part is done without the lock. */
+static int refresh_kernel_names(struct sampler *sampler) {
+  const struct host *host = sampler->capture.subject.host;
+  struct kernel_names fresh;
+  int nice = enter(sampler);
+
+  if (!kernel_names_are_outdated(&sampler->kernel, host))
+    return nice;
+  leave(sampler, nice);
+  kernel_names_load(&fresh, host);
+  nice = enter(sampler);
+  kernel_names_done(&sampler->kernel);
+  sampler->kernel = fresh;
+  return nice;
 }
 
-bool sampler_has_ended(const struct sampler *sampler) {
-  return sampler->subject.ended;
-}
+int sampler_take(struct sampler *sampler, struct window **ret,
+                 struct error *error) {
+  struct window *next = window_new(&sampler->capture.plan.rate);
 
-static double percent(uint64_t part, uint64_t whole) {
-  return whole ? 100.0 * (double)part / (double)whole : 0;
-}
+  if (!next)
+    return fail_errno(error, -ENOMEM);
 
-static int comment_on_counts(const struct sampler *sampler) {
-  const struct sampler_counts *counts = &sampler->counts;
-  const struct plan *plan = &sampler->plan;
-  char rate[64];
-
-  if (plan->is_time || !plan->period)
-    text_format(rate, sizeof(rate), "at %" PRIu64 " Hz",
-                plan->period ? NS_PER_SECOND / plan->period : plan->frequency);
-  else
-    text_format(rate, sizeof(rate), "at 1 in %" PRIu64, plan->period);
-  return profile_comment(
-      sampler->profile,
-      "%" PRIu64 " samples of %s %s, %" PRIu64 " truncated (%.1f%%), %" PRIu64
-      " lost (%.1f%%%s)",
-      counts->samples, plan->event, rate, counts->truncated,
-      percent(counts->truncated, counts->samples), counts->lost,
-      percent(counts->lost, counts->samples + counts->lost + sampler->others),
-      counts->lost && plan->trigger.host_wide ? " of the whole host's" : "");
-}
-
-static int comment(const struct sampler *sampler) {
-  const struct ring_totals *totals = &sampler->totals;
-  struct profile *profile = sampler->profile;
-  double running = percent(totals->running, totals->enabled);
-
-  int status = comment_on_counts(sampler);
-  if (status == 0 && !sampler->plan.is_time && !sampler->subject.pid)
-    status = profile_comment(profile, "%" PRIu64 " events were counted in all",
-                             totals->events);
-  if (status == 0 && totals->enabled && running < 99)
-    status = profile_comment(profile,
-                             "the event was on the PMU for %.0f%% of the time, "
-                             "and the values are for that part",
-                             running);
-  if (status == 0 && totals->throttled)
-    status =
-        profile_comment(profile,
-                        "the kernel paused the sampling %" PRIu64
-                        " times, so the values are too low; sample less often",
-                        totals->throttled);
-  if (status == 0 && sampler->cpus.ignored)
-    status = profile_comment(profile, "ignored CPUs were not sampled");
-  if (status == 0 && sampler->subject.too_deep)
-    status = profile_comment(profile, SUBJECT_TOO_DEEP);
-  if (status == 0 && totals->lost_news)
-    status = profile_comment(profile,
-                             "%" PRIu64
-                             " records of new processes, mappings and cgroups "
-                             "were lost, and with them some names or samples",
-                             totals->lost_news);
-  return status < 0 ? status : tracer_end(sampler->tracer);
-}
-
-int sampler_take(struct sampler *sampler, struct profile **ret,
-                 struct sampler_counts *ret_counts, struct error *error) {
-  struct profile *profile = sampler->profile;
+  int nice = refresh_kernel_names(sampler);
+  struct window *window = sampler->window;
   uint64_t now = clock_now();
 
-  if (sampler->rings)
-    settle(sampler);
+  read_rings(sampler);
+  capture_settle(&sampler->capture);
+  wait_for_answers(sampler, now + MAX_TAKE_TIME);
+  window->places->duration = (int64_t)(now - sampler->began);
 
-  int status = read_rings(sampler, now, true, error);
-  if (status < 0)
-    return status;
-
-  struct sampler_counts counts = sampler->counts;
-  profile->duration = (int64_t)(now - sampler->began);
-  if (comment(sampler) < 0 || begin_window(sampler, now) < 0)
-    return fail_errno(error, -ENOMEM);
-  if (ret_counts)
-    *ret_counts = counts;
-  *ret = profile;
-  return 0;
+  int status = sampler->failure;
+  if (status < 0) {
+    *error = sampler->error;
+    window_free(window);
+  } else {
+    *ret = window;
+  }
+  begin_window(sampler, next, now);
+  pipeline_pump(&sampler->pipeline);
+  leave(sampler, nice);
+  return status;
 }

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "sampler/subject.h"
 
-#include "base/fd.h"
-#include "base/file.h"
-#include "base/text.h"
 #include "cgroup/paths.h"
 #include "cgroup/tasks.h"
 #include "sampler/maps.h"
@@ -14,7 +11,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int check_namespace(const struct host *host, struct error *error) {
+#define BIRTHS_BETWEEN_PRUNES 4096
+
+int subject_init(struct subject *subject, const struct host *host,
+                 struct error *error) {
+  *subject = (struct subject){.host = host};
   if (host_check_pids(host) < 0)
     return fail(error, EXDEV,
                 "%s/proc is not of this PID namespace; in a container, use the "
@@ -23,125 +24,139 @@ static int check_namespace(const struct host *host, struct error *error) {
   return 0;
 }
 
-static int find_process(struct subject *subject, struct error *error) {
-  struct task_state state;
-  uint64_t leader;
-  pid_t thread;
-
-  if (host_task(subject->host, subject->pid, &state) < 0 ||
-      proc_living_thread(subject->host, subject->pid, &thread) < 0 ||
-      proc_status(subject->host, subject->pid, "Tgid:", &leader) < 0)
-    return fail(error, ESRCH, "there is no process %d", subject->pid);
-  if (leader != (uint64_t)subject->pid)
-    return fail(error, EINVAL, "%d is a thread; its process is %" PRIu64,
-                subject->pid, leader);
-  subject->started = state.started;
-  return 0;
-}
-
-static int add_outermost(struct subject *subject, const strings_t *paths) {
-  int status = 0;
-
-  ARRAY_FOREACH (path, paths)
-    if (status == 0)
-      status = strings_add(&subject->paths, *path);
-  cgroup_paths_keep_outermost(&subject->paths);
-  ARRAY_FOREACH (path, &subject->paths)
-    if (status == 0)
-      status = array_push(&subject->cgroups,
-                          (struct subject_cgroup){.path = *path, .dir = -1});
-  return status;
-}
-
-static int find_cgroups(struct subject *subject, const strings_t *paths,
-                        struct error *error) {
-  struct stat about;
-
-  if (!paths || !paths->count)
-    return fail(error, EINVAL, "there is no cgroup to profile");
-
-  int status =
-      tree_new(subject->host, (struct tree_observer){0}, &subject->tree, error);
-  if (status < 0)
-    return status;
-  if (add_outermost(subject, paths) < 0)
-    return fail_errno(error, -ENOMEM);
-  subject->sees_root =
-      fstat(subject->tree->mount, &about) == 0 && about.st_ino == 1;
-  subject_refresh(subject);
-  if (subject->ended)
-    return fail(error, ENOENT, "there is no cgroup \"%s\" in %s",
-                paths->items[0], subject->tree->mount_path);
-  return 0;
-}
-
-int subject_init(struct subject *subject, const struct host *host,
-                 const struct scope *scope, struct error *error) {
-  *subject = (struct subject){.host = host, .pid = scope->pid};
-
-  int status = check_namespace(host, error);
-  if (status < 0)
-    return status;
-  return scope->pid ? find_process(subject, error)
-                    : find_cgroups(subject, scope->cgroups, error);
-}
-
 void subject_done(struct subject *subject) {
-  ARRAY_FOREACH (cgroup, &subject->cgroups)
-    fd_drop(&cgroup->dir);
+  ARRAY_FOREACH (cgroup, &subject->known)
+    free(*cgroup);
+  free(subject->known.items);
+  map_done(&subject->by_id);
   strings_done(&subject->paths);
-  free(subject->cgroups.items);
-  map_done(&subject->ids);
   tree_free(subject->tree);
   *subject = (struct subject){0};
 }
 
-static bool refresh_cgroup(int mount, struct subject_cgroup *cgroup) {
-  const char *path = cgroup->path + strspn(cgroup->path, "/");
-  struct stat about;
+/* The scope */
 
-  if (!*path)
-    path = ".";
-  if (cgroup->dir >= 0 && fstatat(mount, path, &about, 0) == 0 &&
-      about.st_ino == cgroup->id)
-    return false;
-  fd_drop(&cgroup->dir);
-  cgroup->dir =
-      fd_keep(openat(mount, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (cgroup->dir < 0 || fstat(cgroup->dir, &about) < 0)
-    return false;
-  cgroup->id = about.st_ino;
-  return true;
-}
-
-bool subject_refresh(struct subject *subject) {
+static int find_process(struct subject *subject, pid_t pid,
+                        struct error *error) {
   struct task_state state;
-  bool renewed = false;
+  uint64_t leader;
   pid_t thread;
 
-  if (subject->pid) {
-    subject->ended |=
-        host_task(subject->host, subject->pid, &state) < 0 ||
-        state.started != subject->started ||
-        (state.exiting &&
-         proc_living_thread(subject->host, subject->pid, &thread) < 0);
-    return false;
-  }
-  subject->ended = true;
-  ARRAY_FOREACH (cgroup, &subject->cgroups) {
-    renewed |= refresh_cgroup(subject->tree->mount, cgroup);
-    subject->ended &= cgroup->dir < 0;
-  }
-  return renewed;
+  if (host_task(subject->host, pid, &state) < 0 ||
+      proc_living_thread(subject->host, pid, &thread) < 0 ||
+      proc_status(subject->host, pid, "Tgid:", &leader) < 0)
+    return fail(error, ESRCH, "there is no process %d", pid);
+  if (leader != (uint64_t)pid)
+    return fail(error, EINVAL, "%d is a thread; its process is %" PRIu64, pid,
+                leader);
+  subject->started = state.started;
+  return 0;
 }
+
+static int find_hierarchy(struct subject *subject, struct error *error) {
+  struct stat about;
+  int status =
+      tree_new(subject->host, (struct tree_observer){0}, &subject->tree, error);
+
+  subject->sees_root = status == 0 &&
+                       fstat(subject->tree->mount, &about) == 0 &&
+                       about.st_ino == 1;
+  return status;
+}
+
+static int set_paths(struct subject *subject, const strings_t *given,
+                     strings_t *ret_added) {
+  strings_t paths = {0};
+  int status = 0;
+
+  for (size_t i = 0; status == 0 && given && i < given->count; i++)
+    status = strings_add(&paths, given->items[i]);
+  cgroup_paths_keep_outermost(&paths);
+  ARRAY_FOREACH (path, &paths)
+    if (status == 0 && ret_added && !cgroup_paths_cover(&subject->paths, *path))
+      status = strings_add(ret_added, *path);
+  strings_done(status < 0 ? &paths : &subject->paths);
+  if (status == 0)
+    subject->paths = paths;
+  return status;
+}
+
+int subject_set(struct subject *subject, const struct scope *scope,
+                strings_t *ret_added, struct error *error) {
+  int status = 0;
+
+  if (scope->pid && scope->pid != subject->pid)
+    status = find_process(subject, scope->pid, error);
+  if (status == 0 && !subject->tree && scope->cgroups && scope->cgroups->count)
+    status = find_hierarchy(subject, error);
+  if (status < 0)
+    return status;
+  subject->pid = scope->pid;
+  return set_paths(subject, scope->cgroups, ret_added) < 0
+             ? fail_errno(error, -ENOMEM)
+             : 0;
+}
+
+/* Gives 0, which no cgroup has, if there is none at the path. */
+static uint64_t id_at(const struct subject *subject, const char *path) {
+  struct stat about;
+
+  return fstatat(subject->tree->mount, path + strspn(path, "/"), &about,
+                 AT_EMPTY_PATH) < 0
+             ? 0
+             : about.st_ino;
+}
+
+int subject_require(const struct subject *subject, struct error *error) {
+  if (subject->pid)
+    return 0;
+  if (!subject->paths.count)
+    return fail(error, ENOENT, "there is no cgroup to profile");
+  ARRAY_FOREACH (path, &subject->paths)
+    if (id_at(subject, *path))
+      return 0;
+  return fail(error, ENOENT, "there is no cgroup \"%s\" in %s",
+              subject->paths.items[0], subject->tree->mount_path);
+}
+
+int subject_open(const struct subject *subject, const char *path,
+                 uint64_t *ret_id) {
+  const char *relative = path + strspn(path, "/");
+  int dir = openat(subject->tree->mount, *relative ? relative : ".",
+                   O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  struct stat about;
+
+  if (dir < 0)
+    return -errno;
+  if (fstat(dir, &about) < 0) {
+    close(dir);
+    return -EIO;
+  }
+  *ret_id = about.st_ino;
+  return dir;
+}
+
+bool subject_process_has_ended(const struct subject *subject) {
+  struct task_state state;
+  pid_t thread;
+
+  return host_task(subject->host, subject->pid, &state) < 0 ||
+         state.started != subject->started ||
+         (state.exiting &&
+          proc_living_thread(subject->host, subject->pid, &thread) < 0);
+}
+
+/* Walking the cgroups */
 
 typedef int cgroup_visitor(struct subject *subject, void *data,
                            const struct cgroup *cgroup);
 
-static int walk(struct subject *subject, cgroup_visitor *visit, void *data) {
+/* The tree is only for walks, so it keeps no cgroup that has gone. */
+static int walk(struct subject *subject, const strings_t *paths,
+                cgroup_visitor *visit, void *data) {
   int status = 0;
 
-  ARRAY_FOREACH (path, &subject->paths) {
+  ARRAY_FOREACH (path, paths) {
     struct cgroup *top = NULL;
 
     if (status == 0 &&
@@ -153,45 +168,72 @@ static int walk(struct subject *subject, cgroup_visitor *visit, void *data) {
       status = visit(subject, data, at);
     }
   }
+  if (subject->tree && subject->tree->root) {
+    tree_kill(subject->tree, subject->tree->root->id);
+    tree_bury(subject->tree, UINT64_MAX);
+  }
   return status;
 }
 
-static int list_id(struct subject *subject, void *data,
-                   const struct cgroup *cgroup) {
+/* The path is only a label, so an ancestor's does if its own is too long. */
+static void nearest_path(const struct cgroup *cgroup, char ret[PATH_MAX]) {
+  while (cgroup_path(cgroup, ret) < 0)
+    cgroup = cgroup->parent;
+}
+
+int subject_learn_birth(struct subject *subject, uint64_t id, const char *path,
+                        uint64_t time) {
+  size_t size = strlen(path) + 1;
+
+  if (subject_find(subject, id))
+    return 0;
+
+  struct known_cgroup *cgroup = malloc(sizeof(*cgroup) + size);
+  if (!cgroup || array_reserve(&subject->known, 1) < 0 ||
+      map_put(&subject->by_id, id, cgroup) < 0) {
+    free(cgroup);
+    return -ENOMEM;
+  }
+  *cgroup = (struct known_cgroup){.id = id, .born = time};
+  memcpy(cgroup->path, path, size);
+  subject->known.items[subject->known.count++] = cgroup;
+  return 0;
+}
+
+static int learn_id(struct subject *subject, void *data,
+                    const struct cgroup *cgroup) {
+  char path[PATH_MAX];
+
   (void)data;
-  return map_put(&subject->ids, cgroup->id, subject);
+  nearest_path(cgroup, path);
+  return subject_learn_birth(subject, cgroup->id, path, 0);
 }
 
-int subject_list_ids(struct subject *subject) {
-  map_done(&subject->ids);
-
-  int status = walk(subject, list_id, NULL);
-  subject->nr_listed = subject->ids.count;
-  return status;
+int subject_learn_ids(struct subject *subject, const strings_t *paths) {
+  return walk(subject, paths, learn_id, NULL);
 }
 
-int subject_add_id(struct subject *subject, uint64_t id, const char *path) {
-  return cgroup_paths_cover(&subject->paths, path)
-             ? map_put(&subject->ids, id, subject)
-             : 0;
-}
+/* One that has gone is kept for a further round, for the sake of late samples.
+ */
+void subject_prune(struct subject *subject) {
+  size_t kept = 0, living = 0;
 
-bool subject_may_hold(const struct subject *subject, pid_t pid) {
-  char path[64], text[4 * PATH_MAX];
-  struct task_state state;
+  if (subject->known.count < subject->prune_at + BIRTHS_BETWEEN_PRUNES)
+    return;
+  ARRAY_FOREACH (item, &subject->known) {
+    struct known_cgroup *cgroup = *item;
 
-  text_format(path, sizeof(path), "proc/%d/cgroup", pid);
-  if (file_read_short(subject->host->root, path, text, sizeof(text)) < 0)
-    return true;
-  /* cgroup v1 shows an exiting process in the root. */
-  if (subject->tree->version == 1 &&
-      (host_task(subject->host, pid, &state) < 0 || state.exiting))
-    return true;
-
-  /* ".." leads out of our cgroup namespace. */
-  const char *cgroup = proc_find_cgroup(text, subject->tree->version);
-  return !cgroup || text_after(cgroup, "/..") ||
-         cgroup_paths_cover(&subject->paths, cgroup);
+    if (cgroup->is_gone) {
+      map_remove(&subject->by_id, cgroup->id);
+      free(cgroup);
+      continue;
+    }
+    cgroup->is_gone = id_at(subject, cgroup->path) != cgroup->id;
+    living += !cgroup->is_gone;
+    subject->known.items[kept++] = cgroup;
+  }
+  subject->known.count = kept;
+  subject->prune_at = kept + living;
 }
 
 struct members {
@@ -204,15 +246,13 @@ static int visit_members(struct subject *subject, void *data,
   const struct members *members = data;
   char path[PATH_MAX];
   tids_t pids = {0};
-
   int status = cgroup_list_processes(subject->tree, cgroup, &pids);
+
   /* Cgroups come and go meanwhile, and a threaded one lists no processes. */
   if (status > 0 || status == -ENOENT || status == -ENODEV ||
       status == -EOPNOTSUPP || cgroup->opaque)
     status = 0;
-  /* The path is only a label, so an ancestor's does if its own is too long. */
-  while (cgroup_path(cgroup, path) < 0)
-    cgroup = cgroup->parent;
+  nearest_path(cgroup, path);
   ARRAY_FOREACH (pid, &pids)
     if (status == 0)
       status = members->visit(members->data, *pid, path);
@@ -220,8 +260,7 @@ static int visit_members(struct subject *subject, void *data,
   return status;
 }
 
-int subject_visit(struct subject *subject, member_visitor *visit, void *data) {
-  return subject->pid
-             ? visit(data, subject->pid, NULL)
-             : walk(subject, visit_members, &(struct members){visit, data});
+int subject_visit(struct subject *subject, const strings_t *paths,
+                  member_visitor *visit, void *data) {
+  return walk(subject, paths, visit_members, &(struct members){visit, data});
 }

@@ -3,14 +3,16 @@
 #include "fuzz.h"
 
 #include "base/embed.h"
-#include "base/fd.h"
-#include "sampler/image.h"
-#include "sampler/unwind.h"
 
+#include "stacks/binary.h"
+#include "stacks/unwind.h"
+
+#include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-/* src/sampler/Makemodule.am makes the seed, with this link and build id. */
+/* src/stacks/Makemodule.am makes the seed, with this link and build id. */
 #define BINARY "lib/specimen.so"
 #define BY_LINK "lib/specimen.debug"
 #define BY_BUILD_ID "usr/lib/debug/.build-id/01/23abcd.debug"
@@ -21,7 +23,7 @@
 EMBED(specimen, "tests/fuzz/specimen.seed");
 
 /* All that the tracer asks about an address. True if it is in local(). */
-static bool look_at(struct binary *binary, uint64_t address) {
+static bool look_at(struct binary *binary, int names_fd, uint64_t address) {
   static const char stack[256];
   struct go_function function;
   struct unwinder unwinder;
@@ -38,45 +40,47 @@ static bool look_at(struct binary *binary, uint64_t address) {
     unwind_by_rule(&unwinder, rule);
   free(rule);
 
-  if (!binary_symbol(binary, address, &start, name))
+  if (!binary_symbol(binary, names_fd, address, &start, name))
     return false;
   HOLDS(start <= address && *name && strlen(name) < SYMBOL_SIZE);
   return strcmp(name, "local") == 0;
 }
 
 /* Whether it found the function that only the seed's debug file names. */
-static bool explore(struct binary *binary) {
+static bool explore(struct binary *binary, int names_fd) {
   bool found = false;
 
   HOLDS(binary->bytes <= ROOM && strlen(binary->build_id) < BUILD_ID_SIZE);
   for (uint64_t at = 0, address; at < BYTES_LOOKED_AT; at += 16) {
     for (size_t i = 0; i < binary->nr_segments; i++)
       if (binary_address(binary, binary->segments[i].offset + at, &address))
-        look_at(binary, address);
+        look_at(binary, names_fd, address);
     for (size_t i = 0; i < MIN(binary->symbols.count, 4); i++)
-      found |= look_at(binary, binary->symbols.items[i].start + at);
+      found |= look_at(binary, names_fd, binary->symbols.items[i].start + at);
   }
   return found;
 }
 
+static int open_debug_file(void *data, const char *path, bool on_host) {
+  (void)data, (void)on_host;
+  return openat(fake.root, path + 1, O_RDONLY | O_CLOEXEC);
+}
+
 static bool load(void) {
-  struct images images = {.host = &fake, .max_bytes = ROOM};
-  struct root root = {.dir = fake.root, .users = 1};
-  size_t fds = fd_count();
-  struct stat about;
+  struct debug_search search = {.path = "/" BINARY, .open = open_debug_file};
+  int fd = openat(fake.root, BINARY, O_RDONLY | O_CLOEXEC);
 
-  HOLDS(fstatat(fake.root, BINARY, &about, 0) == 0);
-  struct image *image = images_get(&images, 1, &root,
-                                   &(struct area){.device = about.st_dev,
-                                                  .inode = about.st_ino,
-                                                  .path = "/" BINARY});
-  HOLDS(image && image->fd >= 0);
+  HOLDS(fd >= 0);
 
-  struct binary *binary = image_binary(&images, image);
-  bool found = binary && explore(binary);
-  image_release(image);
-  images_done(&images);
-  HOLDS(images.bytes == 0 && root.users == 1 && fd_count() == fds);
+  struct binary *binary = binary_load(fd, &search, ROOM);
+  if (binary && binary->names_path) {
+    close(fd);
+    fd = open_debug_file(NULL, binary->names_path, false);
+  }
+
+  bool found = binary && explore(binary, fd);
+  binary_free(binary);
+  close(fd);
   return found;
 }
 

@@ -6,9 +6,9 @@
 #include "profile/pprof.h"
 #include "profile/save.h"
 #include "report/run.h"
-#include "sampler/golang.h"
-#include "sampler/names.h"
 #include "sampler/records.h"
+#include "stacks/golang.h"
+#include "stacks/names.h"
 
 #include <string.h>
 #include <zlib.h>
@@ -29,10 +29,8 @@ static void touch(const void *bytes, size_t size) {
 static void records(char *input, size_t size) {
   struct record record;
 
-  for (int extra = 0; extra < 4; extra++) {
-    uint64_t fields = RECORD_SAMPLE_FIELDS |
-                      (extra & 1 ? PERF_SAMPLE_PERIOD : 0) |
-                      (extra & 2 ? PERF_SAMPLE_CGROUP : 0);
+  for (int extra = 0; extra < 2; extra++) {
+    uint64_t fields = RECORD_SAMPLE_FIELDS | (extra ? PERF_SAMPLE_PERIOD : 0);
 
     if (record_parse(input, size, fields, &record) < 0)
       continue;

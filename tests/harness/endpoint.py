@@ -5,7 +5,7 @@ import http.client
 import socket
 from pathlib import Path
 
-from harness import COMMAND, PATIENCE, wait_for
+from harness import COMMAND, PATIENCE
 from harness.servers import free_ports
 
 
@@ -18,24 +18,6 @@ def script(path: Path, text: str) -> Path:
     path.write_text(f"#!/bin/sh\n{text}\n")
     path.chmod(0o755)
     return path
-
-
-def children(pid: int) -> list[int]:
-    """Those of any thread, zombies included."""
-    found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == pid:
-                found.append(int(stat.parent.name))
-    return found
-
-
-def wait_for_children(pid: int, count: int) -> list[int]:
-    def counted() -> list[list[int]]:
-        found = children(pid)
-        return [found] if len(found) == count else []
-
-    return wait_for(counted, f"{count} children")[0]
 
 
 class Answer:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from harness import COMMAND, PATIENCE, SOURCE, stop, wait_for
 from harness.cgroups import Cgroups, Workload
+from harness.processes import children, helper_of, status_of
 from harness.servers import free_ports, is_listening
 
 PROGRAMS = SOURCE / "tests/programs"
@@ -73,11 +74,11 @@ class Recording(subprocess.Popen):
         super().__exit__(*error)
 
     def wait_until_idle(self) -> None:
-        """Returns once it has waited for samples again, so has read those before."""
+        """Returns once its stacks helper has waited for samples a few more times."""
 
         def waits() -> int:
-            status = Path(f"/proc/{self.pid}/status").read_text()
-            return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status)[1])
+            helper = helper_of(self.pid, "cgperf-stacks")
+            return int(status_of(helper)["voluntary_ctxt_switches"])
 
         before = waits()
         wait_for(lambda: waits() > before + 2, "the samples to be read")
@@ -89,19 +90,21 @@ class Recording(subprocess.Popen):
         return call == ppoll and bool(self.events())
 
     def descriptors(self) -> list[str]:
-        """What it has open."""
+        """What it and its helpers have open."""
         found = []
-        for link in Path(f"/proc/{self.pid}/fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                found.append(os.readlink(link))
+        for pid in self.pid, *children(self.pid):
+            for link in Path(f"/proc/{pid}/fd").iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    found.append(os.readlink(link))
         return found
 
     def events(self) -> int:
         return self.descriptors().count("anon_inode:[perf_event]")
 
     def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+        """Of it and its helpers together."""
+        pids = self.pid, *children(self.pid)
+        return sum(int(status_of(pid)["VmHWM"].split()[0]) for pid in pids) / 1024
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

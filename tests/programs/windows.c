@@ -6,7 +6,7 @@
  */
 #include "base/clock.h"
 #include "base/file.h"
-#include "profile/profile.h"
+
 #include "sampler/sampler.h"
 
 #include <err.h>
@@ -16,7 +16,7 @@
 
 #define WINDOW (10 * NS_PER_MS)
 
-static void report(const struct profile *profile) {
+static void report(const struct window *window) {
   DIR *descriptors = dir_open(AT_FDCWD, "/proc/self/fd");
   char statm[256];
   int count = 0;
@@ -27,7 +27,7 @@ static void report(const struct profile *profile) {
   while (dir_next(descriptors))
     count++;
   closedir(descriptors);
-  printf("%ld %ld %d\n", (long)profile_total(profile, 0),
+  printf("%ld %ld %d\n", (long)window->samples,
          strtol(statm + strcspn(statm, " "), NULL, 10), count);
 }
 
@@ -40,22 +40,23 @@ int main(int argc, char **argv) {
   struct error error;
   struct host host;
 
+  sampler_become_helper(argv[0]);
   if (argc != 4)
     errx(2, "usage: windows CGROUP SAMPLERS WINDOWS");
   if (host_open(&host, "/", &error) < 0)
     errx(1, "%s", error.text);
   for (long i = strtol(argv[2], NULL, 10); i > 0; i--) {
     struct sampler *sampler;
-    struct profile *profile;
+    struct window *window;
 
     if (sampler_new(&host, &scope, &own_cgroup_only, &sampler, &error) < 0)
       errx(1, "%s", error.text);
     for (long j = strtol(argv[3], NULL, 10); j > 0; j--) {
-      if (sampler_run(&sampler, 1, clock_now() + WINDOW, -1, &error) < 0 ||
-          sampler_take(sampler, &profile, NULL, &error) < 0)
+      sampler_run(sampler, clock_now() + WINDOW, -1);
+      if (sampler_take(sampler, &window, &error) < 0)
         errx(1, "%s", error.text);
-      report(profile);
-      profile_free(profile);
+      report(window);
+      window_free(window);
     }
     sampler_free(sampler);
   }

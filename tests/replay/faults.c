@@ -273,7 +273,8 @@ static void check_stacks(const char *text) {
     check(known, "it makes up a stack:", stack);
     samples += strtol(memrchr(stack, ' ', strcspn(stack, "\n")), NULL, 10);
   }
-  check(samples == RECORDED_SAMPLES, "it loses samples:", text);
+  long lost = strtol(strstr(text, "%), ") + strlen("%), "), NULL, 10);
+  check(samples + lost == RECORDED_SAMPLES, "it hides lost samples:", text);
 }
 
 static void record(void) {

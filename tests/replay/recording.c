@@ -4,7 +4,8 @@
 #include "base/text.h"
 #include "profile/folded.h"
 #include "replay/replay.h"
-#include "sampler/arch.h"
+#include "sampler/extract.h"
+#include "stacks/arch.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -176,18 +177,47 @@ static void describe(const struct profile *profile, char *ret, size_t size) {
   fclose(out);
 }
 
+int recording_set_scope(struct sampler *sampler, const char *cgroups) {
+  char list[256], *more = list;
+  strings_t paths = {0};
+  struct error error;
+
+  text_format(list, sizeof(list), "%s", cgroups);
+  while (more)
+    assert_int_equal(strings_add(&paths, strsep(&more, " ")), 0);
+
+  int status =
+      sampler_set_scope(sampler, &(struct scope){.cgroups = &paths}, &error);
+  strings_done(&paths);
+  return status;
+}
+
+struct profile *recording_extract(const struct window *window,
+                                  const char *cgroup) {
+  struct roster_entry target = {"it", {(char **)&cgroup, 1, 1}};
+  struct extract extract = {0};
+  struct profile *profile = NULL;
+
+  if (extract_add(&extract, window,
+                  &(struct choice){.targets = &target, .nr_targets = 1}) == 0)
+    extract_finish(&extract, true, &profile);
+  extract_done(&extract);
+  return profile;
+}
+
 const char *recording_take(struct sampler *sampler) {
   static char text[4096];
   struct profile *profile = NULL;
+  struct window *window = NULL;
   struct error error;
 
   replay.in_library = true;
-  int status =
-      sampler_run(&sampler, 1, machine.now + NS_PER_SECOND, -1, &error);
-  if (status == 0)
-    status = sampler_take(sampler, &profile, NULL, &error);
+  sampler_run(sampler, machine.now + NS_PER_SECOND, -1);
+  if (sampler_take(sampler, &window, &error) == 0)
+    profile = recording_extract(window, "/");
+  window_free(window);
   replay.in_library = false;
-  if (status < 0 || !profile)
+  if (!profile)
     return NULL;
   describe(profile, text, sizeof(text));
   profile_free(profile);

@@ -31,6 +31,13 @@ extern struct raw_sample recorded_sample;
 int recording_start(const char *cgroup, struct sampling sampling,
                     struct sampler **ret);
 
+/* Gives a sampler other cgroups, whose paths stand between spaces. */
+int recording_set_scope(struct sampler *sampler, const char *cgroups);
+
+/* The profile of one cgroup as the target "it", or NULL. */
+struct profile *recording_extract(const struct window *window,
+                                  const char *cgroup);
+
 /*
  * Ends the sampler's window. The text has its folded stacks in order, and then
  * its comments after "# ". It lasts until the next call. NULL on failure.

@@ -158,18 +158,18 @@ TEST(each_sample_weighs_its_period) {
 
 TEST(samples_that_find_the_ring_full_are_counted) {
   const struct task *task = recording_prepare("/a");
-  struct sampler_counts counts;
-  struct profile *profile;
+  struct window *window;
   struct error error;
 
   sample("/a", (struct sampling){.stack_bytes = SAMPLER_MAX_STACK_BYTES});
   recording_play();
   for (int i = 0; i < 200; i++)
     emit_sample(0, task, &recorded_sample);
-  assert_int_equal(sampler_take(sampler, &profile, &counts, &error), 0);
-  assert_true(counts.lost > 0);
-  assert_int_equal(counts.samples + counts.lost, RECORDED_SAMPLES + 200);
-  profile_free(profile);
+  assert_int_equal(sampler_take(sampler, &window, &error), 0);
+  assert_true(window->totals.lost_samples > 0);
+  assert_int_equal(window->samples + window->totals.lost_samples,
+                   RECORDED_SAMPLES + 200);
+  window_free(window);
   assert_contains(finish(), " 0 lost");
 }
 
@@ -183,7 +183,80 @@ TEST(a_cpu_that_comes_online_is_sampled) {
   assert_begins(finish(), all_stacks);
 }
 
-SUITE(REPLAY(a_program_that_starts_during_the_recording),
+static int64_t samples_in(const struct window *window, const char *cgroup) {
+  struct profile *profile = recording_extract(window, cgroup);
+  int64_t samples = profile_total(profile, 0);
+
+  profile_free(profile);
+  return samples;
+}
+
+/* At the second rate, the events are opened on the cgroups. */
+TEST(the_scope_changes_without_a_gap) {
+  static const uint64_t frequencies[] = {99, 1999};
+  struct window *window;
+  struct error error;
+
+  const struct task *kept = recording_prepare("/a");
+  const struct task *joining = spawn("/b", 1), *leaving = spawn("/c", 1);
+  recording_play();
+  for (size_t i = 0; i < COUNT_OF(frequencies); i++) {
+    sample("/a", (struct sampling){.frequency = frequencies[i]});
+    assert_int_equal(recording_set_scope(sampler, "/a /c"), 0);
+    for (int round = 0; round < 3; round++) {
+      emit_sample(0, kept, &recorded_sample);
+      emit_sample(1, joining, &recorded_sample);
+      emit_sample(2, leaving, &recorded_sample);
+      assert_int_equal(recording_set_scope(sampler, "/a /b"), 0);
+    }
+    assert_int_equal(sampler_take(sampler, &window, &error), 0);
+    assert_int_equal(samples_in(window, "/a"), 3);
+    assert_int_equal(samples_in(window, "/b"), 2);
+    assert_int_equal(samples_in(window, "/c"), 1);
+    window_free(window);
+    sampler_free(sampler);
+  }
+}
+
+/* The plugin names a new cgroup only after its first samples. */
+TEST(a_continuous_sampler_keeps_the_first_samples_of_a_new_cgroup) {
+  struct task *task = recording_prepare("/a");
+
+  recording_play();
+  sample("/a", (struct sampling){.is_continuous = true});
+  move_task(task, "/job", NULL);
+  emit_sample(0, task, &recorded_sample);
+  assert_contains(recording_take(sampler), "# 1 samples");
+  machine_pass(10 * NS_PER_SECOND);
+  emit_sample(0, task, &recorded_sample);
+  assert_no_samples(finish());
+}
+
+TEST(a_sample_carries_its_target_process_and_thread) {
+  const struct task *task = recording_prepare("/a");
+  struct window *window;
+  struct error error;
+
+  sample("/a", (struct sampling){0});
+  recording_play();
+  assert_int_equal(sampler_take(sampler, &window, &error), 0);
+  sampler_free(sampler);
+
+  struct profile *profile = recording_extract(window, "/a");
+  const struct profile_sample *first = profile->samples.items;
+  assert_string_equal(profile_label_text(first, "target"), "it");
+  assert_string_equal(profile_label_text(first, "thread"), "program");
+  assert_string_equal(first->labels[0].key, "pid");
+  assert_int_equal(first->labels[0].number, task->tid);
+
+  profile_free(profile);
+  window_free(window);
+}
+
+SUITE(REPLAY(the_scope_changes_without_a_gap),
+      REPLAY(a_continuous_sampler_keeps_the_first_samples_of_a_new_cgroup),
+      REPLAY(a_sample_carries_its_target_process_and_thread),
+      REPLAY(a_program_that_starts_during_the_recording),
       REPLAY(a_program_that_was_there_before),
       REPLAY(a_high_frequency_gives_the_same_stacks),
       REPLAY(a_program_that_has_ended_when_its_samples_are_read),

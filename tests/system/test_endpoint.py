@@ -14,14 +14,8 @@ from pathlib import Path
 import pytest
 from harness import COMMAND, PATIENCE, SOURCE, wait_for
 from harness.collectd import preflight
-from harness.endpoint import (
-    Answer,
-    Endpoint,
-    children,
-    profile_block,
-    script,
-    wait_for_children,
-)
+from harness.endpoint import Answer, Endpoint, profile_block, script
+from harness.processes import children, wait_for_children
 from harness.servers import is_listening
 
 TOKEN = "0123456789abcdef0123"

@@ -203,17 +203,13 @@ def test_a_process_with_new_threads_and_no_first_one(cgroups, burn):
 @pytest.mark.parametrize("frequency", [499, 1999])
 @pytest.mark.timed
 def test_a_restarted_service_is_followed(cgroups, burn, frequency):
-    directory = str(cgroups.make("a"))
+    cgroups.make("a")
     with Recording("--frequency", frequency, f"{cgroups.path}/a") as recording:
         cgroups.remove("a")
-        wait_for(
-            lambda: not any(directory in d for d in recording.descriptors()),
-            "the removal to be seen",
-        )
-        program = launch(cgroups, "a", burn, "split", 300).ready()
-        wait_for(lambda: directory in recording.descriptors(), "the new cgroup")
-        program.step()
-        assert recording.finish().share("main;serve;split") > 0.9
+        launch(cgroups, "a", burn, "split", 300).ready().step()
+        stacks = recording.finish()
+    assert stacks.share("main;serve;split") > 0.9
+    assert stacks.total() > 0.9 * 0.3 * frequency
 
 
 @pytest.mark.on("host", "v1")
@@ -244,7 +240,7 @@ def test_the_files_of_other_cgroups_are_left_alone(cgroups, burn, tmp_path):
 @pytest.mark.timed
 def test_lost_samples_are_counted(cgroups, burn):
     program = launch(cgroups, "a", burn, "split", 1000).ready()
-    with Recording("--frequency", 2000, cgroups.path) as recording:
+    with Recording("--frequency", 4000, cgroups.path) as recording:
         os.sched_setaffinity(program.pid, [min(os.sched_getaffinity(0))])
         with undisturbed():
             with recording.paused():
@@ -252,7 +248,7 @@ def test_lost_samples_are_counted(cgroups, burn):
             program.step()
         recording.finish()
     assert recording.count("lost") > 1000
-    assert recording.count("samples") + recording.count("lost") == approx(4000, rel=0.1)
+    assert recording.count("samples") + recording.count("lost") == approx(8000, rel=0.1)
 
 
 def test_an_idle_cgroup_gives_a_valid_profile(cgroups, tmp_path):
@@ -371,7 +367,7 @@ def test_a_cpu_that_comes_back_is_sampled(cgroups, burn):
         ("--type heap --event cycles /", 2, "--event goes with --type cpu"),
         ("--frequency 10001 /", 2, "from 1 to 10000"),
         ("--frequency 9 --period 9 /", 2, "not both"),
-        ("--stack-bytes 65536 /", 2, "from 1 to 61440"),
+        ("--stack-bytes 262145 /", 2, "from 1 to 262144"),
         ("-o - /", 2, "-o - needs --format"),
         ("-o x.png /", 2, ".svg"),
         ("-o /no/such/x.svg /", 1, "/no/such/x.svg"),

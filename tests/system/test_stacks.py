@@ -82,11 +82,17 @@ def test_through_a_signal_handler(profile, burn):
     assert stacks.share(rf"{MAIN};interrupted;.*;\[signal\];handler") > 0.95
 
 
-def test_a_deep_stack_is_marked_and_counted(profile, burn):
-    stacks = profile(burn, "deep", 200)
+def test_a_deep_stack_is_whole_or_else_marked_and_counted(profile, burn):
+    """It has 30 frames of 4 KiB."""
+    assert profile(burn, "deep", 200).share(f"{MAIN};deep(;descend){{30}};spin") > 0.8
+    stacks = profile(burn, "deep", 200, options=["--stack-bytes", 32768])
     assert stacks.share(r"burn;\[truncated\](;descend){7,8};spin") > 0.8
     assert float(re.search(r"truncated \((.*?)%", profile.messages)[1]) > 95
-    stacks = profile(burn, "deep", 200, options=["--stack-bytes", 61440])
+
+
+def test_without_bpf_perf_copies_60_kib_of_a_stack(profile, burn):
+    wrapper = ["setpriv", "--bounding-set=-bpf,-sys_admin"]
+    stacks = profile(burn, "deep", 200, wrapper=wrapper)
     assert stacks.share(r"burn;\[truncated\](;descend){14,15};spin") > 0.8
 
 
@@ -270,21 +276,6 @@ def test_rust(profile, burn, tmp_path, flags):
 def test_a_name_that_refers_to_itself(profile, burn, tmp_path):
     library = build(tmp_path / "lib.so", "library.c", '-DSYMBOL="_RNvB_1a"')
     assert profile(burn, "library", 200, library).share("in_library;_RNvB_1a") > 0.9
-
-
-@pytest.mark.slow
-def test_slow_names_do_not_hold_up_the_answer(cgroups, burn, tmp_path):
-    # Each new address in this function costs 50 ms of demangling.
-    name = '-DSYMBOL="_RNvC1a1bYFGzzzzzzzzzz_EuC1a"'
-    body = '-DBODY=".rept 5000; nop; .endr"'
-    library = build(tmp_path / "lib.so", "library.c", name, body)
-    program = launch(cgroups, "a", burn, "library", 200, library).ready()
-    with Recording(*OURS_ONLY, cgroups.path) as recording:
-        with recording.paused():
-            program.step()
-        recording.finish()
-    assert 0 < recording.count("samples") < recording.count("lost")
-    assert recording.count("samples") + recording.count("lost") > 180
 
 
 def test_a_rule_for_a_huge_register_costs_no_memory(cgroups, burn, tmp_path):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 from harness import COMMAND, wait_for
-from harness.endpoint import children, profile_block, script
+from harness.endpoint import profile_block, script
 from harness.notifications import Notifications
+from harness.processes import children
 
 RULE = """LoadPlugin threshold
 <Plugin threshold>

@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "base/text.h"
+#include "sampler/sampler.h"
 
 #include <ftw.h>
 #include <math.h>
@@ -117,6 +118,8 @@ static bool is_chosen(const struct suite *suite, const struct CMUnitTest *test,
 
 int main(int argc, char **argv) {
   size_t total = 0, failed = 0;
+
+  sampler_become_helper(argv[0]);
 
   for (const struct suite *s = suites; s < suites + nr_suites; s++) {
     struct CMUnitTest chosen[MAX_TESTS];

@@ -8,8 +8,6 @@
 
 #include "replay/kernel/internal.h"
 
-#include "base/text.h"
-
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -148,16 +146,6 @@ int fstat(int fd, struct stat *ret) {
       ret->st_ino == cgroup_root.st_ino)
     ret->st_ino = 1;
   return status;
-}
-
-/* Only asks whether a process exists. */
-int kill(pid_t pid, int signal) {
-  char path[32];
-
-  assert_int_equal(signal, 0);
-  text_format(path, sizeof(path), "proc/%d", pid);
-  return (int)set_errno(REAL(faccessat)(fixture.root, path, F_OK, 0) ? -ESRCH
-                                                                     : 0);
 }
 
 /* perf events */

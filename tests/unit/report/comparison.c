@@ -15,7 +15,7 @@ static struct digest *digest_with_root(const char *root) {
   uint32_t stack[DEPTH];
 
   digest->run.nr_sources = 1;
-  assert_int_equal(array_push(&track->windows, (struct window){0}), 0);
+  assert_int_equal(array_push(&track->windows, (struct stored_window){0}), 0);
   for (size_t i = 0; i < DEPTH; i++)
     stack[i] = profile_add_frame(summary, 0, i ? root : "leaf");
   for (size_t i = 0; i < STACKS; i++) {

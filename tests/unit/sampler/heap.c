@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
+#include "sampler/heap.h"
 #include "base/text.h"
 #include "profile/profile.h"
-#include "sampler/sampler.h"
 #include "unit.h"
 
 #include <unistd.h>

@@ -46,7 +46,7 @@ TEST(a_mapping_replaces_only_what_it_covers) {
   map_file(&table, 7, "/e", 0, 0x9000);
   assert_int_equal(table.nr_mappings, 1);
   processes_done(&table);
-  assert_int_equal(table.images.count, 0);
+  assert_int_equal(table.images.by_id.count, 0);
 }
 
 TEST(a_child_has_its_parents_code_until_it_executes) {
@@ -92,28 +92,18 @@ TEST(a_file_of_the_host_does_not_stand_in_for_another) {
   processes_done(&table);
 }
 
-TEST(perf_maps_and_binaries_share_their_room) {
-  char map[8192] = "", path[64];
+TEST(a_process_that_has_ended_outlives_two_sweeps) {
   struct processes table;
 
-  for (int i = 1; i <= 200; i++)
-    text_append(map, sizeof(map), "%x 10 function\n", 16 * i);
-  fixture_file("root/tmp/perf-1.map", "%s", map);
   processes_init(&table, &fixture);
-  table.images.max_bytes = 4096;
-  for (pid_t pid = 7; pid < 11; pid++) {
-    text_format(path, sizeof(path), "proc/%d/status", pid);
-    fixture_file(path, "NStgid:\t1\nUid:\t%u\n", getuid());
-    text_format(path, sizeof(path), "proc/%d/root", pid);
-    assert_int_equal(symlinkat("../../root", fixture.root, path), 0);
-    assert_string_equal(
-        process_jit_name(&table, processes_get(&table, pid, pid), 16),
-        "function");
+  map_file(&table, 7, "/a", 0x1000, 0x2000);
+  processes_apply(
+      &table, &(struct record){.type = PERF_RECORD_EXIT, .pid = 7, .tid = 7});
+  for (int sweeps = 1; sweeps <= 3; sweeps++) {
+    processes_sweep(&table);
+    assert_int_equal(!processes_find(&table, 7), sweeps == 3);
   }
-  assert_true(table.jits.full);
-  assert_in_range(images_room(&table.images), 1, 512);
   processes_done(&table);
-  assert_int_equal(table.images.bytes, 0);
 }
 
 TEST(a_perf_map_reveals_no_secret_of_roots) {
@@ -131,7 +121,7 @@ TEST(a_perf_map_reveals_no_secret_of_roots) {
   for (size_t i = 0; i < COUNT_OF(modes); i++) {
     assert_int_equal(fchmodat(fixture.root, "root/secret", modes[i], 0), 0);
     processes_init(&table, &fixture);
-    assert_int_equal(!process_jit_name(&table, processes_get(&table, 7, 7), 16),
+    assert_int_equal(process_perf_map(&table, processes_get(&table, 7, 7)) < 0,
                      i);
     processes_done(&table);
   }
@@ -141,4 +131,4 @@ SUITE(WITH_FIXTURE(a_perf_map_reveals_no_secret_of_roots),
       WITH_FIXTURE(a_mapping_replaces_only_what_it_covers),
       WITH_FIXTURE(a_child_has_its_parents_code_until_it_executes),
       WITH_FIXTURE(a_file_of_the_host_does_not_stand_in_for_another),
-      WITH_FIXTURE(perf_maps_and_binaries_share_their_room));
+      WITH_FIXTURE(a_process_that_has_ended_outlives_two_sweeps));

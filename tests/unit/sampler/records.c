@@ -8,7 +8,7 @@ TEST(a_sample_is_taken_whole_or_refused) {
     struct perf_event_header header;
     uint32_t pid, tid;
     uint64_t time, period, depth, kernel[2], abi, registers[NR_REGISTERS], room,
-        stack[4], used;
+        stack[4], used, cgroup;
   } bytes = {
       .header = {PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, sizeof(bytes)},
       .pid = 7,

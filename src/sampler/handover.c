@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT
+#include "sampler/handover.h"
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "stacks/files.h"
+
+#include <string.h>
+
+/* The workload chooses the path, so of the host it gets one folder only. */
+static bool is_place_for_debug_file(const struct image *image, const char *path,
+                                    bool on_host) {
+  size_t folder = (size_t)(basename(image->path) - image->path);
+
+  return !strstr(path, "/../") &&
+         (text_after(path, DEBUG_FOLDER "/") ||
+          (!on_host && strncmp(path, image->path, folder) == 0));
+}
+
+static int send_debug_file(const struct processes *table,
+                           const struct image *image,
+                           const struct file_question *question, int socket) {
+  const struct process *process = processes_find(table, question->pid);
+  bool on_host = question->kind == FILE_DEBUG_ON_HOST;
+  int root = on_host                    ? table->images.host->root
+             : process && process->root ? process->root->dir
+                                        : -1;
+  struct hazard hazard = image->hazard, outer;
+  int fd = -1;
+
+  hazard.kind = HAZARD_DEBUG_FILE;
+  if (hazard_begin(hazard, &outer) && root >= 0 &&
+      is_place_for_debug_file(image, question->path, on_host))
+    fd = unpin_file(open_inside(root, question->path));
+
+  int status =
+      packet_send(socket, &(struct file_answer){0}, sizeof(struct file_answer),
+                  fd >= 0 && is_elf(fd) ? fd : -1);
+  fd_drop(&fd);
+  hazard_end(outer);
+  return status;
+}
+
+int hand_over_file(struct processes *table, int socket) {
+  struct file_question question;
+  struct file_answer answer = {0};
+  int fd = -1;
+  int status = packet_receive(socket, &question, sizeof(question), NULL);
+
+  if (status < 0)
+    return status;
+  question.path[sizeof(question.path) - 1] = '\0';
+
+  const struct image *image = images_find(&table->images, question.file);
+  struct process *process = processes_find(table, question.pid);
+  if (question.kind == FILE_PERF_MAP) {
+    fd = process ? process_perf_map(table, process) : -1;
+  } else if (image && question.kind != FILE_BINARY) {
+    return send_debug_file(table, image, &question, socket);
+  } else if (image) {
+    fd = image->is_foreign ? -1 : image->fd;
+    answer.device = image->hazard.device;
+    answer.inode = image->hazard.key;
+    answer.version = file_version_of(&image->about);
+    text_format(answer.path, sizeof(answer.path), "%s", image->path);
+  }
+  return packet_send(socket, &answer, sizeof(answer), fd);
+}

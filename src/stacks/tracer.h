@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: MIT
+/* From the registers and the stack of a sample to its named frames. */
+#ifndef CGPERF_STACKS_TRACER_H
+#define CGPERF_STACKS_TRACER_H
+
+#include "base/channel.h"
+
+struct tracer;
+
+/*
+ * `opener` is the socket for questions about files, and `table_bytes` limits
+ * what is kept of them. Returns NULL without memory.
+ */
+struct tracer *tracer_new(int opener, size_t table_bytes);
+void tracer_free(struct tracer *tracer);
+
+/* Tells it the time on clock_now(), before each batch of messages. */
+void tracer_set_time(struct tracer *tracer, uint64_t now);
+
+/*
+ * Takes one of the TO_STACKS messages of messages.h, and adds its answers to
+ * `out`. Returns 0, -ENOMEM or -EBADMSG.
+ */
+int tracer_take(struct tracer *tracer, const struct message *message,
+                struct channel *out);
+
+#endif
