@@ -24,7 +24,7 @@ nodist_libprofiler_la_SOURCES =
 plugin_LTLIBRARIES = cgperf.la
 cgperf_la_CPPFLAGS = $(AM_CPPFLAGS) -isystem $(COLLECTD_INCLUDE) -isystem $(COLLECTD_INCLUDE)/..
 cgperf_la_LDFLAGS = -module -avoid-version -shared
-cgperf_la_LIBADD = libcgperf.la $(MICROHTTPD_LIBS)
+cgperf_la_LIBADD = libcgperf.la
 cgperf_la_SOURCES =
 
 install-data-hook:
@@ -34,7 +34,7 @@ uninstall-hook:
 
 bin_PROGRAMS = cgperf
 cgperf_CPPFLAGS = $(AM_CPPFLAGS) $(NCURSES_CFLAGS)
-cgperf_LDADD = libprofiler.la libcgperf.la -liberty $(NCURSES_LIBS)
+cgperf_LDADD = libprofiler.la libcgperf.la -liberty $(NCURSES_LIBS) $(MICROHTTPD_LIBS)
 cgperf_SOURCES =
 
 completiondir = $(datadir)/bash-completion/completions
@@ -92,7 +92,7 @@ tests_cgperf_la_SOURCES = \
 tests_cgperf_la_CPPFLAGS = $(cgperf_la_CPPFLAGS) -iquote $(srcdir)/tests
 tests_cgperf_la_LIBADD = $(cgperf_la_LIBADD)
 tests_cgperf_la_LDFLAGS = $(cgperf_la_LDFLAGS) -rpath $(plugindir) \
-	$(WRAP_CALLS) -Wl,--wrap=MHD_start_daemon `$(WRAP_LINES)/plugin.c`
+	$(WRAP_CALLS) `$(WRAP_LINES)/plugin.c`
 
 # A clock that the system tests move by hand.
 noinst_LTLIBRARIES += tests/clock.la
@@ -133,7 +133,8 @@ include src/cgroup/Makemodule.am
 include src/cli/Makemodule.am
 include src/contention/Makemodule.am
 include src/counters/Makemodule.am
-include src/endpoint/Makemodule.am
+include src/history/Makemodule.am
+include src/http/Makemodule.am
 include src/measure/Makemodule.am
 include src/metrics/Makemodule.am
 include src/monitor/Makemodule.am
@@ -143,6 +144,7 @@ include src/rdt/Makemodule.am
 include src/report/Makemodule.am
 include src/sampler/Makemodule.am
 include src/sched/Makemodule.am
+include src/service/Makemodule.am
 include src/stacks/Makemodule.am
 include src/usage/Makemodule.am
 include tests/replay/Makemodule.am

@@ -1,5 +1,6 @@
 # For Parca: scrapes the CPU and the memory of one target, on any number of
-# hosts. Add a job for each target. See docs/endpoint.md.
+# hosts. Add a job for each target. With "Continuous true" in collectd.conf,
+# scrapes cost no further sampling. See docs/endpoint.md.
 
 object_storage:
   bucket:

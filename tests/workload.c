@@ -27,9 +27,13 @@ static const char usage[] =
     "  sleeper BUSY ASLEEP  be busy and asleep in turn, for so many us\n"
     "  touch                fault pages and nap, for ever\n"
     "  threads N            N sleeping threads; on each line of input, N more\n"
+    "  crowd N              N busy threads\n"
     "  breed                threads that start a successor and end, for ever\n"
     "  faults N             on each line of input, fault N pages\n"
-    "  loop N               on each line of input, run 2N instructions\n"
+    "  interrupted MS       on each line of input, spin MS ms; prints the ns "
+    "that\n"
+    "                       interrupts took\n"
+    "  loop N                 on each line of input, run 2N instructions\n"
     "  declare WORK         on each line of input, tell the x86 guest's "
     "simulated\n"
     "                       hardware of WORK: \"CYCLES INSTRUCTIONS BYTES\"\n"
@@ -205,6 +209,20 @@ static void pingpong(const char *cgroup, long trips) {
   wait(NULL);
 }
 
+/* A longer jump of the clock is another task's turn, or the hypervisor's. */
+static void time_interrupts(long milliseconds) {
+  double last = seconds_on(CLOCK_MONOTONIC), taken = 0;
+
+  for (double end = last + (double)milliseconds / 1000; last < end;) {
+    double now = seconds_on(CLOCK_MONOTONIC);
+
+    if (now - last > 0.5e-6 && now - last < 500e-6)
+      taken += now - last;
+    last = now;
+  }
+  printf("%.0f\n", taken * 1e9);
+}
+
 static void tour(const char *parent, long count) {
   for (long i = 0; i < count; i++) {
     char cgroup[2048];
@@ -218,10 +236,30 @@ static void tour(const char *parent, long count) {
     ;
 }
 
+static pthread_barrier_t assembled;
+
+static void *spin_with_others(void *unused) {
+  pthread_barrier_wait(&assembled);
+  for (;;)
+    loop(1000000);
+  return unused;
+}
+
+/* They wait for each other, or the first would keep the last from starting. */
+static void crowd(long count) {
+  pthread_barrier_init(&assembled, NULL, (unsigned)count);
+  while (--count > 0)
+    start_thread(spin_with_others);
+  spin_with_others(NULL);
+}
+
 static bool run_endless(const char *mode, char **arguments) {
   if (strcmp(mode, "spin") == 0)
     for (;;)
       loop(1000000);
+  if (strcmp(mode, "crowd") == 0)
+    crowd(number(arguments[0]));
+
   if (strcmp(mode, "duty") == 0)
     for (long busy = number(arguments[0]);;
          usleep((useconds_t)(100 - busy) * 1000))
@@ -260,6 +298,9 @@ static bool run(const char *mode, char **arguments) {
   } else if (strcmp(mode, "faults") == 0) {
     while (told_to())
       fault(number(arguments[0]));
+  } else if (strcmp(mode, "interrupted") == 0) {
+    while (told_to())
+      time_interrupts(number(arguments[0]));
   } else if (strcmp(mode, "loop") == 0) {
     while (told_to())
       loop(number(arguments[0]));

@@ -95,6 +95,14 @@ int channel_receive(struct channel *channel) {
   return 0;
 }
 
+void channel_loop_back(struct channel *channel) {
+  free(channel->in.items);
+  *channel = (struct channel){
+      .fd = channel->fd,
+      .max_size = channel->max_size,
+      .in = {channel->out.items, channel->out.count, channel->out.capacity}};
+}
+
 int channel_next(struct channel *channel, struct message *ret) {
   size_t held = channel->in.count - channel->taken;
   struct heading heading;

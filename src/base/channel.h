@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/uio.h>
 
 /* A stream socket with a buffer in each direction. */
@@ -35,6 +36,11 @@ int channel_put(struct channel *channel, uint32_t type, const void *data,
 int channel_put_parts(struct channel *channel, uint32_t type,
                       const struct iovec *parts, size_t count);
 
+/* A text with its NUL, as a part of a message. */
+static inline struct iovec text_part(const char *text) {
+  return (struct iovec){(char *)text, strlen(text) + 1};
+}
+
 /* Adds a message that is only a text, with its NUL. */
 int channel_put_text(struct channel *channel, uint32_t type, const char *text);
 
@@ -51,6 +57,9 @@ int channel_flush(struct channel *channel);
 /* Reads what has come, and does not wait. -EPIPE means that the peer is gone.
  */
 int channel_receive(struct channel *channel);
+
+/* For a channel without a socket: what has been put replaces what has come. */
+void channel_loop_back(struct channel *channel);
 
 /* Returns 1 with the next whole message, 0 if there is none, or -EMSGSIZE. */
 int channel_next(struct channel *channel, struct message *ret);

@@ -101,14 +101,21 @@ static void print(void *out, const char *text, size_t length) {
   fwrite(text, 1, length, out);
 }
 
-yajl_gen json_writer(FILE *out) {
+yajl_gen json_compact_writer(FILE *out) {
   yajl_gen writer = yajl_gen_alloc(NULL);
 
   if (writer) {
     yajl_gen_config(writer, yajl_gen_print_callback, print, out);
     yajl_gen_config(writer, yajl_gen_validate_utf8, 1);
-    yajl_gen_config(writer, yajl_gen_beautify, 1);
   }
+  return writer;
+}
+
+yajl_gen json_writer(FILE *out) {
+  yajl_gen writer = json_compact_writer(out);
+
+  if (writer)
+    yajl_gen_config(writer, yajl_gen_beautify, 1);
   return writer;
 }
 

@@ -32,6 +32,9 @@ static inline size_t json_length(yajl_val array) {
 /* A generator that prints to `out`; end it with yajl_gen_free(). */
 yajl_gen json_writer(FILE *out);
 
+/* The same without any space between the values. */
+yajl_gen json_compact_writer(FILE *out);
+
 /* Bytes that are not UTF-8 are written as '?'. */
 void json_put_string(yajl_gen writer, const char *text);
 void json_put_number(yajl_gen writer, double number);

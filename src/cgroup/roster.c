@@ -16,6 +16,25 @@ strings_t *roster_add(struct roster *roster, const char *name) {
   return &roster->entries.items[roster->entries.count - 1].cgroups;
 }
 
+int roster_add_entry(struct roster *roster, const struct roster_entry *entry) {
+  strings_t *cgroups = roster_add(roster, entry->name);
+  int status = cgroups ? 0 : -ENOMEM;
+
+  ARRAY_FOREACH (path, &entry->cgroups)
+    if (status == 0)
+      status = strings_add(cgroups, *path);
+  return status;
+}
+
+int roster_add_all(struct roster *roster, const struct roster *more) {
+  int status = 0;
+
+  ARRAY_FOREACH (entry, &more->entries)
+    if (status == 0)
+      status = roster_add_entry(roster, entry);
+  return status;
+}
+
 const struct roster_entry *roster_find(const struct roster *roster,
                                        const char *name) {
   ARRAY_FOREACH (entry, &roster->entries)

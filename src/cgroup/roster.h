@@ -21,6 +21,10 @@ struct roster {
 /* The new entry's cgroups, good until the next call; NULL without memory. */
 strings_t *roster_add(struct roster *roster, const char *name);
 
+/* Both add copies, and return 0 or -ENOMEM. */
+int roster_add_entry(struct roster *roster, const struct roster_entry *entry);
+int roster_add_all(struct roster *roster, const struct roster *more);
+
 /* The entry with this name, or NULL. */
 const struct roster_entry *roster_find(const struct roster *roster,
                                        const char *name);

@@ -134,6 +134,7 @@ int select_arguments(struct options *options, struct roster *ret,
   struct finder finder;
 
   int status = finder_open(&finder, &options->host, error);
+  finder.waits = options->waits_for_targets;
   for (int i = 0; status == 0 && i < options->nr_arguments; i++)
     status =
         select_argument(options, &finder, options->arguments[i], ret, error);

@@ -19,6 +19,7 @@ struct options {
   double seconds; /* or --interval */
   uint64_t count;
   bool json;
+  bool waits_for_targets; /* a TARGET with "*" need not fit any cgroup yet */
   char **arguments;
   int nr_arguments;
   char **program; /* what follows "--", up to a NULL; else NULL */
@@ -46,7 +47,8 @@ struct command {
 };
 
 extern const struct command check_command, cleanup_command, events_command,
-    profile_command, record_command, stat_command, targets_command, top_command;
+    profile_command, record_command, serve_command, show_command, stat_command,
+    targets_command, top_command;
 
 #define HELP_TARGET                                                            \
   "A TARGET is a name that \"cgperf targets\" lists, a systemd unit, a "       \
@@ -74,6 +76,9 @@ int options_parse(struct options *options, const struct command *command,
 /* Whether all that --collect names is defined by now. */
 int options_check_groups(const struct options *options, struct error *error);
 
+/* A whole number from 1 to `most`, as the value of `option`. */
+int parse_count(const char *option, const char *text, uint64_t most,
+                uint64_t *ret, struct error *error);
 int parse_seconds(const char *text, double *ret, struct error *error);
 
 static inline uint64_t ns_of(double seconds) {

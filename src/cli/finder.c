@@ -21,14 +21,13 @@ void finder_close(struct finder *finder) {
   *finder = (struct finder){0};
 }
 
-static int add_entry(struct roster *found, const char *name, char *const *paths,
-                     size_t count, struct error *error) {
+static int add_entry(struct roster *found, const char *name, const char *path,
+                     struct error *error) {
   strings_t *cgroups = roster_add(found, name);
 
-  for (size_t i = 0; cgroups && i < count; i++)
-    if (strings_add(cgroups, paths[i]) < 0)
-      cgroups = NULL;
-  return cgroups ? 0 : fail_errno(error, -ENOMEM);
+  return cgroups && strings_add(cgroups, path) == 0
+             ? 0
+             : fail_errno(error, -ENOMEM);
 }
 
 static const char *without_mount(const struct finder *finder,
@@ -53,11 +52,10 @@ static int find_path(const struct finder *finder, const char *argument,
     return fail(error, ENOENT, "there is no cgroup \"%s\" in %s", argument,
                 mount);
 
-  char *path = given;
   text_format(given, sizeof(given), "%s",
               real[strlen(root)] ? real + strlen(root) : "/");
-  name_from_path(path, name);
-  return add_entry(found, name, &path, 1, error);
+  name_from_path(given, name);
+  return add_entry(found, name, given, error);
 }
 
 /* What is known of one argument so far. */
@@ -92,8 +90,9 @@ static int ask_plugin(const struct finder *finder, struct search *search,
     consider(search, entry->name);
     if (status == 0 &&
         selector_fits_name(search->block.match.items, entry->name))
-      status = add_entry(&search->all, entry->name, entry->cgroups.items,
-                         entry->cgroups.count, error);
+      status = roster_add_entry(&search->all, entry) < 0
+                   ? fail_errno(error, -ENOMEM)
+                   : 0;
   }
   roster_done(&roster);
   return status;
@@ -131,7 +130,7 @@ static int try_cgroups(struct finder *finder, struct search *search,
                            : identity.unit);
     }
     if (block_select(&search->block, path, &identity, name))
-      status = add_entry(&search->all, name, &(char *){path}, 1, error);
+      status = add_entry(&search->all, name, path, error);
   }
   runtimes_forget(&finder->runtimes);
   roster_sort(&search->all);
@@ -210,11 +209,13 @@ int finder_find(struct finder *finder, const char *argument,
   struct search search = {.guess.word = argument};
 
   if (strcmp(argument, NAME_HOST) == 0)
-    return add_entry(found, NAME_HOST, &(char *){(char[]){"/"}}, 1, error);
+    return add_entry(found, NAME_HOST, "/", error);
 
   int status = search_for(finder, argument, &search, error);
-  if (status > 0 && search.all.entries.count == 0)
-    status = strchr(argument, '*')
+  bool is_pattern = strchr(argument, '*');
+  if (status > 0 && search.all.entries.count == 0 &&
+      !(is_pattern && finder->waits))
+    status = is_pattern
                  ? fail(error, ENOENT, "no cgroup fits \"%s\"", argument)
                  : fail(error, ENOENT,
                         "there is no target or cgroup \"%s\"%s; \"cgperf "
@@ -222,10 +223,8 @@ int finder_find(struct finder *finder, const char *argument,
                         argument, guess_hint(&search.guess));
   if (status > 0)
     status = block ? parse(finder, argument, &block->match, error) : 0;
-  ARRAY_FOREACH (entry, &search.all.entries)
-    if (status == 0)
-      status = add_entry(found, entry->name, entry->cgroups.items,
-                         entry->cgroups.count, error);
+  if (status == 0 && roster_add_all(found, &search.all) < 0)
+    status = fail_errno(error, -ENOMEM);
   block_done(&search.block);
   roster_done(&search.all);
   return status;

@@ -14,6 +14,7 @@ struct finder {
   struct tree *tree;
   struct runtimes runtimes;
   bool follows; /* set it if the finder is kept for long, to save scans */
+  bool waits;   /* set it if a "*" need not fit any cgroup yet */
 };
 
 /* Call finder_close() even if it fails. */

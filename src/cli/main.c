@@ -2,7 +2,9 @@
 #include "cli/cli.h"
 
 #include "base/text.h"
+#include "http/helper.h"
 #include "sampler/sampler.h"
+#include "service/server.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -19,9 +21,10 @@ static const struct command cgperf = {
             "\nSee also \"cgperf COMMAND --help\", \"cgperf --version\" and "
             "cgperf(1).\n",
     .subcommands =
-        (const struct command *const[]){
-            &check_command, &events_command, &targets_command, &stat_command,
-            &top_command, &profile_command, &cleanup_command, NULL},
+        (const struct command *const[]){&check_command, &events_command,
+                                        &targets_command, &stat_command,
+                                        &top_command, &profile_command,
+                                        &serve_command, &cleanup_command, NULL},
 };
 
 void log_to_stderr(int level, const char *message) {
@@ -117,6 +120,8 @@ static enum exit_status choose(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   sampler_become_helper(argv[0]);
+  if (strcmp(argv[0], HTTP_HELPER_NAME) == 0)
+    http_helper_main();
   log_set_sink(log_to_stderr);
 
   enum exit_status result = choose(argc, argv);

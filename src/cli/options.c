@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #define MIN_SECONDS 0.1
@@ -43,6 +44,14 @@ static int add_list(strings_t *strings, char *list, struct error *error) {
   while (list)
     if (strings_add(strings, strsep(&list, ",")) < 0)
       return fail_errno(error, -ENOMEM);
+  return 0;
+}
+
+int parse_count(const char *option, const char *text, uint64_t most,
+                uint64_t *ret, struct error *error) {
+  if (text_to_u64(text, ret) < 0 || *ret == 0 || *ret > most)
+    return fail(error, EINVAL, "%s takes a whole number from 1 to %" PRIu64,
+                option, most);
   return 0;
 }
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-#include "cli/cli.h"
+#include "cli/outputs.h"
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/finder.h"
 #include "cli/signals.h"
-#include "profile/save.h"
+
 #include "sampler/extract.h"
 #include "sampler/heap.h"
 #include "sampler/maps.h"
@@ -14,30 +14,21 @@
 
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
+
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#define DEFAULT_OUTPUT "profile.svg"
-#define MAX_OUTPUTS 8
 #define PROGRESS_INTERVAL (250 * NS_PER_MS)
 
 enum {
-  EVENT = OPTION_LONG,
-  FORMAT,
+  EVENT = OPTION_AFTER_OUTPUTS,
   FREQUENCY,
   IGNORE_CPUS,
   PERIOD,
   PID,
   STACK_BYTES,
-  TITLE,
   TYPE
-};
-
-struct output {
-  const char *path;
-  enum profile_format format;
 };
 
 /* What the options of this command ask for. */
@@ -46,39 +37,21 @@ static struct request {
   bool ignored_cpus[CPUS_MAX];
   bool heap;
   uint64_t pid;
-  const char *title;
-  bool has_format;
-  enum profile_format format;
-  struct output outputs[MAX_OUTPUTS];
-  size_t nr_outputs;
+  struct outputs outputs;
 } request;
-
-static int parse_number(const char *option, const char *text, uint64_t most,
-                        uint64_t *ret, struct error *error) {
-  if (text_to_u64(text, ret) < 0 || *ret == 0 || *ret > most)
-    return fail(error, EINVAL, "%s takes a whole number from 1 to %" PRIu64,
-                option, most);
-  return 0;
-}
 
 static int take_option(int val, const char *value, struct error *error) {
   struct sampling *sampling = &request.sampling;
 
+  if (val < OPTION_AFTER_OUTPUTS)
+    return outputs_take_option(&request.outputs, val, value, error);
   switch (val) {
-  case 'o':
-    if (request.nr_outputs == MAX_OUTPUTS)
-      return fail(error, EINVAL, "-o may be given %d times", MAX_OUTPUTS);
-    request.outputs[request.nr_outputs++].path = value;
-    return 0;
   case EVENT:
     sampling->event = value;
     return 0;
-  case FORMAT:
-    request.has_format = true;
-    return profile_format_parse(value, &request.format, error);
   case FREQUENCY:
-    return parse_number("--frequency", value, SAMPLER_MAX_FREQUENCY,
-                        &sampling->frequency, error);
+    return parse_count("--frequency", value, SAMPLER_MAX_FREQUENCY,
+                       &sampling->frequency, error);
   case IGNORE_CPUS:
     sampling->ignored_cpus = request.ignored_cpus;
     if (text_mark_list(value, request.ignored_cpus, CPUS_MAX) < 0)
@@ -87,16 +60,13 @@ static int take_option(int val, const char *value, struct error *error) {
                   CPUS_MAX);
     return 0;
   case PERIOD:
-    return parse_number("--period", value, SAMPLER_MAX_PERIOD,
-                        &sampling->period, error);
+    return parse_count("--period", value, SAMPLER_MAX_PERIOD, &sampling->period,
+                       error);
   case PID:
-    return parse_number("--pid", value, INT_MAX, &request.pid, error);
+    return parse_count("--pid", value, INT_MAX, &request.pid, error);
   case STACK_BYTES:
-    return parse_number("--stack-bytes", value, SAMPLER_MAX_STACK_BYTES,
-                        &sampling->stack_bytes, error);
-  case TITLE:
-    request.title = value;
-    return 0;
+    return parse_count("--stack-bytes", value, SAMPLER_MAX_STACK_BYTES,
+                       &sampling->stack_bytes, error);
   default:
     sampling->faults = strcmp(value, "faults") == 0;
     request.heap = strcmp(value, "heap") == 0;
@@ -105,32 +75,6 @@ static int take_option(int val, const char *value, struct error *error) {
                   value);
     return 0;
   }
-}
-
-static bool is_stdout(const struct output *output) {
-  return strcmp(output->path, "-") == 0;
-}
-
-/* A file's ending says what it is; --format is for those that have none. */
-static int choose_formats(struct error *error) {
-  if (!request.nr_outputs)
-    request.outputs[request.nr_outputs++].path =
-        request.has_format ? "-" : DEFAULT_OUTPUT;
-  for (size_t i = 0; i < request.nr_outputs; i++) {
-    struct output *output = &request.outputs[i];
-
-    int status = is_stdout(output)
-                     ? fail(error, EINVAL, "-o - needs --format")
-                     : profile_format_of(output->path, &output->format, error);
-    if (status < 0 && !request.has_format)
-      return status;
-    if (status < 0)
-      output->format = request.format;
-    if (is_stdout(output) && output->format == PROFILE_PPROF &&
-        isatty(STDOUT_FILENO))
-      return fail(error, EINVAL, "pprof is not for a terminal; name a file");
-  }
-  return 0;
 }
 
 static int check_usage(const struct options *options, struct error *error) {
@@ -146,7 +90,7 @@ static int check_usage(const struct options *options, struct error *error) {
   if (request.heap &&
       (sampling->frequency || sampling->period || sampling->stack_bytes))
     return fail(error, EINVAL, "--type heap takes no samples");
-  return choose_formats(error);
+  return outputs_choose_formats(&request.outputs, error);
 }
 
 /*
@@ -265,41 +209,13 @@ static void make_title(const struct options *options, char *title,
     text_append(title, size, "%s%s", i ? ", " : "", options->arguments[i]);
 }
 
-/* One that fails does not cost the others. */
-static enum exit_status save(const struct profile *profile, const char *title) {
-  enum exit_status result = EXIT_DONE;
-  char written[1000] = "";
-  struct error error;
-
-  for (size_t i = 0; i < request.nr_outputs; i++) {
-    const struct output *output = &request.outputs[i];
-
-    if ((is_stdout(output)
-             ? profile_write(profile, output->format, title, stdout, &error)
-             : profile_save(profile, output->format, title, output->path,
-                            &error)) < 0)
-      result = complain(EXIT_FAILED, "%s", error.text);
-    else if (!is_stdout(output))
-      text_list(written, sizeof(written), output->path);
-  }
-  clearerr(stdout);
-  if (result != EXIT_DONE)
-    return result;
-  ARRAY_FOREACH (comment, &profile->comments)
-    complain(EXIT_DONE, "%s", *comment);
-  return *written ? complain(EXIT_DONE, "wrote %s", written) : EXIT_DONE;
-}
-
 static int make_profile(const struct options *options, struct profile **ret,
                         struct error *error) {
   strings_t cgroups = {0}, missing = {0};
   struct scope scope = {&cgroups, (pid_t)request.pid};
   struct roster targets = {0};
-  int status = 0;
+  int status = outputs_check(&request.outputs, error);
 
-  for (size_t i = 0; status == 0 && i < request.nr_outputs; i++)
-    if (!is_stdout(&request.outputs[i]))
-      status = profile_can_save(request.outputs[i].path, error);
   if (status == 0)
     status = find_targets(options, &targets, &missing, error);
   if (status == 0 && roster_paths(&targets, &cgroups) < 0)
@@ -328,12 +244,9 @@ static enum exit_status run(struct options *options) {
                     error.text);
   request.sampling.event_table = &options->settings.event_table;
   make_title(options, title, sizeof(title));
-  /* A file that passes a limit on its size then costs only itself. */
-  signal(SIGXFSZ, SIG_IGN);
-
   enum exit_status result =
       make_profile(options, &profile, &error) == 0 && profile
-          ? save(profile, request.title ? request.title : title)
+          ? outputs_save(&request.outputs, profile, title)
           : complain(EXIT_FAILED, "%s", error.text);
   profile_free(profile);
   return result;
@@ -351,13 +264,8 @@ const struct command record_command = {
         "                     faults: which code touches new memory\n"
         "                     heap: resident memory (PSS) now, by process and "
         "mapping\n"
-        "  --seconds N        how long (default 10); Ctrl-C ends it early\n"
-        "  -o, --output FILE  FILE.svg, .pb.gz or .folded; may repeat "
-        "(default\n"
-        "                     " DEFAULT_OUTPUT "); - is standard output\n"
-        "  --format NAME      svg, pprof or folded, where a file's name does "
-        "not say\n"
-        "  --title TEXT       the heading of a flame graph\n"
+        "  --seconds N        how long (default 10); Ctrl-C ends it "
+        "early\n" HELP_OUTPUTS
         "  --pid PID          a process in place of cgroups\n"
         "  --event EVENT      sample this, such as cache-misses, in place of "
         "time\n"
@@ -375,14 +283,14 @@ const struct command record_command = {
     .own_options =
         (const struct option[]){
             {"event", required_argument, NULL, EVENT},
-            {"format", required_argument, NULL, FORMAT},
+
             {"frequency", required_argument, NULL, FREQUENCY},
             {"ignore-cpus", required_argument, NULL, IGNORE_CPUS},
-            {"output", required_argument, NULL, 'o'},
+            OUTPUT_OPTIONS,
             {"period", required_argument, NULL, PERIOD},
             {"pid", required_argument, NULL, PID},
             {"stack-bytes", required_argument, NULL, STACK_BYTES},
-            {"title", required_argument, NULL, TITLE},
+
             {"type", required_argument, NULL, TYPE},
             {0},
         },

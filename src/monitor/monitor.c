@@ -51,6 +51,7 @@ struct monitor {
   struct pause pause;
   struct publisher *publisher;
   uint64_t publish_after; /* 0: not publishing */
+  uint64_t published;     /* the version of the targets in /run */
   int epoll, timer;
   uint64_t timer_due;
 
@@ -302,7 +303,8 @@ static void publish(struct monitor *monitor) {
     publisher_free(monitor->publisher);
     monitor->publisher = NULL;
   }
-  monitor->targets.changed = status < 0;
+  if (status == 0)
+    monitor->published = monitor->targets.version;
   monitor->publish_after = monitor->last_read;
   ARRAY_FOREACH (entry, &roster.entries)
     monitor->publish_after += entry->cgroups.count * ROSTER_PAUSE_PER_CGROUP;
@@ -375,7 +377,7 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
   begin_interval(monitor, RETRY_DUE);
   monitor_follow(monitor);
   if (monitor->publish_after && now >= monitor->publish_after &&
-      monitor->targets.changed)
+      monitor->published != monitor->targets.version)
     publish(monitor);
   report_self(monitor, measured, dropped, snapshot);
   if (monitor->contention)
@@ -399,6 +401,10 @@ int monitor_roster(const struct monitor *monitor, struct roster *ret) {
   return targets_list_cgroups(&monitor->targets, ret);
 }
 
+uint64_t monitor_roster_version(const struct monitor *monitor) {
+  return monitor->targets.version;
+}
+
 int monitor_processes(const struct monitor *monitor, const char *target,
                       tids_t *pids) {
   return targets_list_processes(&monitor->targets, target, pids);
@@ -406,7 +412,7 @@ int monitor_processes(const struct monitor *monitor, const char *target,
 
 void monitor_publish(struct monitor *monitor) {
   monitor->publish_after = clock_now();
-  monitor->targets.changed = true;
+  monitor->published = UINT64_MAX;
 }
 
 void monitor_snapshot_lost(struct monitor *monitor) {

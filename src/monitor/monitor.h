@@ -36,6 +36,9 @@ void monitor_settle_names(struct monitor *monitor);
 /* The targets that have a place, by name. Call roster_done() either way. */
 int monitor_roster(const struct monitor *monitor, struct roster *ret);
 
+/* It grows whenever that roster may have changed. */
+uint64_t monitor_roster_version(const struct monitor *monitor);
+
 /* Replaces `pids` by the processes of a target, or of _other. */
 int monitor_processes(const struct monitor *monitor, const char *target,
                       tids_t *pids);

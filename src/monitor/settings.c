@@ -40,7 +40,7 @@ void settings_done(struct settings *settings) {
   strings_done(&settings->event_files);
   event_table_done(&settings->event_table);
   free(settings->ignored_cpus);
-  strings_done(&settings->ignored_lists);
+
   catalog_done(&settings->catalog);
   *settings = (struct settings){0};
 }
@@ -110,8 +110,7 @@ int settings_ignore_cpus(struct settings *settings, const char *list,
                          struct error *error) {
   if (!settings->ignored_cpus)
     settings->ignored_cpus = calloc(CPUS_MAX, sizeof(bool));
-  if (!settings->ignored_cpus ||
-      strings_add(&settings->ignored_lists, list) < 0)
+  if (!settings->ignored_cpus)
     return fail_errno(error, -ENOMEM);
   if (text_mark_list(list, settings->ignored_cpus, CPUS_MAX) < 0)
     return fail(error, EINVAL,

@@ -18,7 +18,7 @@ struct settings {
   size_t max_targets, max_rmids;
   char pause_file[PATH_MAX]; /* "" for none */
   bool *ignored_cpus;        /* CPUS_MAX of them, or NULL */
-  strings_t ignored_lists;   /* the same, as text */
+
   bool skip_idle, by_domain, by_cpu;
   bool patient; /* a read may take long, so that `referenced` is never late */
   bool whole_host; /* also measure _host and _other */

@@ -225,7 +225,8 @@ void member_remove(struct targets *targets, struct member *member) {
   member_track(targets, member, 0, false);
   if (member->target) {
     LIST_REMOVE(member, link);
-    member->target->changed = targets->lost_members = targets->changed = true;
+    member->target->changed = targets->lost_members = true;
+    targets->version++;
   }
   free(member);
 }
@@ -254,7 +255,8 @@ void member_join(struct targets *targets, struct member *member,
   LIST_INSERT_HEAD(&target->members, member, link);
   unite(targets, target, member);
   targets_wake(targets, member);
-  targets->block_used[member->block] = targets->changed = true;
+  targets->block_used[member->block] = true;
+  targets->version++;
 
   /* If no other target waits for a place, a new one gets its own at once. */
   bool admitted = (newborn || late) && !target->placed &&
@@ -350,7 +352,8 @@ void targets_settle(struct targets *targets) {
     array_sort(&targets->all, compare_priority);
     ARRAY_FOREACH (target, &targets->all) {
       if (!(*target)->placed && targets->nr_placed < limit) {
-        (*target)->placed = targets->changed = true;
+        (*target)->placed = true;
+        targets->version++;
         targets->nr_placed++;
         sync_target(targets, *target);
       }

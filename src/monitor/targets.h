@@ -81,8 +81,8 @@ struct targets {
   ARRAY(struct target *) awake; /* in this read: see targets_list_awake() */
   struct target *other;         /* _other, which has no members; or NULL */
   size_t nr_placed;
-  bool changed;    /* for the user to reset */
-  bool incomplete; /* memory ran out, so any target may lack a part */
+  uint64_t version; /* it grows whenever the roster may have changed */
+  bool incomplete;  /* memory ran out, so any target may lack a part */
   struct tree *tree;
   size_t member_states, target_states; /* in bytes; multiples of 8 */
   uint64_t read;  /* the number of the read in progress, or else of the next */

@@ -3,8 +3,8 @@
 #ifndef CGPERF_PLUGIN_CONFIG_H
 #define CGPERF_PLUGIN_CONFIG_H
 
-#include "endpoint/settings.h"
 #include "monitor/settings.h"
+#include "service/settings.h"
 
 struct oconfig_item_s;
 

@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The options of <Profile>. */
-#include "base/file.h"
 #include "base/text.h"
 #include "plugin/options.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#define MAX_TOKEN_FILE_SIZE 4096
 #define LEAST_MEMORY_MIB 64
 
 /* Serving */
@@ -28,21 +24,12 @@ static int read_listen(struct context *context, const oconfig_item_t *item) {
 }
 
 static int read_token_file(struct context *context, const char *text) {
-  char path[PATH_MAX], *contents;
-  struct stat file;
-
+  char path[PATH_MAX];
   int status = get_path(context, text, path);
-  if (status < 0)
-    return status;
-  status = file_read_text(AT_FDCWD, path, MAX_TOKEN_FILE_SIZE, &contents,
-                          context->error);
-  if (status < 0)
-    return status;
-  status = token_parse(contents, &context->profile->token, context->error);
-  free(contents);
-  if (status == 0 && stat(path, &file) == 0 && (file.st_mode & S_IROTH))
-    log_message(LOG_WARNING, "every user can read the token in %s", path);
-  return status;
+
+  return status < 0
+             ? status
+             : token_load(path, &context->profile->token, context->error);
 }
 
 static int get_readable(struct context *context, const char *text,
@@ -78,7 +65,7 @@ static int read_connections(struct context *context,
                       &context->profile->max_connections);
 }
 
-/* The children */
+/* Recordings */
 
 static int read_command(struct context *context, const char *text) {
   return get_path(context, text, context->profile->command);
@@ -125,21 +112,35 @@ static int read_budget(struct context *context, const oconfig_item_t *item) {
                       &context->profile->max_directory_mib);
 }
 
-/* NULL if the options go together. */
-static const char *find_mistake(const struct profile_settings *settings) {
-  bool listens = settings->address.size, has_token = *settings->token.text;
+/* The history */
 
-  if (!listens && !settings->on_notification)
-    return "does nothing without Listen or OnNotification true";
-  if (settings->on_notification && !*settings->directory)
-    return "OnNotification needs a Directory";
-  if (!*settings->cert_file != !*settings->key_file)
-    return "CertFile and KeyFile go together";
-  if (listens && has_token == settings->allow_anonymous)
-    return "Listen needs either TokenFile or AllowAnonymous true";
-  if (listens && !has_token && !address_is_loopback(&settings->address))
-    return "AllowAnonymous is only for a loopback address; use TokenFile";
-  return NULL;
+static int read_continuous(struct context *context,
+                           const oconfig_item_t *item) {
+  return get_boolean(context, item, &context->profile->continuous);
+}
+
+static int read_frequency(struct context *context, const oconfig_item_t *item) {
+  return get_count_to(context, item, 1, PROFILE_MAX_CONTINUOUS_FREQUENCY,
+                      &context->profile->continuous_frequency);
+}
+
+static int read_history_size(struct context *context,
+                             const oconfig_item_t *item) {
+  return get_count_to(context, item, 1, MAX_COUNT,
+                      &context->profile->max_history_mib);
+}
+
+static int check(const struct profile_settings *settings, struct error *error) {
+  static const struct option_names names = {
+      "Listen",     "TokenFile", "AllowAnonymous true", "CertFile", "KeyFile",
+      "Continuous", "Directory"};
+
+  if (!settings->address.size && !settings->on_notification &&
+      !settings->continuous)
+    return fail(error, EINVAL,
+                "does nothing without Listen or OnNotification true or "
+                "Continuous true");
+  return profile_settings_check(settings, &names, error);
 }
 
 int read_profile(struct context *context, const oconfig_item_t *item) {
@@ -160,6 +161,9 @@ int read_profile(struct context *context, const oconfig_item_t *item) {
       {"RecordSeconds", .whole = read_seconds, .single = true},
       {"CoolDown", .whole = read_cool_down, .single = true},
       {"MaxDirectorySize", .whole = read_budget, .single = true},
+      {"Continuous", .whole = read_continuous, .single = true},
+      {"ContinuousFrequency", .whole = read_frequency, .single = true},
+      {"MaxHistorySize", .whole = read_history_size, .single = true},
       {0},
   };
   struct profile_settings *settings = context->profile;
@@ -171,6 +175,5 @@ int read_profile(struct context *context, const oconfig_item_t *item) {
   *settings = PROFILE_DEFAULTS;
 
   int status = read_options(context, item, options);
-  const char *mistake = status == 0 ? find_mistake(settings) : NULL;
-  return mistake ? fail(context->error, EINVAL, "%s", mistake) : status;
+  return status < 0 ? status : check(settings, context->error);
 }

@@ -2,14 +2,14 @@
 /* The plugin's life: configuration, start, reads and end. */
 #include "base/clock.h"
 #include "base/fd.h"
-#include "endpoint/server.h"
-#include "endpoint/trigger.h"
+#include "base/text.h"
 #include "monitor/contention_stage.h"
 #include "monitor/monitor.h"
 #include "plugin/collectd.h"
 #include "plugin/config.h"
 #include "plugin/notifications.h"
 #include "plugin/sender.h"
+#include "plugin/supervisor.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -30,11 +30,6 @@ struct plugin {
   struct snapshot snapshot;
   uint64_t interval, last_read;
   bool said_late;
-
-  /* NULL where they are not configured. */
-  struct server *server;
-  struct recorder recorder;
-  plugin_ctx_t context;
 };
 
 /* collectd's callbacks for configuration and start take no argument. */
@@ -42,10 +37,11 @@ static struct config config;
 static bool have_settings;
 
 /*
- * Notifications come from any thread, before the first read and after the last.
+ * NULL without a <Profile> block. Notifications come from any thread, before
+ * the first read and after the last.
  */
-static pthread_mutex_t trigger_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct trigger *trigger;
+static pthread_mutex_t supervisor_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct supervisor *supervisor;
 
 static void log_to_collectd(int level, const char *message) {
   plugin_log(level, PLUGIN_NAME " plugin: %s", message);
@@ -72,10 +68,44 @@ static int on_config(oconfig_item_t *block) {
 }
 
 /* Mutexes are unfair: in a storm, the follower would keep this one. */
-static void take_lock(struct plugin *plugin) {
+static void take_lock(void *data) {
+  struct plugin *plugin = data;
+
   pthread_mutex_lock(&plugin->queue);
   pthread_mutex_lock(&plugin->lock);
   pthread_mutex_unlock(&plugin->queue);
+}
+
+static void drop_lock(void *data) {
+  struct plugin *plugin = data;
+
+  pthread_mutex_unlock(&plugin->lock);
+}
+
+/* Returns the one before. */
+static struct supervisor *set_supervisor(struct supervisor *next) {
+  pthread_mutex_lock(&supervisor_lock);
+  struct supervisor *before = supervisor;
+  supervisor = next;
+  pthread_mutex_unlock(&supervisor_lock);
+  return before;
+}
+
+/* Tells it of a read, or with NULL only that the targets have changed. */
+static void tell_service(const struct snapshot *snapshot) {
+  pthread_mutex_lock(&supervisor_lock);
+  if (supervisor && snapshot)
+    supervisor_tell_loads(supervisor, snapshot);
+  else if (supervisor)
+    supervisor_wake(supervisor);
+  pthread_mutex_unlock(&supervisor_lock);
+}
+
+static void record(const char *target) {
+  pthread_mutex_lock(&supervisor_lock);
+  if (supervisor)
+    supervisor_tell_warning(supervisor, target);
+  pthread_mutex_unlock(&supervisor_lock);
 }
 
 static void *follow(void *data) {
@@ -86,45 +116,15 @@ static void *follow(void *data) {
   while (!fds[0].revents) {
     if (poll(fds, COUNT_OF(fds), -1) > 0 && fds[1].revents) {
       take_lock(plugin);
+      uint64_t before = monitor_roster_version(plugin->monitor);
       monitor_follow(plugin->monitor);
-      pthread_mutex_unlock(&plugin->lock);
+      bool changed = monitor_roster_version(plugin->monitor) != before;
+      drop_lock(plugin);
+      if (changed)
+        tell_service(NULL);
     }
   }
   return NULL;
-}
-
-static int lock_and_get_roster(void *data, struct roster *ret) {
-  struct plugin *plugin = data;
-
-  take_lock(plugin);
-  int status = monitor_roster(plugin->monitor, ret);
-  pthread_mutex_unlock(&plugin->lock);
-  return status;
-}
-
-/* Returns the one before. */
-static struct trigger *set_trigger(struct trigger *next) {
-  pthread_mutex_lock(&trigger_lock);
-  struct trigger *before = trigger;
-  trigger = next;
-  pthread_mutex_unlock(&trigger_lock);
-  return before;
-}
-
-static void record(const char *target) {
-  pthread_mutex_lock(&trigger_lock);
-  if (trigger)
-    trigger_pull(trigger, target);
-  pthread_mutex_unlock(&trigger_lock);
-}
-
-/* Receivers ask for the thread's context, which only collectd's own have. */
-static void on_recorded(void *data, const char *target, const char *pprof,
-                        const char *svg) {
-  const struct plugin *plugin = data;
-
-  plugin_set_ctx(plugin->context);
-  notify_recorded(target, pprof, svg);
 }
 
 static int on_notification(const notification_t *notification,
@@ -161,6 +161,8 @@ static int on_read(user_data_t *user_data) {
   take_lock(plugin);
   plugin->last_read = clock_now();
   monitor_read(plugin->monitor, &plugin->snapshot);
+  tell_service(&plugin->snapshot);
+
   cdtime_t time = NS_TO_CDTIME_T(plugin->snapshot.date);
   if (!sender_submit(plugin->sender, &plugin->snapshot, time)) {
     monitor_snapshot_lost(plugin->monitor);
@@ -169,8 +171,7 @@ static int on_read(user_data_t *user_data) {
         "the writers are too far behind, so a read was dropped; see whether "
         "one has stalled, lengthen the Interval, or send fewer values");
   }
-  pthread_mutex_unlock(&plugin->lock);
-
+  drop_lock(plugin);
   announce(plugin->monitor, time);
   return 0;
 }
@@ -185,8 +186,7 @@ static void stop(void *data) {
     eventfd_write(plugin->stop, 1);
   if (plugin->following)
     pthread_join(plugin->follower, NULL);
-  server_free(plugin->server);
-  trigger_free(set_trigger(NULL));
+  supervisor_free(set_supervisor(NULL));
 
   /* A writer may hang, and the host must be left clean all the same. */
   sender_stop(plugin->sender);
@@ -215,28 +215,21 @@ static int start_monitor(struct plugin *plugin, struct error *error) {
 
 /* The values do not depend on these, so a failure is only logged. */
 static void start_profiles(struct plugin *plugin) {
-  const struct profile_settings *settings = &config.profile;
-  struct trigger *made = NULL;
+  struct profile_settings *settings = &config.profile;
+  const bool *ignored = config.settings.ignored_cpus;
+  struct monitor_access access = {plugin->monitor, take_lock, drop_lock,
+                                  plugin};
+  struct supervisor *made = NULL;
   struct error error;
 
-  plugin->context = plugin_get_ctx();
-  plugin->recorder =
-      (struct recorder){.settings = settings,
-                        .host_root = config.settings.host_root,
-                        .ignored_cpus = &config.settings.ignored_lists,
-                        .stop = plugin->stop,
-                        .get_roster = lock_and_get_roster,
-                        .data = plugin};
-  if (access(settings->command, X_OK) < 0)
-    log_message(LOG_WARNING, "recordings will fail: %s: %s; set Command",
-                settings->command, strerror(errno));
-  if (settings->address.size &&
-      server_new(&plugin->recorder, &plugin->server, &error) < 0)
+  text_format(settings->host_root, PATH_MAX, "%s", config.settings.host_root);
+  settings->self = getpid();
+  settings->ignores_cpus = ignored;
+  if (ignored)
+    memcpy(settings->ignored_cpus, ignored, sizeof(settings->ignored_cpus));
+  if (supervisor_new(settings, access, &made, &error) < 0)
     complain(&error);
-  if (settings->on_notification &&
-      trigger_new(&plugin->recorder, on_recorded, &made) < 0)
-    log_message(LOG_ERR, "OnNotification: %s", strerror(ENOMEM));
-  set_trigger(made);
+  set_supervisor(made);
 }
 
 static int start(struct plugin *plugin, struct error *error) {

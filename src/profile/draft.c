@@ -86,7 +86,7 @@ static int put_in_place(struct draft *draft) {
     return errno ? -errno : -EIO;
   if (draft->kind == DRAFT_DIRECT)
     return 0;
-  if (fdatasync(fd) < 0)
+  if (!draft->skips_sync && fdatasync(fd) < 0)
     return -errno;
   if (draft->kind == DRAFT_NAMELESS) {
     if (link_as(fd, draft->path) == 0)

@@ -15,6 +15,7 @@
  */
 struct draft {
   FILE *out;
+  bool skips_sync; /* set it if the file need not outlast a power cut */
   char path[PATH_MAX];
   char hidden[PATH_MAX + 32];
   enum { DRAFT_NAMELESS, DRAFT_HIDDEN, DRAFT_DIRECT } kind;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "profile/flame.h"
 
+#include "base/clock.h"
 #include "base/embed.h"
 #include "base/text.h"
 #include "profile/stacks.h"
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* In pixels. flame.js knows the first four too. */
+/* Of the still picture, in pixels. */
 #define MARGIN 10
 #define SPAN 1180
 #define PADDING 3
@@ -18,30 +19,21 @@
 #define WIDTH (SPAN + 2 * MARGIN)
 #define ROW 17
 #define HEADER 40
-#define FOOTER 28
-#define NARROWEST 0.1
 
-#define MAX_BOXES 30000 /* browsers crawl beyond; the narrowest give way */
+#define NARROWEST 0.5
+
+#define MAX_BOXES 10000 /* beyond it, the narrowest give way */
 #define MAX_ROWS 1024
 #define MAX_NOTES 12
 
-EMBED(flame_script, SOURCE_DIR "/src/profile/flame.js");
+EMBED(flame_script, "src/profile/viewer.bundle.js");
 
 static const char style[] =
-    ".flame text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;"
+    ".still text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;"
     "fill:#1c1c1c;white-space:pre}"
-    ".flame .title{font-size:16px;font-weight:bold}"
-    ".flame .note{fill:#555}"
-    ".flame .boxes g,.flame .reset{cursor:pointer}"
-    ".flame .boxes text{pointer-events:none}"
-    ".flame .boxes rect{stroke:#fcfbf9;stroke-width:.4}"
-    ".flame .boxes g:hover rect{stroke:#000;stroke-width:1}"
-    ".flame .boxes .match rect{fill:#d98cf5}"
-    ".flame .below{opacity:.5}"
-    ".flame .hidden{display:none}"
-    ".flame .reset{fill:#0550ae;text-decoration:underline}"
-    ".flame input{box-sizing:border-box;width:100%;height:100%;"
-    "font:12px monospace}";
+    ".still .title{font-size:16px;font-weight:bold}"
+    ".still .note{fill:#555}"
+    ".still g rect{stroke:#fcfbf9;stroke-width:.4}";
 
 struct box {
   const char *name;
@@ -58,8 +50,8 @@ struct graph {
   double total, narrowest;
   size_t boxes, rows;
   bool too_deep;
-  size_t floor; /* the y of the lowest row */
-  FILE *out;    /* NULL while measuring */
+  size_t top; /* the y of the root */
+  FILE *out;  /* NULL while measuring */
 };
 
 /* A differential graph gives a stack its larger value, so none goes unseen. */
@@ -85,7 +77,7 @@ static void put_colour(const struct graph *graph, const struct box *box) {
 
     fprintf(graph->out, "hsl(%d,%.0f%%,%.0f%%)", change > 0 ? 4 : 215,
             90 * sqrt(fabs(change)), 90 - 26 * fabs(change));
-  } else if (box->kind == FRAME_PROCESS || *box->name == '[') {
+  } else if (box->kind >= FRAME_PROCESS || *box->name == '[') {
     fprintf(graph->out, "hsl(40,8%%,%d%%)", 76 + b / 2);
   } else if (box->kind == FRAME_KERNEL) {
     fprintf(graph->out, "hsl(%d,55%%,%d%%)", 180 + a, 64 + b);
@@ -110,10 +102,10 @@ static void put_amounts(const struct graph *graph, const struct box *box) {
 static void put_box(const struct graph *graph, const struct box *box) {
   double left = box->left / graph->total, width = box->width / graph->total;
   double columns = (width * SPAN - 2 * PADDING) / COLUMN;
-  size_t y = graph->floor - box->row * ROW;
+  size_t y = graph->top + box->row * ROW;
   FILE *out = graph->out;
 
-  fprintf(out, "<g data-at=\"%zu %.9f %.9f\"><title>", box->row, left, width);
+  fputs("<g><title>", out);
   markup_put(out, box->name);
   fputc('\n', out);
   put_amounts(graph, box);
@@ -130,7 +122,7 @@ static void put_box(const struct graph *graph, const struct box *box) {
 }
 
 /*
- * Draws a box, which the stacks from `at` to `end` share, and those above it.
+ * Draws a box, which the stacks from `at` to `end` share, and those under it.
  */
 static void draw(struct graph *graph, const struct box *box,
                  const struct stack *at, const struct stack *end) {
@@ -186,81 +178,150 @@ static void measure(struct graph *graph) {
     graph->narrowest *= 2;
 }
 
-static size_t list_notes(const struct graph *graph, const char **ret) {
-  const struct profile *profile = graph->profile;
-  size_t count = 0;
+/* "2026-03-01 14:05:00 UTC, for 30 s", or "" if the profile does not say. */
+struct when {
+  char text[96];
+};
 
-  if (graph->flame->differential)
-    ret[count++] = "Red grew and blue shrank. A stack is as wide as the larger "
-                   "of its two values.";
-  if (graph->total <= 0)
-    ret[count++] = "No samples.";
-  if (graph->too_deep)
-    ret[count++] = "The tops of the deepest stacks are not drawn.";
-  for (size_t i = 0; i < profile->comments.count && count < MAX_NOTES; i++)
-    ret[count++] = profile->comments.items[i];
-  return count;
+static struct when when_of(const struct profile *profile) {
+  time_t began = profile->time / (int64_t)NS_PER_SECOND;
+  struct when when = {""};
+  struct tm fields;
+
+  if (began && gmtime_r(&began, &fields) &&
+      strftime(when.text, sizeof(when.text), "%F %T UTC", &fields) &&
+      profile->duration)
+    text_append(when.text, sizeof(when.text), ", for %s",
+                amount_of((double)profile->duration, "nanoseconds").text);
+  return when;
 }
 
-static void put_header(const struct graph *graph, size_t height,
-                       const char *const *notes, size_t nr_notes) {
+struct notes {
+  const char *items[MAX_NOTES];
+  size_t count;
+  struct when when;
+};
+
+static void list_notes(const struct graph *graph, struct notes *notes) {
+  const struct profile *profile = graph->profile;
+
+  notes->when = when_of(profile);
+  if (*notes->when.text)
+    notes->items[notes->count++] = notes->when.text;
+
+  if (graph->flame->differential)
+    notes->items[notes->count++] =
+        "Red grew and blue shrank. A stack is as wide as "
+        "the larger of its two values.";
+  if (graph->total <= 0)
+    notes->items[notes->count++] = "No samples.";
+  if (graph->too_deep)
+    notes->items[notes->count++] =
+        "The ends of the deepest stacks are not drawn.";
+  ARRAY_FOREACH (comment, &profile->comments)
+    if (notes->count < MAX_NOTES)
+      notes->items[notes->count++] = *comment;
+}
+
+static const char *title_of(const struct flame *flame) {
+  return flame->title ? flame->title : "Flame graph";
+}
+
+/* The browser shows it on the tab. */
+static void put_title(const struct profile *profile, const struct flame *flame,
+                      FILE *out) {
+  struct when when = when_of(profile);
+
+  fputs("<title>", out);
+  markup_put(out, title_of(flame));
+  fprintf(out, "%s%s</title>\n", *when.text ? ", " : "", when.text);
+}
+
+static void put_still(struct graph *graph, const struct notes *notes) {
   FILE *out = graph->out;
 
-  if (!graph->flame->embedded)
+  fprintf(out,
+          "<g class=\"still\">\n<style>%s</style>\n"
+          "<rect width=\"100%%\" height=\"100%%\" fill=\"#fcfbf9\"/>\n"
+          "<text class=\"title\" x=\"%d\" y=\"25\">",
+          style, MARGIN);
+  markup_put_cut(out, title_of(graph->flame), 120);
+  fputs("</text>\n", out);
+  for (size_t i = 0; i < notes->count; i++) {
+    fprintf(out, "<text class=\"note\" x=\"%d\" y=\"%zu\">", MARGIN,
+            HEADER + i * ROW + 8);
+    markup_put_cut(out, notes->items[i], (size_t)(SPAN / COLUMN));
+    fputs("</text>\n", out);
+  }
+  draw_all(graph);
+  fputs("</g>\n", out);
+}
+
+static void put_svg(struct graph *graph, const char *data, FILE *out) {
+  bool is_file = !graph->flame->embedded;
+  struct notes notes = {0};
+
+  measure(graph);
+  list_notes(graph, &notes);
+  graph->top = HEADER + notes.count * ROW + PADDING;
+  graph->out = out;
+
+  size_t height = graph->top + graph->rows * ROW + MARGIN;
+  if (is_file)
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", out);
   fprintf(out,
           "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"flame\" "
-          "width=\"%d\" height=\"%zu\" viewBox=\"0 0 %d %zu\">\n"
-          "<style>%s</style>\n"
-          "<rect width=\"100%%\" height=\"100%%\" fill=\"#fcfbf9\"/>\n"
-          "<text class=\"title\" x=\"%d\" y=\"25\">",
-          WIDTH, height, WIDTH, height, style, MARGIN);
-  markup_put_cut(out, graph->flame->title ? graph->flame->title : "Flame graph",
-                 86);
-  fprintf(out,
-          "</text>\n<text class=\"reset hidden\" x=\"%d\" y=\"25\" "
-          "text-anchor=\"end\">Reset zoom</text>\n"
-          "<foreignObject x=\"%d\" y=\"9\" width=\"240\" height=\"24\"><input "
-          "xmlns=\"http://www.w3.org/1999/xhtml\" type=\"search\" "
-          "placeholder=\"Search\" aria-label=\"Search\"/></foreignObject>\n",
-          WIDTH - MARGIN - 252, WIDTH - MARGIN - 240);
-  for (size_t i = 0; i < nr_notes; i++) {
-    fprintf(out, "<text class=\"note\" x=\"%d\" y=\"%zu\">", MARGIN,
-            HEADER + i * ROW + 8);
-    markup_put_cut(out, notes[i], (size_t)(SPAN / COLUMN));
-    fputs("</text>\n", out);
-  }
+          "width=\"%d\" height=\"%zu\" viewBox=\"0 0 %d %zu\">\n",
+          WIDTH, height, WIDTH, height);
+  put_title(graph->profile, graph->flame, out);
+
+  put_still(graph, &notes);
+  fputs("<metadata>", out);
+  markup_put(out, data);
+  fputs("</metadata>\n", out);
+  if (is_file)
+    fprintf(out, "<script><![CDATA[\n%s]]></script>\n", flame_script);
+  fputs("</svg>\n", out);
 }
 
-static void put_footer(const struct graph *graph, size_t height) {
-  fprintf(graph->out,
-          "<text class=\"details\" x=\"%d\" y=\"%zu\"></text>\n"
-          "<text class=\"matched\" x=\"%d\" y=\"%zu\" text-anchor=\"end\">"
-          "</text>\n",
-          MARGIN, height - 10, WIDTH - MARGIN, height - 10);
-  if (!graph->flame->embedded)
-    fprintf(graph->out, "<script><![CDATA[\n%s]]></script>\n", flame_script);
-  fputs("</svg>\n", graph->out);
+/* Gives the viewer's JSON, for the caller to free either way. */
+static int make_data(const struct graph *graph, char **ret) {
+  size_t size;
+  FILE *memory = open_memstream(ret, &size);
+
+  if (!memory)
+    return -ENOMEM;
+
+  int status = flame_write_data(graph->profile, graph->flame, memory);
+  if (ferror(memory))
+    status = -ENOMEM;
+  return fclose(memory) == 0 ? status : -ENOMEM;
 }
 
 int flame_write(const struct profile *profile, const struct flame *flame,
                 FILE *out) {
   struct graph graph = {.profile = profile, .flame = flame};
-  const char *notes[MAX_NOTES];
+  char *data = NULL;
+  int status = make_data(&graph, &data);
 
-  int status = stacks_init(&graph.stacks, profile);
-  if (status == 0) {
-    measure(&graph);
-
-    size_t nr_notes = list_notes(&graph, notes);
-    graph.floor = HEADER + (nr_notes + graph.rows - 1) * ROW + PADDING;
-    graph.out = out;
-    put_header(&graph, graph.floor + ROW + FOOTER, notes, nr_notes);
-    fputs("<g class=\"boxes\">\n", out);
-    draw_all(&graph);
-    fputs("</g>\n", out);
-    put_footer(&graph, graph.floor + ROW + FOOTER);
-  }
+  if (status == 0)
+    status = stacks_init(&graph.stacks, profile, true);
+  if (status == 0)
+    put_svg(&graph, data, out);
   stacks_done(&graph.stacks);
+  free(data);
+  return status;
+}
+
+int flame_write_page(const struct profile *profile, struct flame flame,
+                     FILE *out) {
+  fputs(FLAME_PAGE_HEAD, out);
+  put_title(profile, &flame, out);
+  fputs("<main>\n", out);
+
+  flame.embedded = true;
+
+  int status = flame_write(profile, &flame, out);
+  fprintf(out, "</main>\n<script>\n%s</script>\n</html>\n", flame_script);
   return status;
 }

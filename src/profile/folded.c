@@ -37,7 +37,7 @@ int folded_write(const struct profile *profile, FILE *out) {
   struct stacks stacks;
   int64_t value = 0;
 
-  int status = stacks_init(&stacks, profile);
+  int status = stacks_init(&stacks, profile, false);
   for (size_t i = 0; status == 0 && i < stacks.count; i++) {
     const struct stack *stack = &stacks.items[i];
 

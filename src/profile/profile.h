@@ -41,6 +41,11 @@
 #define PROFILE_PID "pid"
 #define PROFILE_THREAD "thread"
 
+/* The comment on a CPU profile without samples. */
+#define PROFILE_WHY_NO_CPU                                                     \
+  "there are no samples because it used next to no CPU time: it was idle, or " \
+  "waited for a disk, a lock or the network"
+
 struct profile_type {
   const char *name; /* "cpu" */
   const char *unit; /* "nanoseconds", "bytes", "count" */

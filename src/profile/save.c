@@ -16,10 +16,9 @@ static const struct {
   const char *name, *ending;
   enum profile_format format;
 } formats[] = {
-    {"pprof", ".pb.gz", PROFILE_PPROF},
-    {"pprof", ".pprof", PROFILE_PPROF},
-    {"folded", ".folded", PROFILE_FOLDED},
-    {"svg", ".svg", PROFILE_SVG},
+    {"pprof", ".pb.gz", PROFILE_PPROF},    {"pprof", ".pprof", PROFILE_PPROF},
+    {"folded", ".folded", PROFILE_FOLDED}, {"svg", ".svg", PROFILE_SVG},
+    {"html", ".html", PROFILE_HTML},
 };
 
 int profile_format_parse(const char *name, enum profile_format *ret,
@@ -30,8 +29,8 @@ int profile_format_parse(const char *name, enum profile_format *ret,
       return 0;
     }
   }
-  return fail(error, EINVAL, "unknown format \"%s\": use pprof, folded or svg",
-              name);
+  return fail(error, EINVAL,
+              "unknown format \"%s\": use pprof, folded, svg or html", name);
 }
 
 int profile_format_of(const char *path, enum profile_format *ret,
@@ -42,20 +41,20 @@ int profile_format_of(const char *path, enum profile_format *ret,
       return 0;
     }
   }
-  return fail(error, EINVAL, "\"%s\" must end in .pb.gz, .svg or .folded",
-              path);
+  return fail(error, EINVAL,
+              "\"%s\" must end in .pb.gz, .svg, .html or .folded", path);
 }
 
-/* Each writer has all its memory before its first byte goes out. */
 static int write_as(const struct profile *profile, enum profile_format format,
                     const char *title, FILE *out) {
   if (format == PROFILE_PPROF)
     return pprof_write(profile, out);
   if (format == PROFILE_FOLDED)
     return folded_write(profile, out);
-  return flame_write(
-      profile, &(struct flame){.title = title, .type = profile->default_type},
-      out);
+
+  struct flame flame = {.title = title, .type = profile->default_type};
+  return format == PROFILE_HTML ? flame_write_page(profile, flame, out)
+                                : flame_write(profile, &flame, out);
 }
 
 int profile_write(const struct profile *profile, enum profile_format format,

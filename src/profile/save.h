@@ -7,20 +7,22 @@
 
 #include <stdio.h>
 
-enum profile_format { PROFILE_PPROF, PROFILE_FOLDED, PROFILE_SVG };
+enum profile_format {
+  PROFILE_PPROF,
+  PROFILE_FOLDED,
+  PROFILE_SVG,
+  PROFILE_HTML
+};
 
-/* "pprof", "folded" or "svg". */
+/* "pprof", "folded", "svg" or "html". */
 int profile_format_parse(const char *name, enum profile_format *ret,
                          struct error *error);
 
-/* By the ending: .pb.gz (or .pprof), .folded or .svg. */
+/* By the ending: .pb.gz (or .pprof), .folded, .svg or .html. */
 int profile_format_of(const char *path, enum profile_format *ret,
                       struct error *error);
 
-/*
- * `title` heads a flame graph. Once a byte is written, only `out` itself can
- * fail. It is flushed.
- */
+/* `title` heads a flame graph. `out` is flushed. */
 int profile_write(const struct profile *profile, enum profile_format format,
                   const char *title, FILE *out, struct error *error);
 

@@ -8,9 +8,11 @@ static struct frame frame_of(const char *name, enum frame_kind kind) {
 }
 
 static int flatten(struct stacks *stacks, const struct profile *profile,
-                   const struct profile_sample *sample) {
+                   const struct profile_sample *sample, bool names_target) {
+  const char *target =
+      names_target ? profile_label_text(sample, PROFILE_TARGET) : NULL;
   const char *process = profile_label_text(sample, PROFILE_PROCESS);
-  size_t room = 1, depth = 0;
+  size_t room = 2, depth = 0;
 
   for (size_t i = 0; i < sample->depth; i++)
     room += profile->locations.items[sample->stack[i] - 1].nr_lines;
@@ -18,6 +20,8 @@ static int flatten(struct stacks *stacks, const struct profile *profile,
   struct frame *frames = arena_take(&stacks->arena, room * sizeof(*frames));
   if (!frames)
     return -ENOMEM;
+  if (target)
+    frames[depth++] = frame_of(target, FRAME_TARGET);
   if (process)
     frames[depth++] = frame_of(process, FRAME_PROCESS);
   for (size_t i = sample->depth; i-- > 0;) {
@@ -60,14 +64,29 @@ static int compare(const void *left, const void *right, void *context) {
                 stacks->names[b->frames[at].name]);
 }
 
-int stacks_init(struct stacks *stacks, const struct profile *profile) {
+static bool has_several_targets(const struct profile *profile) {
+  const char *first = NULL;
+
+  ARRAY_FOREACH (sample, &profile->samples) {
+    const char *target = profile_label_text(sample, PROFILE_TARGET);
+
+    if (first && target && target != first)
+      return true;
+    first = first ? first : target;
+  }
+  return false;
+}
+
+int stacks_init(struct stacks *stacks, const struct profile *profile,
+                bool names_targets) {
+  names_targets = names_targets && has_several_targets(profile);
   *stacks = (struct stacks){.names = profile->strings.items};
   stacks->items = arena_take(&stacks->arena,
                              profile->samples.count * sizeof(*stacks->items));
   if (!stacks->items)
     return -ENOMEM;
   ARRAY_FOREACH (sample, &profile->samples)
-    if (flatten(stacks, profile, sample) < 0)
+    if (flatten(stacks, profile, sample, names_targets) < 0)
       return -ENOMEM;
   qsort_r(stacks->items, stacks->count, sizeof(*stacks->items), compare,
           stacks);

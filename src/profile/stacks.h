@@ -6,7 +6,7 @@
 #include "profile/profile.h"
 #include "profile/store.h"
 
-enum frame_kind { FRAME_USER, FRAME_KERNEL, FRAME_PROCESS };
+enum frame_kind { FRAME_USER, FRAME_KERNEL, FRAME_PROCESS, FRAME_TARGET };
 
 struct frame {
   uint32_t name : 30; /* index in the profile's strings */
@@ -27,8 +27,12 @@ struct stacks {
   struct arena arena;
 };
 
-/* Call stacks_done() even if it fails. The profile must outlive the stacks. */
-int stacks_init(struct stacks *stacks, const struct profile *profile);
+/*
+ * Call stacks_done() even if it fails. The profile must outlive the stacks.
+ * With `names_targets`, they begin with their targets if there are several.
+ */
+int stacks_init(struct stacks *stacks, const struct profile *profile,
+                bool names_targets);
 void stacks_done(struct stacks *stacks);
 
 const char *stacks_name(const struct stacks *stacks, struct frame frame);

@@ -14,10 +14,8 @@
 
 const char *const page_endings[NR_PAGE_FORMS] = {"md", "html"};
 
-static const char head[] =
-    "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
-    "<meta name=\"viewport\" content=\"width=device-width\">\n"
-    "<link rel=\"icon\" href=\"data:,\">\n<style>\n"
+static const char head[] = FLAME_PAGE_HEAD
+    "<style>\n"
     "body{font:15px/1.5 system-ui,sans-serif;color:#1c1c1c;background:#fff;"
     "max-width:1200px;margin:2em auto;padding:0 1em}\n"
     "h2{margin-top:1.8em;border-bottom:1px solid #ccc}\n"
@@ -26,7 +24,7 @@ static const char head[] =
     "th,td{padding:.15em .8em;text-align:right;white-space:nowrap;"
     "border-bottom:1px solid #e6e6e6;font-variant-numeric:tabular-nums}\n"
     "th:last-child,td:last-child{text-align:left;white-space:normal}\n"
-    "svg{max-width:100%;height:auto}\n"
+    ".flame,.plot{max-width:100%;height:auto}\n"
     ".flame{display:block;margin:1em 0;outline:1px solid #e6e6e6}\n"
     ".plot text{font-size:12px;fill:#555}\n"
     "</style>\n<title>";

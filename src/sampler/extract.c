@@ -182,10 +182,16 @@ static int summarise_counts(const struct extract *extract) {
 static int explain_values(const struct extract *extract, bool has_summary) {
   const struct ring_totals *totals = &extract->totals;
   double running = percent(totals->running, totals->enabled);
+  bool is_empty = !extract->samples && !totals->lost_samples &&
+                  !(extract->notes & NOTE_IGNORED_CPUS);
   const struct {
     bool applies;
     const char *text;
   } notes[] = {
+      {is_empty && extract->rate.is_time, PROFILE_WHY_NO_CPU},
+      {is_empty && !extract->rate.is_time,
+       "there are no samples because the event was too rare; record for "
+       "longer"},
       {totals->lost_samples && !has_summary,
        "some samples were lost, so the values may be too low"},
       {totals->throttled, "the kernel paused the sampling at times, so the "

@@ -104,6 +104,9 @@ static int take_census(struct subject *subject, struct census *census,
   status =
       profile_comment(profile, "resident memory (PSS) of %zu process%s",
                       census->processes, census->processes == 1 ? "" : "es");
+  if (status == 0 && !census->processes)
+    status = profile_comment(profile,
+                             "it is empty because no process is running there");
   if (status == 0 && census->refused)
     status = profile_comment(
         profile, "%zu more are left out: not allowed to read their smaps",

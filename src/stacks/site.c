@@ -131,10 +131,6 @@ static enum name_problem problem_of(const struct code_file *file,
   return file->binary->incomplete ? NAMES_TOO_LARGE : NAMES_COMPLETE;
 }
 
-static struct iovec text_part(const char *text) {
-  return (struct iovec){(char *)text, strlen(text) + 1};
-}
-
 /*
  * A place stands for a function at its address in the file, so processes share
  * it, and a long recording has few different stacks.

@@ -2,7 +2,7 @@
 `make bench`: the figures of docs/performance.md, as ratios from one run.
 
 Usage: python3 -m bench [MEASURE]...
-It needs root and a quiet host, and takes about half an hour.
+It needs root and a quiet host, and takes about two hours; new_binaries takes one.
 """
 
 import os
@@ -12,7 +12,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import accuracy, engines, fights, growth, optional, profile, rdt, switches
+from bench import (
+    accuracy,
+    engines,
+    fights,
+    growth,
+    history,
+    optional,
+    profile,
+    rdt,
+    switches,
+)
 from harness import has_pmu
 
 MEASURES = {
@@ -29,6 +39,9 @@ MEASURES = {
     "nginx": engines.nginx,
     "rdt": rdt.system_calls,
     "profile": profile.costs,
+    "always_on": history.always_on,
+    "week": history.week,
+    "new_binaries": history.new_binaries,
 }
 
 

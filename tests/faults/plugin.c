@@ -12,7 +12,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
-#include <microhttpd.h>
+
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -63,27 +63,8 @@ bool fault_strikes(const char *function, int code) {
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
-WRAP(MHD_create_response_from_buffer, 0, ENOMEM, NOTHING)
-WRAP(MHD_create_response_from_fd64, 0, ENOMEM, NOTHING)
 WRAP(plugin_thread_create, EAGAIN, EAGAIN, NOTHING)
 
-/* It has more arguments than fit in registers. */
-__typeof__(MHD_start_daemon) __wrap_MHD_start_daemon;
-struct MHD_Daemon *__wrap_MHD_start_daemon(unsigned flags, uint16_t port,
-                                           MHD_AcceptPolicyCallback policy,
-                                           void *policy_data,
-                                           MHD_AccessHandlerCallback handler,
-                                           void *data, ...) {
-  va_list options;
-
-  if (fault_strikes("MHD_start_daemon", ENOMEM))
-    return NULL;
-  va_start(options, data);
-  struct MHD_Daemon *daemon = MHD_start_daemon_va(
-      flags, port, policy, policy_data, handler, data, options);
-  va_end(options);
-  return daemon;
-}
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 __attribute__((constructor)) static void begin(void) {

@@ -10,12 +10,12 @@
 #include "counters/event.h"
 #include "counters/event_list.h"
 #include "counters/event_table.h"
-#include "endpoint/access.h"
-#include "endpoint/request.h"
+#include "http/request.h"
 #include "metrics/cadvisor.h"
 #include "metrics/formula.h"
 #include "metrics/group_file.h"
 #include "metrics/variant.h"
+#include "service/access.h"
 
 #include <math.h>
 #include <string.h>
@@ -178,7 +178,7 @@ static void request(char *input, size_t size) {
     const char *name = strsep(&value, "=");
     query_add(&query, name, value);
   }
-  request_parse(path, &query, 300, &parsed, &error);
+  request_parse(path, &query, 300, 1769868300000, &parsed, &error);
 }
 
 const struct fuzzer text_fuzzers[] = {

@@ -1,4 +1,4 @@
-"""Headless Chromium, for pages in files."""
+"""Headless Chromium, for pages in files and on loopback."""
 
 import contextlib
 import os
@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from harness import wait_for
+
 if TYPE_CHECKING:
     from selenium.webdriver import Chrome
+    from selenium.webdriver.remote.webelement import WebElement
 
 FLAGS = [
     "--headless",
@@ -40,3 +43,22 @@ def chromium() -> Iterator["Chrome"]:
     service = webdriver.chrome.service.Service(driver)
     with webdriver.Chrome(service=service, options=options) as browser:
         yield browser
+
+
+def boxes(browser: "Chrome") -> dict[str, "WebElement"]:
+    """The boxes that the first flame graph draws: their rectangles, by name."""
+    return dict(
+        wait_for(
+            lambda: browser.execute_script(
+                """return [...document.querySelector(".boxes")?.children ?? []]
+                .map((box) => [box.firstChild.textContent, box.children[1]])"""
+            ),
+            "a flame graph",
+        )
+    )
+
+
+def text_of(browser: "Chrome", selector: str) -> str:
+    """Of the first element that fits, or "" if there is none."""
+    script = "return document.querySelector(arguments[0])?.textContent ?? ''"
+    return browser.execute_script(script, selector)

@@ -74,17 +74,6 @@ def write_config(
     return path
 
 
-def stand_in_recorder(folder: Path) -> Path:
-    """For <Profile>'s Command: each output gets a pprof file's first two bytes."""
-    script = folder / "record"
-    script.write_text(
-        "#!/bin/sh\nwhile shift && [ $# -gt 0 ]; do\n"
-        '[ "$1" != -o ] || printf \'\\037\\213\' >"$2"\ndone\n'
-    )
-    script.chmod(0o755)
-    return script
-
-
 def preflight(
     folder: Path, plugin: str, more: str = "", wrapper: Sequence[str] = ()
 ) -> subprocess.CompletedProcess:

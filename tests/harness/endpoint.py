@@ -2,11 +2,14 @@
 
 import contextlib
 import http.client
+import signal
 import socket
+import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
-from harness import COMMAND, PATIENCE
-from harness.servers import free_ports
+from harness import COMMAND, PATIENCE, wait_for
+from harness.servers import free_ports, is_listening
 
 
 def profile_block(options: str, command: Path = COMMAND) -> str:
@@ -39,10 +42,27 @@ class Endpoint:
     def __init__(self) -> None:
         self.port = free_ports(1)[0]
         self.listen = f'Listen "127.0.0.1" "{self.port}"\n'
-        self.url = f"http://127.0.0.1:{self.port}/debug/pprof/"
+        self.root = f"http://127.0.0.1:{self.port}"
+        self.url = f"{self.root}/debug/pprof/"
 
     def block(self, options: str = "", command: Path = COMMAND) -> str:
         return profile_block(f"{self.listen}AllowAnonymous true\n{options}", command)
+
+    @contextlib.contextmanager
+    def serve(self, *arguments: object) -> Iterator[subprocess.Popen]:
+        """Runs `cgperf serve` without collectd."""
+        command = [COMMAND, "serve", "--listen", f"127.0.0.1:{self.port}"]
+        command += ["--allow-anonymous", *map(str, arguments)]
+        with subprocess.Popen(command) as service:
+            try:
+                wait_for(
+                    lambda: is_listening(self.port) or service.poll() is not None,
+                    "the service",
+                )
+                yield service
+            finally:
+                service.send_signal(signal.SIGINT)
+        assert service.returncode in (0, -signal.SIGKILL)
 
     def connect(self) -> socket.socket:
         return socket.create_connection(("127.0.0.1", self.port), PATIENCE)

@@ -30,14 +30,6 @@ def descendants(pid: int) -> list[int]:
     return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
-def wait_for_children(pid: int, count: int) -> list[int]:
-    def counted() -> list[list[int]]:
-        found = children(pid)
-        return [found] if len(found) == count else []
-
-    return wait_for(counted, f"{count} children")[0]
-
-
 def named(pid: int, name: str) -> list[int]:
     """The running descendants with this name."""
     found = []
@@ -51,3 +43,8 @@ def named(pid: int, name: str) -> list[int]:
 def helper_of(pid: int, name: str, other_than: int = 0) -> int:
     """Waits for a running descendant with this name."""
     return wait_for(lambda: set(named(pid, name)) - {other_than}, name).pop()
+
+
+def wait_for_samplers(pid: int, count: int) -> None:
+    """Each sampler has one stacks helper."""
+    wait_for(lambda: len(named(pid, "cgperf-stacks")) == count, f"{count} samplers")

@@ -17,16 +17,16 @@ FOLDER, MOUNT, FLAG = map(Path, sys.argv[1:])
 
 
 class Stalling(fusepy.Operations):
-    def __call__(self, operation, *arguments):
+    def __call__(self, operation: str, *arguments: object) -> object:
         while FLAG.exists():
             time.sleep(0.02)
         return super().__call__(operation, *arguments)
 
-    def getattr(self, path, _=None):
+    def getattr(self, path: str, _: int | None = None) -> dict[str, int]:
         about = os.lstat(FOLDER / path[1:])
         return {key: getattr(about, key) for key in ("st_mode", "st_size", "st_nlink")}
 
-    def read(self, path, size, offset, _):
+    def read(self, path: str, size: int, offset: int, _: int) -> bytes:
         return (FOLDER / path[1:]).read_bytes()[offset : offset + size]
 
 

@@ -19,8 +19,10 @@ import signal
 import pytest
 from _pytest.runner import runtestprotocol
 from harness import steal
+from harness.browser import chromium
 from harness.cgroups import Cgroups, find_hierarchy
 from harness.collectd import CSV, Collectd, SteppedCollectd, write_config
+from harness.endpoint import Endpoint
 
 MACHINE = os.environ.get("CGPERF_MACHINE", "host")
 EVERYTHING = bool(os.environ.get("CGPERF_TEST_ALL"))
@@ -128,3 +130,14 @@ def stepped(collectd):
     return functools.partial(
         collectd, kind=SteppedCollectd, interval=SteppedCollectd.INTERVAL
     )
+
+
+@pytest.fixture
+def endpoint():
+    return Endpoint()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as opened:
+        yield opened

@@ -3,29 +3,20 @@
 import base64
 import contextlib
 import gzip
-import html
 import os
 import re
 import select
-import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from harness import COMMAND, PATIENCE, SOURCE, wait_for
 from harness.collectd import preflight
-from harness.endpoint import Answer, Endpoint, profile_block, script
-from harness.processes import children, wait_for_children
+from harness.endpoint import profile_block
+from harness.processes import descendants, is_running, wait_for_samplers
 from harness.servers import is_listening
 
 TOKEN = "0123456789abcdef0123"
 OS = 'Collect "os"\n'
-EXEC = 'LoadPlugin exec\n<Plugin exec>\nExec "nobody" "/bin/true"\n</Plugin>\n'
-
-
-@pytest.fixture
-def endpoint():
-    return Endpoint()
 
 
 @pytest.fixture
@@ -105,21 +96,46 @@ def test_a_merged_target_is_recorded_whole(cgroups, collectd, endpoint):
     assert "names" in endpoint.get(f"heap?target={cgroups.path}/other").refusal(400)
 
 
-@pytest.mark.timed
-def test_the_index_links_to_every_profile(cgroups, collectd, endpoint):
+def test_the_index_lists_the_targets_without_a_script(cgroups, collectd, endpoint):
     cgroups.start("<b>&", "threads", 1).ready()
-    collectd(OS + cgroups.block("*", "web") + endpoint.block("MaxSeconds 1"))
+    collectd(OS + cgroups.block("*", "web") + endpoint.block())
     assert endpoint.get("/").headers["Location"] == "/debug/pprof/"
     page = endpoint.get("").body.decode()
     assert f"{cgroups.path}/&#60;b&#62;&#38;" in page
+    links = re.findall('<a href="(.*?)"', page)
+    assert links == ["../../target/web/", "../../target/_self/"]
+    assert endpoint.get("/target/web").headers["Location"] == "/target/web/"
+    assert b"<h1>web</h1>" in endpoint.get("/target/web/").body
 
-    links = [html.unescape(link) for link in re.findall('href="(.*?)"', page)]
-    assert len(links) == 12
-    for some in links[:4], links[4:8], links[8:]:
-        for link, asked in [(link, endpoint.ask(link)) for link in some]:
-            answer = Answer(asked.getresponse())
-            assert answer.status == 200, (link, answer.body)
-            assert (b"</svg>" in answer.body) == link.startswith("flamegraph")
+
+def test_a_target_that_has_stopped_is_not_mistaken_for_another(
+    cgroups, collectd, endpoint
+):
+    cgroups.make("web1", "web2")
+    collectd(OS + cgroups.block() + endpoint.block())
+    cgroups.remove("web1")
+    # Before and after the plugin has told the service.
+    assert "has stopped" in endpoint.get("heap?target=web1").refusal(404)
+    wait_for(lambda: b"web1" not in endpoint.get("").body, "the next list")
+    for route in "heap", "profile", "flamegraph":
+        refusal = endpoint.get(f"{route}?target=web1").refusal(404)
+        assert refusal.startswith('the target "web1" has stopped, at 20')
+
+
+def test_alloy_without_a_target_is_logged(cgroups, collectd, endpoint):
+    cgroups.make("a")
+    daemon = collectd(OS + cgroups.block() + endpoint.block())
+    alloy = {"User-Agent": "Alloy/v1.2.0 (linux; binary)"}
+    for route in "/target/a/debug/pprof/heap", "heap?target=_self", "heap", "heap":
+        assert endpoint.get(route, **alloy).status == 200
+    daemon.stop()
+    assert len(daemon.logged("older versions ignore __profile_path_prefix__")) == 1
+
+
+def test_the_example_for_alloy_names_its_target_in_each_path():
+    text = (SOURCE / "plugin-conf/pyroscope.alloy").read_text()
+    paths = re.findall(r'path\s*= "(.*)"', text)
+    assert len(paths) == 2 and all(path.startswith("/target/") for path in paths)
 
 
 def test_other_requests_are_answered_as_go_does(cgroups, collectd, endpoint):
@@ -143,7 +159,7 @@ def test_a_token_is_bearer_or_basic(cgroups, collectd, endpoint, token_file, tmp
         assert endpoint.get("", Authorization=right, Host="any.example").status == 200
     for wrong in "", "Bearer ", f"Bearer {TOKEN}0", basic(f"{TOKEN}:"), "Basic !":
         answer = endpoint.get("heap", Authorization=wrong)
-        assert answer.refusal(401)
+        assert "type it as the password" in answer.refusal(401)
         assert answer.headers["WWW-Authenticate"].startswith("Basic")
     assert endpoint.get("nothing").refusal(401)
 
@@ -173,10 +189,10 @@ def test_the_sample_block_serves_tls(cgroups, collectd, endpoint, token_file, tm
 
     # A client that leaves is noticed under TLS too.
     command = ["curl", "-s", "--noproxy", "*", "--cacert", cert]
-    with subprocess.Popen([*command, url.replace("heap", "profile?seconds=300")]) as c:
-        wait_for_children(daemon.pid, 1)
+    with subprocess.Popen([*command, url.replace("heap", "faults?seconds=300")]) as c:
+        wait_for_samplers(daemon.pid, 2)
         c.terminate()
-    wait_for_children(daemon.pid, 0)
+    wait_for_samplers(daemon.pid, 1)  # that of the history
     daemon.stop()
 
     key.write_text("not a key")
@@ -195,21 +211,29 @@ def test_recordings_overlap_up_to_a_cap_and_end_with_their_client(
         OS + cgroups.block() + endpoint.block("MaxRecordings 2"),
         wrapper=["env", f"TMPDIR={scratch}"],
     )
-    leaver, stayer = (endpoint.ask("profile?target=a&seconds=300") for _ in range(2))
-    wait_for_children(daemon.pid, 2)
-    assert "MaxRecordings is 2" in endpoint.get("heap").refusal(503)
+    leaver, stayer = (
+        endpoint.ask(f"{route}?target=a&seconds=300") for route in ("faults", "profile")
+    )
+    wait_for_samplers(daemon.pid, 2)
+    assert "MaxRecordings is 2" in endpoint.get("profile?seconds=1").refusal(503)
     assert endpoint.get("").status == 200
+    assert endpoint.get("heap?target=a").status == 200
 
     leaver.close()
-    wait_for(lambda: endpoint.get("heap").status == 200, "its place")
-    answer = endpoint.get("profile?target=a&seconds=1")
+    saved = wait_for(
+        lambda: endpoint.get("record?target=a&seconds=1").body.split(b'"')[3:4],
+        "its place",
+    )[0].decode()
+    answer = endpoint.get(f"profile?target=a&saved={saved}")
     assert b"main" in gzip.decompress(answer.body)
+    wait_for_samplers(daemon.pid, 1)
 
     # Reads go on meanwhile, and the end leaves nothing.
     daemon.fresh(2)
-    (child,) = children(daemon.pid)
+    processes = descendants(daemon.pid)
+    assert list(scratch.iterdir())
     assert daemon.stop() == 0
-    assert not Path(f"/proc/{child}").exists()
+    assert not any(map(is_running, processes))
     assert not list(scratch.iterdir())
     stayer.close()
 
@@ -227,43 +251,6 @@ def test_connections_have_a_limit(cgroups, collectd, endpoint):
         assert select.select(idlers, [], [], 5)[0]
 
 
-@pytest.mark.parametrize("more", ["", EXEC], ids=["alone", "beside_exec"])
-@pytest.mark.timed
-def test_a_failing_child_is_only_an_error(cgroups, collectd, endpoint, tmp_path, more):
-    command = tmp_path / "cgperf"
-    block = endpoint.block("Timeout 2\nMaxMemory 512", command)
-    daemon = collectd(OS + cgroups.block() + block, more=more)
-    assert daemon.logged("recordings will fail")
-    assert "No such file" in endpoint.get("heap").refusal(500)
-
-    script(command, "kill -SEGV $$")
-    assert "crashed" in endpoint.get("heap").refusal(500)
-
-    script(command, "seq 100000; echo $(ulimit -v) $(ls /proc/self/fd) >&2; exit 1")
-    assert endpoint.get("heap").refusal(500) == "524288 0 1 2 3"
-
-    script(command, f"trap '' TERM; sleep 300 & echo $! >{tmp_path}/pid; wait")
-    assert "in time" in endpoint.get("heap").refusal(504)
-    sleeper = Path(f"/proc/{int((tmp_path / 'pid').read_text())}/exe")
-    wait_for(lambda: not sleeper.exists(), "the script's own child to end")
-
-    daemon.stop()
-    daemon = collectd(OS + cgroups.block() + endpoint.block(), more=more)
-    assert b"collectd" in gzip.decompress(endpoint.get("heap").body)
-    wait_for_children(daemon.pid, 0)
-
-
-def test_a_killed_daemon_takes_its_child_along(cgroups, collectd, endpoint, tmp_path):
-    wrapper = ["env", f"TMPDIR={tmp_path}"]
-    daemon = collectd(OS + cgroups.block() + endpoint.block(), wrapper=wrapper)
-    asked = endpoint.ask("profile?seconds=300")
-    (child,) = wait_for_children(daemon.pid, 1)
-    daemon.process.send_signal(signal.SIGKILL)
-    daemon.process.wait()
-    wait_for(lambda: not Path(f"/proc/{child}/exe").exists(), "the child to end")
-    asked.close()
-
-
 @pytest.mark.slow
 def test_a_recording_may_outlast_the_idle_limit(cgroups, collectd, endpoint):
     daemon = collectd(OS + cgroups.block() + endpoint.block())
@@ -277,7 +264,7 @@ def test_a_recording_may_outlast_the_idle_limit(cgroups, collectd, endpoint):
 def test_there_is_no_listener_unless_configured(cgroups, collectd, endpoint, tmp_path):
     def listens(daemon):
         sockets = subprocess.check_output(["ss", "-Hltnp"], text=True)
-        return f"pid={daemon.pid}," in sockets
+        return any(f"pid={pid}," in sockets for pid in descendants(daemon.pid))
 
     block = profile_block(f'OnNotification true\nDirectory "{tmp_path}"')
     assert not listens(collectd(OS + cgroups.block() + block))
@@ -314,6 +301,8 @@ def test_clear_text_off_loopback_is_warned_of(root, tmp_path, token_file, addres
         ("OnNotification true", "needs a Directory"),
         ('Directory "here"', "takes an absolute path"),
         ("MaxRecordings 65", "from 1 to 64"),
+        ("Continuous true", "Continuous needs a Directory"),
+        ("ContinuousFrequency 1000", "from 1 to 999"),
     ],
 )
 def test_a_mistake_in_the_block_fails(tmp_path, options, message):

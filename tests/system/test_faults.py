@@ -14,9 +14,9 @@ import re
 import urllib.request
 
 import pytest
-from harness import SOURCE, has_resctrl, resctrl, wait_for
+from harness import COMMAND, SOURCE, has_resctrl, resctrl, wait_for
 from harness.cgroups import Cgroups
-from harness.collectd import CSV, Collectd, stand_in_recorder, write_config
+from harness.collectd import CSV, Collectd, write_config
 from harness.notifications import put_notification, unixsock
 from harness.servers import free_ports
 
@@ -52,6 +52,7 @@ FEATURES = f"""Collect "pressure" "memory"
     OnNotification true
     Directory "{{folder}}/kept"
     CoolDown 1
+    RecordSeconds 1
     Command "{{command}}"
     </Profile>
 """
@@ -80,9 +81,7 @@ class Bench:
         )
         text += "".join(cgroups.block(x, x) + cgroups.block(x, "both") for x in "ab")
         self.port = free_ports(1)[0] if "{port}" in more else None
-        text += more.format(
-            folder=folder, port=self.port, command=stand_in_recorder(folder)
-        )
+        text += more.format(folder=folder, port=self.port, command=COMMAND)
         self.config = write_config(
             folder, text, interval, CSV + unixsock(folder), counted=True
         )
@@ -93,22 +92,22 @@ class Bench:
             url, None, {"Authorization": f"Bearer {TOKEN}"}
         )
         try:
-            return urllib.request.urlopen(request, timeout=30).read()
+            return urllib.request.urlopen(request, timeout=30).read(2)
         except OSError:
             return None
 
     def trigger(self, daemon):
-        """If the first recording fails, one of another target works."""
+        """A warning may be lost to the fault, so it is repeated."""
         kept = self.folder / "kept"
         for file in kept.glob("*.pb.gz"):
             file.unlink()
-        for target in "ab":
-            put_notification(self.folder, target)
-        wait_for(
-            lambda: list(kept.glob("*.pb.gz")) or daemon.logged("OnNotification: "),
-            "a recording",
-            30,
-        )
+
+        def recorded():
+            put_notification(self.folder, "a")
+            daemon.fresh()
+            return list(kept.glob("*.pb.gz"))
+
+        wait_for(recorded, "a recording", 30)
 
     def step(self, daemon):
         """Returns the targets whose counts all arrived."""
@@ -139,9 +138,8 @@ class Bench:
         daemon.fresh()
         self.cgroups.make(CONTAINER)
         self.step(daemon)
-        if self.port:
-            fetched = self.fetch() or self.fetch()
-            assert fetched == b"\x1f\x8b" or daemon.logged("cannot serve profiles")
+        if self.port and not daemon.logged("cannot start the profile service"):
+            wait_for(lambda: self.fetch() == b"\x1f\x8b", "a profile", 30)
             self.trigger(daemon)
         self.cgroups.remove(CONTAINER)
         daemon.fresh(2)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import COMMAND, SOURCE, cgperf
-from harness.browser import chromium
+from harness.browser import boxes, text_of
 from harness.runs import STORED_RUN, TICK, Stub, go_top, need, pprof, profile, report
 from harness.servers import Server, free_ports
 
@@ -27,12 +27,6 @@ NAMES = [
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 def make_run(name, cpu=(), heap=(), label="s", first=0, seconds=3, **members):
@@ -279,26 +273,11 @@ def test_a_name_is_well_formed_at_every_width():
     shown = {
         box[2].text
         for path in Path().glob("*.svg")
-        for box in ET.parse(path).findall(".//{*}g[@data-at]")
+        for box in ET.parse(path).findall(".//{*}g/{*}g")
         if box[0].text.startswith(name)
     }
     assert {name[:length] + "…" for length in range(2, len(name) - 1)} <= shown
     assert name in shown
-
-
-def boxes(browser):
-    """The visible boxes of the first graph: their elements, by name."""
-    return dict(
-        browser.execute_script(
-            """return [...document.querySelector(".boxes").children]
-            .filter((g) => g.getBoundingClientRect().width)
-            .map((g) => [g.firstChild.textContent.split("\\n")[0], g.children[1]])"""
-        )
-    )
-
-
-def text_of(browser, selector):
-    return browser.find_element("css selector", selector).get_property("textContent")
 
 
 def test_names_stay_text_in_the_page_and_in_markdown(browser):
@@ -333,7 +312,8 @@ def test_the_differential_graph_shows_what_grew_and_what_vanished(browser):
         strict=True,
     )
     assert red[0] > blue[0] and red[1] == blue[1] and red[2] < blue[2]
-    assert drawn["gone"].get_attribute("width") == "295.00"
+    widths = {name: float(box.get_attribute("width")) for name, box in drawn.items()}
+    assert widths["gone"] == pytest.approx(widths["all"] / 4)
     drawn["new"].click()
     assert text_of(browser, ".details") == "new (0 → 2 s, +2 s)"
     assert set(boxes(browser)) == {"all", "main", "new"}
@@ -349,7 +329,7 @@ def test_search_counts_nested_matches_once(browser):
     for words, share in [("PARSE", 50), ("f(x", 70), ("_(int|oct)$", 30), ("[", 0)]:
         field.clear()
         field.send_keys(words)
-        assert text_of(browser, ".matched") == f"Matched: {share}.0%"
+        assert text_of(browser, ".matched") == f"Matched: {share}.00%"
 
 
 @pytest.mark.timed
@@ -364,11 +344,13 @@ def test_a_recorded_flame_graph_zooms_and_searches(cgroups, browser):
     notes = " ".join(n.text for n in browser.find_elements("css selector", ".note"))
     assert "lost" in notes and "truncated" in notes
 
-    one = boxes(browser)["one"]
-    share = float(one.get_attribute("width")) / 11.8
-    one.click()
+    def width(name):
+        return float(boxes(browser)[name].get_attribute("width"))
+
+    share = 100 * width("one") / width("all")
+    boxes(browser)["one"].click()
     assert text_of(browser, ".details").startswith("one (")
-    assert one.get_attribute("width") == "1180"
+    assert width("one") == pytest.approx(width("all"))
     assert "two" not in boxes(browser)
     browser.find_element("css selector", ".reset").click()
     assert "two" in boxes(browser)
@@ -493,7 +475,7 @@ def test_completion(line, expected):
 def test_every_option_is_in_the_manual():
     manual = (SOURCE / "docs/cgperf-profile.1").read_text().replace("\\-", "-")
     commands = re.findall(r"^  ([a-z]+)  ", cgperf("profile", "--help").stdout, re.M)
-    assert len(commands) == 7
+    assert len(commands) == 8
     for command in commands:
         for option in re.findall(r"--[a-z][a-z-]+", profile(command, "--help").stdout):
             assert option in manual

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, COMMAND, resctrl, stop, wait_for
 from harness.cgroups import find_hierarchy
-from harness.endpoint import Endpoint, profile_block
+from harness.endpoint import profile_block
 from harness.hardware import paused
 from harness.profiling import PROGRAMS, build
 from harness.runs import Stub, go_top, need, pprof, profile, report
@@ -194,14 +194,14 @@ def test_a_runs_samples_and_counters_agree_with_cpu_stat(cgroups):
 
 
 @pytest.mark.timed
-def test_the_plugins_endpoint_is_a_source(cgroups, collectd):
+def test_the_plugins_endpoint_is_a_source(cgroups, collectd, endpoint):
     need("openssl")
     command = ["openssl", "req", "-x509", "-newkey", "ec", "-noenc", "-subj", "/CN=t"]
     command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", "key", "-out", "cert"]
     subprocess.run([*command, "-addext", "subjectAltName=IP:127.0.0.1"], check=True)
     Path("token").write_text(token := "0123456789abcdef0123")
     Path("token").chmod(0o600)
-    endpoint = Endpoint()
+
     options = "".join(
         f'{name}File "{Path.cwd() / name.lower()}"\n'
         for name in ("Token", "Cert", "Key")

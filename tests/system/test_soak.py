@@ -15,7 +15,6 @@ from pathlib import Path
 import pytest
 from harness import BUILD, COMMAND, WORKLOAD, has_resctrl, resctrl, sanitizer, wait_for
 from harness.cgroups import find_hierarchy
-from harness.collectd import stand_in_recorder
 from harness.hardware import CYCLES_PER_SECOND, collecting
 from harness.host_root import HostRoot
 from harness.notifications import put_notification, unixsock
@@ -91,15 +90,13 @@ def record_on_alarm(daemon, folder, target):
 @pytest.mark.slow
 @pytest.mark.on("host", "guest")
 def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine, tmp_path):
-    # A sanitized command does not fit under the child's limit on address space.
-    command = stand_in_recorder(tmp_path) if sanitizer() else COMMAND
     port = free_ports(1)[0]
     cgroups.start("steady", "duty", 10)
     churn = [WORKLOAD, "jobs", cgroups.make("queue"), str(CGROUPS // ROUNDS // 2), "10"]
     blocks = cgroups.block(), cgroups.block("queue/*", "jobs")
     text = collecting(engine, GROUPS, *blocks) + (
         f'Contention true\n<Profile>\nListen "127.0.0.1" "{port}"\n'
-        f'AllowAnonymous true\nCommand "{command}"\nOnNotification true\n'
+        f'AllowAnonymous true\nCommand "{COMMAND}"\nOnNotification true\n'
         f'Directory "{tmp_path}/kept"\nRecordSeconds 1\nCoolDown 1\n</Profile>'
     )
     url = f"http://127.0.0.1:{port}/debug/pprof/"

@@ -4,10 +4,12 @@ import gzip
 from pathlib import Path
 
 import pytest
-from harness import COMMAND, wait_for
-from harness.endpoint import profile_block, script
+from harness import BUILD, wait_for
+from harness.endpoint import profile_block
 from harness.notifications import Notifications
-from harness.processes import children
+from harness.processes import descendants, is_running, wait_for_samplers
+from harness.profiling import launch
+from harness.runs import go_top
 
 RULE = """LoadPlugin threshold
 <Plugin threshold>
@@ -34,26 +36,16 @@ def kept(tmp_path):
 
 @pytest.fixture
 def start(cgroups, collectd, notes, kept):
-    def start(options, command=COMMAND, more=""):
+    def start(options, more=""):
         block = f'OnNotification true\nDirectory "{kept}"\n{options}'
-        plugin = 'Collect "os"\n' + cgroups.block() + profile_block(block, command)
+        plugin = 'Collect "os"\n' + cgroups.block() + profile_block(block)
         return collectd(plugin, more=notes.config + more, interval=0.2)
 
     return start
 
 
-def stand_in(tmp_path, then):
-    """Notes its target in `started`, and runs `then` for each output $2."""
-    return script(
-        tmp_path / "cgperf",
-        f'for last; do :; done; echo "${{last##*/}}" >>{tmp_path}/started\n'
-        f'while [ $# -gt 0 ]; do [ "$1" = -o ] && {{ {then}; }}; shift; done',
-    )
-
-
-def started(tmp_path):
-    file = tmp_path / "started"
-    return file.read_text().split() if file.exists() else []
+def recorded(notes):
+    return [note["PluginInstance"] for note in notes.found(TypeInstance="profile")]
 
 
 @pytest.mark.timed
@@ -71,9 +63,9 @@ def test_a_threshold_warning_leaves_a_profile(cgroups, start, notes, kept):
 
 
 @pytest.mark.timed
-def test_only_trouble_with_a_target_here_starts_one(cgroups, start, notes, tmp_path):
+def test_only_trouble_with_a_target_here_starts_one(cgroups, start, notes):
     cgroups.make("new", "gone", "okay", "remote", "foreign", "echo", "asked")
-    daemon = start("", stand_in(tmp_path, "echo >$2"), more=RULE)
+    daemon = start("RecordSeconds 1", more=RULE)
     notes.wait(PluginInstance="new", Severity="OKAY")
     cgroups.remove("gone")
     assert "not been updated" in notes.wait(Severity="FAILURE")["Message"]
@@ -86,7 +78,7 @@ def test_only_trouble_with_a_target_here_starts_one(cgroups, start, notes, tmp_p
     notes.put("asked", "severity=failure host=test")
     notes.wait(TypeInstance="profile")
     daemon.fresh(2)
-    assert started(tmp_path) == ["asked"]
+    assert recorded(notes) == ["asked"]
     assert not daemon.logged("was not recorded")
 
     notes.put("stranger")
@@ -95,13 +87,13 @@ def test_only_trouble_with_a_target_here_starts_one(cgroups, start, notes, tmp_p
 
 @pytest.mark.timed
 def test_a_missing_series_with_long_names_starts_nothing(
-    cgroups, collectd, notes, kept, tmp_path
+    cgroups, collectd, notes, kept
 ):
     cgroups.make("gone", "asked")
-    block = f'OnNotification true\nDirectory "{kept}"'
+    block = f'OnNotification true\nDirectory "{kept}"\nRecordSeconds 1'
     plugin = 'Collect "os"\n' + cgroups.block("gone", "g" * 127)
     plugin += cgroups.block("asked", "asked")
-    plugin += profile_block(block, stand_in(tmp_path, "echo >$2"))
+    plugin += profile_block(block)
     more = f'Hostname "{"h" * 70}"\n{notes.config}{RULE}'
     daemon = collectd(plugin, more=more, interval=0.2)
     notes.wait(PluginInstance="g" * 127, Severity="OKAY")
@@ -113,66 +105,61 @@ def test_a_missing_series_with_long_names_starts_nothing(
     assert not daemon.logged("was not recorded")
 
 
-def test_a_link_in_place_of_its_folder_is_not_followed(cgroups, start, notes, tmp_path):
-    cgroups.make("a")
-    other = tmp_path / "other"
-    other.mkdir()
-    (other / "precious").touch()
-    swap = f"d=${{2%/*}}; touch $2.part; mv $d {tmp_path}/moved; ln -s {other} $d; exit"
-    daemon = start("", stand_in(tmp_path, swap))
-    notes.put("a")
-    wait_for(lambda: daemon.logged("a was not recorded"), "a complaint")
-    assert (other / "precious").exists()
-    assert not list((tmp_path / "moved").iterdir())
-
-
-def test_a_target_cools_down(cgroups, start, notes, tmp_path):
+def test_a_target_cools_down(cgroups, start, notes):
     cgroups.make("a", "b")
-    start("CoolDown 600", stand_in(tmp_path, "echo >$2"))
+    start("CoolDown 600\nRecordSeconds 1")
     notes.put("a")
     notes.wait(TypeInstance="profile")
     for target in "aaab":
         notes.put(target)
     notes.wait(TypeInstance="profile", PluginInstance="b")
-    assert started(tmp_path) == ["a", "b"]
+    assert recorded(notes) == ["a", "b"]
 
 
-@pytest.mark.timed
-def test_the_oldest_recordings_make_room(cgroups, start, notes, kept, tmp_path):
+def test_the_oldest_recordings_make_room(cgroups, start, notes, kept):
     cgroups.make("a")
     kept.mkdir()
-    (kept / "mine.svg").write_bytes(bytes(2 << 20))
-    command = stand_in(tmp_path, "head -c 400000 /dev/zero >$2")
-    daemon = start("CoolDown 1\nMaxDirectorySize 1", command)
-
-    def recorded_twice():
-        notes.put("a")
-        daemon.fresh()
-        return notes.found(TypeInstance="profile")[1:]
-
-    second = wait_for(recorded_twice, "the cool-down to pass")[0]
-    daemon.stop()
-    names = sorted(file.name for file in kept.iterdir())
-    assert len(names) == 3
-    assert names[1] >= Path(second["svg"]).name
-    assert names[2] == "mine.svg"
+    others = "mine.svg", "cgperf-a-20200102T000000Z.svg"
+    for name in *others, "cgperf-b-20200101T000000Z.svg":
+        (kept / name).write_bytes(bytes(1 << 19))
+    start("RecordSeconds 1\nMaxDirectorySize 1")
+    notes.put("a")
+    done = notes.wait(TypeInstance="profile")
+    new = Path(done["svg"]).name, Path(done["pprof"]).name
+    assert {file.name for file in kept.iterdir()} == {*others, *new}
 
 
-def test_there_is_a_cap_and_the_end_leaves_nothing(
-    cgroups, start, notes, kept, tmp_path
-):
+def test_one_failure_hides_no_other_cause(cgroups, start, notes, kept):
+    cgroups.make("a")
+    kept.write_text("not a folder")
+    daemon = start("RecordSeconds 1")
+    for target in "stranger", "another", "a":
+        notes.put(target)
+    wait_for(lambda: daemon.logged("a was not recorded: cannot"), "a complaint")
+    assert len(daemon.logged("there is no target")) == 1
+
+
+def test_there_is_a_cap_and_the_end_leaves_nothing(cgroups, start, notes, kept):
     cgroups.make("a", "b", "c")
-    daemon = start("MaxRecordings 2", stand_in(tmp_path, "echo >$2.part; sleep 300"))
+    daemon = start("MaxRecordings 2\nRecordSeconds 300")
     for target in "abc":
         notes.put(target)
     wait_for(lambda: daemon.logged("c was not recorded: MaxRecordings"), "a refusal")
-    wait_for(lambda: len(list(kept.glob("*/*.part"))) == 2, "two recordings")
-    running = children(daemon.pid)
-    assert sorted(started(tmp_path)) == ["a", "b"]
+    wait_for_samplers(daemon.pid, 1)
+    processes = descendants(daemon.pid)
 
     assert daemon.stop() == 0
-    wait_for(
-        lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in running),
-        "the children to end",
-    )
-    assert not list(kept.iterdir())
+    wait_for(lambda: not any(map(is_running, processes)), "the service to end")
+    assert not kept.exists()
+
+
+@pytest.mark.timed
+def test_with_a_history_the_minutes_before_are_kept(cgroups, start, notes):
+    spike = launch(cgroups, "a", BUILD / "tests/programs/burn", "split", 500).ready()
+    start("Continuous true\nContinuousFrequency 99\nRecordSeconds 1")
+    spike.step()
+    spike.end()
+    notes.put("a")
+    done = notes.wait(TypeInstance="profile")
+    assert go_top("cpu", done["pprof"])[1]["split"][1] == pytest.approx(5e8, rel=0.1)
+    assert "the warning came at" in Path(done["svg"]).read_text()
