@@ -230,12 +230,21 @@ static void unmark_recorded(struct archive *archive, struct span gap) {
 
 /* Deleting */
 
+/* The first time after the oldest window that is not inside any window. */
 static int64_t end_of_oldest(const struct archive *archive) {
-  int64_t end = INT64_MAX;
+  int64_t end = INT64_MAX, before;
 
   ARRAY_FOREACH (shelf, &archive->shelves)
     if (shelf->windows.count)
       end = MIN(end, shelf->windows.items->span.until);
+  do {
+    before = end;
+    ARRAY_FOREACH (shelf, &archive->shelves)
+      for (size_t i = 0;
+           i < shelf->windows.count && shelf->windows.items[i].span.from < end;
+           i++)
+        end = MAX(end, shelf->windows.items[i].span.until);
+  } while (end != before);
   return end;
 }
 
@@ -257,6 +266,15 @@ static void delete_before(struct archive *archive, int64_t time) {
     free(shelf->windows.items);
   }
   archive->shelves.count = kept;
+}
+
+void archive_abandon(struct archive *archive, struct span span) {
+  ARRAY_FOREACH (shelf, &archive->shelves) {
+    ARRAY_FOREACH (window, &shelf->windows)
+      window->is_merged =
+          window->span.from == span.from && window->span.until == span.until;
+    delete_merged(archive, shelf);
+  }
 }
 
 /* Merging */
@@ -328,6 +346,8 @@ static int merge(struct archive *archive, struct shelf *shelf,
     whole.span.until = MAX(whole.span.until, part->span.until);
     whole.serial = MAX(whole.serial, part->serial);
   }
+  if (status == 0 && profile_is_half_full(merged))
+    profile_comment(merged, PROFILE_WHY_NO_PID);
   if (status == 0) {
     merged->time = whole.span.from * (int64_t)NS_PER_MS;
     merged->duration = span_length(whole.span) * (int64_t)NS_PER_MS;
@@ -425,6 +445,20 @@ static int take_stock(struct archive *archive) {
              : history_list_recorded(&archive->history, &archive->recorded);
 }
 
+/* The writer may have been killed among the targets of its last window. */
+static void abandon_unfinished(struct archive *archive) {
+  struct span last = {0};
+
+  ARRAY_FOREACH (shelf, &archive->shelves)
+    ARRAY_FOREACH (window, &shelf->windows)
+      if (window->serial == archive->serial)
+        last = window->span;
+  ARRAY_FOREACH (span, &archive->recorded)
+    if (span_length(span_common(*span, last)) > 0)
+      return;
+  archive_abandon(archive, last);
+}
+
 static int set_up(struct archive *archive, const char *directory,
                   struct error *error) {
   int status = create(directory, error);
@@ -438,8 +472,10 @@ static int set_up(struct archive *archive, const char *directory,
     return fail(error, EBUSY, "another cgperf writes the history in %s",
                 directory);
   status = take_stock(archive);
-  return status < 0 ? cannot(archive, "list", TARGETS_FOLDER, status, error)
-                    : 0;
+  if (status < 0)
+    return cannot(archive, "list", TARGETS_FOLDER, status, error);
+  abandon_unfinished(archive);
+  return 0;
 }
 
 int archive_open(const char *directory, uint64_t max_bytes,

@@ -15,8 +15,7 @@
 
 struct archive;
 
-/* Makes the history if there is none. It fails while another process writes it.
- */
+/* Makes the history if there is none. It fails if another process writes it. */
 int archive_open(const char *directory, uint64_t max_bytes,
                  struct archive **ret, struct error *error);
 void archive_close(struct archive *archive);
@@ -28,6 +27,9 @@ int archive_add(struct archive *archive, const char *target, struct span span,
 /* Says that all targets of this window are stored, so that it is no gap. */
 int archive_mark_recorded(struct archive *archive, struct span span,
                           struct error *error);
+
+/* Instead, deletes that window of every target, so that it is a gap for all. */
+void archive_abandon(struct archive *archive, struct span span);
 
 /*
  * Does one piece of merging and deleting. Returns 1 if there may be more to do,

@@ -46,6 +46,10 @@
   "there are no samples because it used next to no CPU time: it was idle, or " \
   "waited for a disk, a lock or the network"
 
+/* The comment on a profile that became half full while samples were merged. */
+#define PROFILE_WHY_NO_PID                                                     \
+  "the profile grew large, so later samples have no pid and no thread"
+
 struct profile_type {
   const char *name; /* "cpu" */
   const char *unit; /* "nanoseconds", "bytes", "count" */

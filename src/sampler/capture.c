@@ -202,13 +202,15 @@ int capture_read(struct capture *capture, struct error *error) {
 
   if (status == 0 && capture->plan.copier)
     status = copier_read(capture->plan.copier, take_copy, capture);
+  /* Changes must not overtake the samples that the copier still has. */
   if (status == 0)
     status = rings_read(capture->rings, now, take_record, capture);
   if (status < 0)
     return fail(error, -status, "cannot take in the samples: %s",
                 strerror(-status));
-  if (capture->must_relist && !capture->subject.sees_root)
-    status = relist(capture, error);
+  status = capture->must_relist && !capture->subject.sees_root
+               ? relist(capture, error)
+               : 0;
   return status == 0 && capture->must_follow ? follow_cgroups(capture, error)
                                              : status;
 }

@@ -175,7 +175,7 @@ int copier_read(struct copier *copier, record_visitor *visit, void *data) {
   copier->taken = 0;
 
   int status = ring_buffer__consume(copier->buffer);
-  return status == -EAGAIN ? 0 : MIN(status, 0);
+  return status == -EAGAIN ? 1 : MIN(status, 0);
 }
 
 uint64_t copier_lost(const struct copier *copier) {

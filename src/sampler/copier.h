@@ -21,7 +21,9 @@ int copier_program(const struct copier *copier);
 /* It is readable when there are samples, but wakes a poll() only for many. */
 int copier_fd(const struct copier *copier);
 
-/* Gives each sample to the visitor until that fails, and returns the failure.
+/*
+ * Gives each sample to the visitor until that fails. Returns the failure, 0 if
+ * it has read all, or 1 if it has left some for the next call.
  */
 int copier_read(struct copier *copier, record_visitor *visit, void *data);
 

@@ -209,8 +209,7 @@ static int explain_values(const struct extract *extract, bool has_summary) {
       {extract->notes & NOTE_HELPER_FAILED,
        "some names may be missing: a damaged file or a dead mount on this host "
        "crashed or blocked a helper, and is skipped"},
-      {profile_is_half_full(extract->profile),
-       "the profile grew large, so later samples have no pid and no thread"},
+      {profile_is_half_full(extract->profile), PROFILE_WHY_NO_PID},
   };
   int status = 0;
 

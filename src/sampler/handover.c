@@ -8,14 +8,35 @@
 
 #include <string.h>
 
-/* The workload chooses the path, so of the host it gets one folder only. */
-static bool is_place_for_debug_file(const struct image *image, const char *path,
-                                    bool on_host) {
+static bool has_mapped(const struct process *process,
+                       const struct image *image) {
+  ARRAY_FOREACH (mapping, &process->mappings)
+    if (mapping->image == image)
+      return true;
+  return false;
+}
+
+/* Whether it is in the image's own folder, or in ".debug" there. */
+static bool is_beside(const struct image *image, const char *path) {
   size_t folder = (size_t)(basename(image->path) - image->path);
 
+  if (folder == 0 || strncmp(path, image->path, folder) != 0)
+    return false;
+
+  const char *name = text_after(path + folder, ".debug/");
+  return !strchr(name ? name : path + folder, '/');
+}
+
+/*
+ * The workload chooses the path, and the helper may have been taken over. So a
+ * root that is not known to be the image's own gives one folder only.
+ */
+static bool is_place_for_debug_file(const struct image *image, const char *path,
+                                    const struct process *in_root_of) {
   return !strstr(path, "/../") &&
          (text_after(path, DEBUG_FOLDER "/") ||
-          (!on_host && strncmp(path, image->path, folder) == 0));
+          (in_root_of && has_mapped(in_root_of, image) &&
+           is_beside(image, path)));
 }
 
 static int send_debug_file(const struct processes *table,
@@ -31,7 +52,7 @@ static int send_debug_file(const struct processes *table,
 
   hazard.kind = HAZARD_DEBUG_FILE;
   if (hazard_begin(hazard, &outer) && root >= 0 &&
-      is_place_for_debug_file(image, question->path, on_host))
+      is_place_for_debug_file(image, question->path, on_host ? NULL : process))
     fd = unpin_file(open_inside(root, question->path));
 
   int status =

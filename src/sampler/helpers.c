@@ -45,8 +45,9 @@ void helpers_stop(struct helpers *helpers) {
     if (child->pid && array_push(&helpers->dying, *child) < 0)
       child_end(child, END_PATIENCE_MS);
     *child = (struct child){0};
-    helpers->vigils[i] = (struct vigil){0};
+    helpers->watches[i] = (struct helper_watch){0};
   }
+  helpers->silence = 0;
   channel_close(&helpers->to_opener);
   channel_close(&helpers->from_stacks);
   if (helpers->page)
@@ -228,22 +229,22 @@ void helpers_tidy(struct helpers *helpers, uint64_t now) {
 /* Time in which it waits for a CPU counts as neither busy nor blocked. */
 static void look_at(struct helpers *helpers, size_t helper, uint64_t elapsed) {
   volatile const struct activity *activity = &helpers->page->activities[helper];
-  struct vigil *vigil = &helpers->vigils[helper];
+  struct helper_watch *watch = &helpers->watches[helper];
   uint64_t steps = activity->steps;
   struct task_state state;
 
-  if (steps != vigil->steps || !activity->hazard.kind) {
-    *vigil = (struct vigil){.steps = steps};
+  if (steps != watch->steps || !activity->hazard.kind) {
+    *watch = (struct helper_watch){.steps = steps};
     return;
   }
   if (host_task(helpers->host, helpers->children[helper].pid, &state) < 0)
     return;
 
   uint64_t runtime = state.runtime + 1;
-  uint64_t ran = vigil->runtime ? runtime - vigil->runtime : 0;
-  vigil->busy += ran;
-  vigil->blocked = ran || state.runnable ? 0 : vigil->blocked + elapsed;
-  vigil->runtime = runtime;
+  uint64_t ran = watch->runtime ? runtime - watch->runtime : 0;
+  watch->busy += ran;
+  watch->blocked = ran || state.runnable ? 0 : watch->blocked + elapsed;
+  watch->runtime = runtime;
 }
 
 bool helpers_end_if_hung(struct helpers *helpers, uint64_t now) {
@@ -253,19 +254,20 @@ bool helpers_end_if_hung(struct helpers *helpers, uint64_t now) {
   /* A longer pause means that they had no work, or that we were stopped too. */
   uint64_t elapsed = MIN(now - helpers->looked, 2 * LOOK_INTERVAL);
   helpers->looked = now;
+  helpers->silence += elapsed;
   for (size_t i = 0; i < NR_HELPERS; i++) {
     uint64_t kind = helpers->page->activities[i].hazard.kind;
-    struct vigil *vigil = &helpers->vigils[i];
+    struct helper_watch *watch = &helpers->watches[i];
 
     look_at(helpers, i, elapsed);
     /* The stacks helper may only be waiting for the opener. */
     if (i == HELPER_STACKS &&
         helpers->page->activities[HELPER_OPENER].hazard.kind)
-      vigil->blocked = 0;
+      watch->blocked = 0;
 
-    bool is_blocked = vigil->blocked > MAX_BLOCKED;
+    bool is_blocked = watch->blocked > MAX_BLOCKED;
     if (is_blocked ||
-        vigil->busy >
+        watch->busy >
             (kind == HAZARD_DEMANGLING ? MAX_BUSY_DEMANGLING : MAX_BUSY)) {
       blame(helpers, i, is_blocked, now);
       helpers_stop(helpers);

@@ -14,8 +14,8 @@
 
 #define MOST_URGENT (-20) /* as a nice value */
 
-/* How one helper has fared since it last began or ended a step. */
-struct vigil {
+/* What one helper has done since it last began or ended a step. */
+struct helper_watch {
   uint64_t steps;
   uint64_t runtime;       /* at the last look, in ns; 0 before the first */
   uint64_t busy, blocked; /* ns */
@@ -30,6 +30,8 @@ struct bar {
 
 struct helpers {
   struct channel to_opener, from_stacks; /* closed while they do not run */
+  /* The ns for which they have had work. Zero it when they answer. */
+  uint64_t silence;
 
   /* Their own. */
   const struct host *host;
@@ -38,7 +40,7 @@ struct helpers {
   struct child children[NR_HELPERS];
   ARRAY(struct child) dying;
   volatile struct helper_page *page;
-  struct vigil vigils[NR_HELPERS];
+  struct helper_watch watches[NR_HELPERS];
   uint64_t looked;
   ARRAY(struct bar) bars;
 };
@@ -58,8 +60,8 @@ static inline bool helpers_run(const struct helpers *helpers) {
 void helpers_stop(struct helpers *helpers);
 
 /*
- * After a crash, or when they are too slow: bars the step that one was at, and
- * stops them. Returns false if neither was at such a step.
+ * After a crash or a long silence: bars the step that one was at, and stops
+ * them. Returns false if neither was at such a step.
  */
 bool helpers_blame(struct helpers *helpers, uint64_t now);
 

@@ -61,12 +61,14 @@ FILE *proc_open(const struct host *host, pid_t tid, const char *name) {
   return file;
 }
 
-void proc_comm(const struct host *host, pid_t pid, char ret[COMM_SIZE]) {
+bool proc_comm(const struct host *host, pid_t pid, char ret[COMM_SIZE]) {
   char path[64];
 
   text_format(path, sizeof(path), "proc/%d/comm", pid);
-  if (file_read_short(host->root, path, ret, COMM_SIZE) < 0)
-    text_format(ret, COMM_SIZE, "[unknown]");
+  if (file_read_short(host->root, path, ret, COMM_SIZE) >= 0)
+    return true;
+  text_format(ret, COMM_SIZE, "[unknown]");
+  return false;
 }
 
 int proc_status(const struct host *host, pid_t tid, const char *key,

@@ -13,6 +13,8 @@
 #include <unistd.h>
 
 #define MAX_READ_AHEAD 256 /* processes, before their first samples */
+/* With all its process's mappings, a small sample can become megabytes. */
+#define SEND_AT_ONCE ((size_t)256 << 10)
 
 struct opener {
   struct host host;
@@ -21,6 +23,7 @@ struct opener {
   strings_t cgroups; /* sorted */
   ARRAY(struct code_range) ranges;
   struct channel in, out;
+  bool has_input; /* that it has received, but not yet taken */
 };
 
 static int set_scope(struct opener *opener, const struct message *message) {
@@ -172,10 +175,14 @@ static int take(struct opener *opener, const struct message *message) {
 
 static int take_input(struct opener *opener) {
   struct message message;
-  int status = channel_receive(&opener->in);
+  int status = opener->has_input ? 0 : channel_receive(&opener->in);
 
-  while (status == 0 && (status = channel_next(&opener->in, &message)) > 0)
+  opener->has_input = false;
+  while (status == 0 && !opener->has_input &&
+         (status = channel_next(&opener->in, &message)) > 0) {
     status = take(opener, &message);
+    opener->has_input = channel_unsent(&opener->out) > SEND_AT_ONCE;
+  }
   return status;
 }
 
@@ -188,10 +195,10 @@ static int take_turn(struct opener *opener) {
                           .events = is_blocked ? POLLOUT : POLLIN}};
   int status = 0;
 
-  poll(fds, COUNT_OF(fds), -1);
+  poll(fds, COUNT_OF(fds), opener->has_input && !is_blocked ? 0 : -1);
   if (fds[0].revents)
     status = hand_over_file(&opener->processes, FD_FILES);
-  if (status == 0 && fds[1].revents && !is_blocked)
+  if (status == 0 && !is_blocked && (fds[1].revents || opener->has_input))
     status = take_input(opener);
   return status < 0 ? status : channel_send(&opener->out);
 }

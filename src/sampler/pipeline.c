@@ -14,6 +14,8 @@
 #define SEND_AT_ONCE ((size_t)256 << 10)
 #define START_PATIENCE_MS 60000
 #define RESTART_PAUSE NS_PER_SECOND
+/* As when a helper has been stopped, or a mount is slow at every step. */
+#define MAX_SILENCE (30 * NS_PER_SECOND)
 
 /* A message for the opener. A sample's kernel frames and path follow it. */
 struct job {
@@ -293,6 +295,7 @@ static int take_answer(struct pipeline *pipeline,
     finish_sample(pipeline, job, (const void *)message->data);
   frames_discard(pipeline->frames);
   drop_first(pipeline);
+  pipeline->helpers.silence = 0;
   return 0;
 }
 
@@ -359,7 +362,8 @@ static void restart(struct pipeline *pipeline) {
 static void exchange(struct pipeline *pipeline) {
   struct helpers *helpers = &pipeline->helpers;
 
-  if (receive(pipeline) < 0 || send_jobs(pipeline) < 0)
+  if (receive(pipeline) < 0 || send_jobs(pipeline) < 0 ||
+      helpers->silence > MAX_SILENCE)
     after_failure(pipeline, helpers_blame(helpers, clock_now()));
   else if (pipeline->awaited && helpers_end_if_hung(helpers, clock_now()))
     after_failure(pipeline, true);

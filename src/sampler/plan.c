@@ -13,6 +13,13 @@
 #define MIN_CLOCK_PERIOD (NS_PER_SECOND / SAMPLER_MAX_FREQUENCY)
 #define MIN_HOST_WIDE_PERIOD NS_PER_MS
 
+/*
+ * A wake-up is an interrupt for the process that caused it. With one for each
+ * record, starting a program took 0.1 ms longer in a VM, which is too much to
+ * ask all the time. This is about ten programs' records.
+ */
+#define CONTINUOUS_CHANGES_FOR_WAKEUP 8192
+
 /* perf's own samples reserve this much of a ring for each stack. */
 #define PERF_MAX_STACK_BYTES 61440
 #define PERF_SHORT_STACK_BYTES 32768
@@ -139,6 +146,8 @@ int plan_make(const struct sampling *sampling, const struct scope *scope,
   if (status < 0)
     return status;
   choose_copier(ret, cpus, sampling->stack_bytes);
+  ret->event.changes_for_wakeup =
+      sampling->is_continuous ? CONTINUOUS_CHANGES_FOR_WAKEUP : 1;
   for (size_t i = 0; i < CPUS_MAX_PMUS; i++)
     set_up(&ret->event.attrs[i], ret,
            perf_stack_bytes(cpus, sampling->stack_bytes));

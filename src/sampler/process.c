@@ -189,11 +189,32 @@ void process_rescan(struct processes *table, struct process *process,
     scan(table, process, tid);
 }
 
+static void begin_program(struct processes *table, struct process *process) {
+  clear_mappings(table, process);
+  perf_map_close(&process->perf_map);
+  process->program = ++table->programs;
+}
+
+/* The records that were lost may have said that it executed a program. */
+static void catch_up(struct processes *table, struct process *process,
+                     pid_t tid) {
+  char comm[COMM_SIZE];
+
+  if (process->scanned == table->sweep)
+    return;
+  if (proc_comm(table->images.host, process->pid, comm) &&
+      strcmp(comm, process->comm) != 0) {
+    memcpy(process->comm, comm, sizeof(comm));
+    begin_program(table, process);
+  }
+  scan(table, process, tid);
+}
+
 struct process *processes_get(struct processes *table, pid_t pid, pid_t tid) {
   struct process *process = map_get(&table->by_pid, (uint64_t)pid);
 
   if (process && process->stale) {
-    process_rescan(table, process, tid);
+    catch_up(table, process, tid);
   } else if (!process && pid > 0 && (process = create(table, pid))) {
     proc_comm(table->images.host, pid, process->comm);
     scan(table, process, tid);
@@ -233,9 +254,7 @@ static void apply_comm(struct processes *table, const struct record *record) {
     return;
   text_format(process->comm, sizeof(process->comm), "%s", record->comm.name);
   if (record->comm.is_exec) {
-    clear_mappings(table, process);
-    perf_map_close(&process->perf_map);
-    process->program = ++table->programs;
+    begin_program(table, process);
     find_root(table, process, record->tid);
     process->stale = false;
   }

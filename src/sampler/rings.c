@@ -138,7 +138,8 @@ static int add_ring(struct rings *rings, struct ring ring) {
       .cgroup = changes,
       .ksymbol = changes,
       .watermark = 1,
-      .wakeup_watermark = changes ? 1 : (uint32_t)ring.size / 4};
+      .wakeup_watermark =
+          changes ? rings->event->changes_for_wakeup : (uint32_t)ring.size / 4};
 
   if (array_reserve(&rings->all, 1) < 0 ||
       array_reserve(&rings->waiting, rings->all.count + 1) < 0 ||

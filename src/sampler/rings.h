@@ -19,6 +19,8 @@ struct sampling_event {
   unsigned pmus;  /* as bits */
   bool host_wide; /* it samples all that runs; else it is opened on cgroups */
   int program;    /* the BPF program that takes its samples, or -1 */
+  /* The reader is woken by this many bytes of changes on one CPU. */
+  uint32_t changes_for_wakeup;
 };
 
 /* Since the rings were opened. */

@@ -70,7 +70,9 @@ int sampler_run(struct sampler *sampler, uint64_t deadline, int stop);
  */
 int sampler_run_in_background(struct sampler *sampler, struct error *error);
 
-/* A process can join only if the event is a timer, or one was there at first.
+/*
+ * The scope may name a process only if the event is a timer, or if the sampler
+ * was made with a process.
  */
 int sampler_set_scope(struct sampler *sampler, const struct scope *scope,
                       struct error *error);

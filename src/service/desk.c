@@ -15,6 +15,7 @@
 /* Beyond MaxConnections, for orders that outlive their clients. */
 #define SPARE_ORDERS 32
 #define ORDER_PATIENCE_MS 10000
+#define MAX_STUCK_SNAPSHOTS 8
 
 /* One order that is being carried out. */
 struct errand {
@@ -69,8 +70,44 @@ static int take_snapshot(struct errand *errand, struct profile **ret) {
   return status;
 }
 
-/* A descriptor that is readable once the client has left or the service ends.
+struct snapshot_in_progress {
+  LIST_ENTRY(snapshot_in_progress) link;
+  const char *target;
+  uint64_t deadline;
+};
+
+/*
+ * Reading smaps waits for a process that is stuck on a dead mount, and cannot
+ * be cancelled. A scraper's further requests must not get stuck behind that.
  */
+static int take_snapshot_unless_stuck(struct errand *errand,
+                                      struct profile **ret) {
+  struct desk *desk = errand->desk;
+  uint64_t now = clock_now();
+  struct snapshot_in_progress *other,
+      own = {.target = errand->order.target,
+             .deadline = now + desk->settings->timeout * NS_PER_SECOND};
+  size_t stuck = 0;
+
+  pthread_mutex_lock(&desk->lock);
+  LIST_FOREACH (other, &desk->snapshots, link)
+    if (other->deadline < now)
+      stuck += strcmp(other->target, own.target) == 0 ? MAX_STUCK_SNAPSHOTS : 1;
+  LIST_INSERT_HEAD(&desk->snapshots, &own, link);
+  pthread_mutex_unlock(&desk->lock);
+
+  int status = stuck < MAX_STUCK_SNAPSHOTS
+                   ? take_snapshot(errand, ret)
+                   : fail(&errand->error, EBUSY,
+                          "an earlier heap profile is still waiting for a "
+                          "process, which may be stuck on a dead mount");
+  pthread_mutex_lock(&desk->lock);
+  LIST_REMOVE(&own, link);
+  pthread_mutex_unlock(&desk->lock);
+  return status;
+}
+
+/* A descriptor that is readable once the client leaves or the service ends. */
 static int open_cancel(const struct errand *errand) {
   struct epoll_event readable = {.events = EPOLLIN};
   int fd = epoll_create1(EPOLL_CLOEXEC);
@@ -111,7 +148,7 @@ static int make_profile(struct errand *errand, struct profile **ret) {
   if (status < 0)
     return status;
   if (errand->order.type == TYPE_HEAP)
-    return take_snapshot(errand, ret);
+    return take_snapshot_unless_stuck(errand, ret);
   if (errand->order.type == TYPE_CPU && desk->settings->continuous)
     return sample(errand, ret);
   status =

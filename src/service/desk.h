@@ -7,14 +7,18 @@
 #include "service/saved.h"
 
 #include <stdatomic.h>
+#include <sys/queue.h>
 
-/* Set the first five, and zero the rest. */
+/* Set the first six, and zero the rest. */
 struct desk {
   const struct profile_settings *settings;
   struct recorder_setup setup; /* for a recording of page faults */
   struct recorder *recorder;   /* of CPU time */
   struct saved *saved;
   int stop; /* an eventfd, which cancels the orders once it is readable */
+  pthread_mutex_t lock; /* around the snapshots */
+
+  LIST_HEAD(, snapshot_in_progress) snapshots;
 
   atomic_size_t orders, recordings;
   atomic_flag has_warned_of_alloy;

@@ -111,6 +111,13 @@ static void store(struct keeper *keeper, const struct batch *batch) {
           &(struct choice){.targets = target, .nr_targets = 1}, span, &error);
   if (status == 0)
     status = archive_mark_recorded(keeper->archive, span, &error);
+  if (status < 0 && keeper->archive)
+    archive_abandon(keeper->archive, span);
+  /* Someone has removed the history, so the next batch begins a new one. */
+  if (status == -ENOENT) {
+    archive_close(keeper->archive);
+    keeper->archive = NULL;
+  }
   note_result(keeper, status, &error);
 }
 
@@ -213,14 +220,14 @@ void keeper_add(struct keeper *keeper, struct batch *batch) {
                 keeper->settings->directory);
 }
 
-void keeper_wait(struct keeper *keeper) {
+bool keeper_wait(struct keeper *keeper) {
   struct timespec deadline = clock_timespec(clock_now() + PATIENCE);
+  int status = 0;
 
   pthread_mutex_lock(&keeper->lock);
-  for (uint64_t wanted = keeper->added;
-       keeper->stored < wanted &&
-       pthread_cond_clockwait(&keeper->changed, &keeper->lock, CLOCK_MONOTONIC,
-                              &deadline) == 0;)
-    ;
+  for (uint64_t wanted = keeper->added; status == 0 && keeper->stored < wanted;)
+    status = pthread_cond_clockwait(&keeper->changed, &keeper->lock,
+                                    CLOCK_MONOTONIC, &deadline);
   pthread_mutex_unlock(&keeper->lock);
+  return status == 0;
 }

@@ -31,8 +31,7 @@ void keeper_free(struct keeper *keeper);
 /* Takes what is in the batch, and returns at once. */
 void keeper_add(struct keeper *keeper, struct batch *batch);
 
-/* Waits until it has dealt with all batches so far, for some seconds at most.
- */
-void keeper_wait(struct keeper *keeper);
+/* Waits until it has dealt with all batches so far. It gives up after 5 s. */
+bool keeper_wait(struct keeper *keeper);
 
 #endif

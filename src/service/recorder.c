@@ -15,6 +15,9 @@
 
 /* Without a history, windows are taken this often, so that they stay small. */
 #define TAKE_INTERVAL (2 * NS_PER_SECOND)
+/* Each flush writes a file for every busy target, so a flush waits until then.
+ */
+#define SHORTEST_WINDOW NS_PER_SECOND
 
 /* It belongs to the recorder's thread from its submission until `done` is set.
  */
@@ -49,7 +52,7 @@ struct recorder {
   struct sampler *sampler;
   struct recordings running;
   struct batch batch;
-  uint64_t next_take;
+  uint64_t next_take, last_store;
   struct complaints complaints;
 };
 
@@ -195,8 +198,7 @@ static bool accept_submitted(struct recorder *recorder) {
 }
 
 static bool is_over(const struct recording *recording, uint64_t now) {
-  return recording->status < 0 || !recording->target ||
-         (recording->end && recording->end <= now);
+  return recording->status < 0 || (recording->end && recording->end <= now);
 }
 
 /* Returns whether there was any. */
@@ -233,8 +235,10 @@ static struct duties find_duties(struct recorder *recorder, uint64_t now,
       recording->status =
           fail(&recording->error, ECANCELED, "the recording was cancelled");
     duties.aim |= !recording->end;
+    if (!recording->target && !recording->end)
+      recording->end = MAX(now, recorder->last_store + SHORTEST_WINDOW);
     duties.take |= !recording->end || recording->end <= now;
-    duties.store |= !recording->target;
+    duties.store |= !recording->target && recording->end <= now;
   }
   duties.take |= duties.store;
   return duties;
@@ -255,6 +259,7 @@ static uint64_t take_turn(struct recorder *recorder, bool is_stopping) {
   if (duties.store) {
     if (recorder->setup.keeper)
       keeper_add(recorder->setup.keeper, &recorder->batch);
+    recorder->last_store = now;
     recorder->next_take = time_of_next_take(recorder);
   }
   if ((finish_those_over(recorder, now) ||
@@ -336,7 +341,8 @@ int recorder_record(struct recorder *recorder, const char *target,
 }
 
 void recorder_flush(struct recorder *recorder) {
-  if (!recorder->setup.keeper)
+  /* A keeper that is behind must not be given still more. */
+  if (!recorder->setup.keeper || !keeper_wait(recorder->setup.keeper))
     return;
   submit(recorder, &(struct recording){0}, -1);
   keeper_wait(recorder->setup.keeper);

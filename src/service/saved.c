@@ -22,11 +22,25 @@ struct place {
   char label[NAME_SIZE + sizeof("-faults")];
 };
 
+/*
+ * A cleaner of /tmp may remove a temporary folder, and anyone may then take its
+ * name. Call it with the lock held.
+ */
+static void forget_lost_folder(struct saved *saved) {
+  struct stat about;
+
+  if (!*saved->directory &&
+      (lstat(saved->folder, &about) < 0 || !S_ISDIR(about.st_mode) ||
+       about.st_uid != geteuid()))
+    *saved->folder = '\0';
+}
+
 static struct place place_of(struct saved *saved, const char *target,
                              size_t kind) {
   struct place place = {.kind = kind < NR_TYPES ? type_names[kind] : "warning"};
 
   pthread_mutex_lock(&saved->lock);
+  forget_lost_folder(saved);
   text_format(place.folder, PATH_MAX, "%s",
               kind < NR_TYPES ? saved->folder : saved->directory);
   pthread_mutex_unlock(&saved->lock);
@@ -44,6 +58,7 @@ void saved_init(struct saved *saved, const char *directory) {
 }
 
 void saved_done(struct saved *saved) {
+  forget_lost_folder(saved);
   if (*saved->directory || !*saved->folder)
     return;
   store_prune(saved->folder, 0, "", "");
@@ -61,11 +76,7 @@ static int make_folder(struct saved *saved, struct error *error) {
                       strerror(errno))
                : 0;
   }
-  /* A cleaner of /tmp may have removed it, and anyone may then take its name.
-   */
-  struct stat about;
-  if (*saved->folder && lstat(saved->folder, &about) == 0 &&
-      S_ISDIR(about.st_mode) && about.st_uid == geteuid())
+  if (*saved->folder)
     return 0;
   if (!temporary || *temporary != '/')
     temporary = "/tmp";

@@ -43,6 +43,7 @@ int service_new(const struct profile_settings *settings,
   service->control = service->host.root = -1;
   service->complaints = (struct complaints)COMPLAINTS_INITIALIZER;
   service->desk.stop = eventfd(0, EFD_CLOEXEC);
+  pthread_mutex_init(&service->desk.lock, NULL);
   registry_init(&service->registry);
   saved_init(&service->saved, settings->directory);
 

@@ -53,7 +53,8 @@ struct user_state {
   int32_t pid, tid;
   uint32_t stack_size, in_kernel;
 
-  /* The opener fills in the rest, unless the thread's name is known. */
+  /* The opener fills in the rest, but keeps a thread's name that it is given.
+   */
   struct task_names names;
   uint64_t program;   /* it changes when a process executes a program */
   uint32_t nr_ranges; /* they are sorted */

@@ -2,6 +2,7 @@
 #include "stacks/perf_maps.h"
 
 #include "base/clock.h"
+#include "profile/store.h"
 #include "stacks/files.h"
 #include "stacks/names.h"
 
@@ -15,8 +16,9 @@ struct perf_map {
   uint64_t program;
   struct hazard hazard;
   int fd;
-  off_t offset;  /* up to which it has been read */
-  uint64_t read; /* when, on clock_now() */
+  off_t offset;    /* up to which it has been read */
+  uint64_t ending; /* a hash of the last bytes before that */
+  uint64_t read;   /* when, on clock_now() */
   unsigned idle_sweeps;
   struct names names;
   size_t charged; /* bytes */
@@ -67,6 +69,14 @@ static struct perf_map *add(struct perf_maps *maps,
   return map;
 }
 
+static uint64_t hash_ending(const struct perf_map *map) {
+  char bytes[256];
+  off_t size = MIN(map->offset, (off_t)sizeof(bytes));
+  ssize_t count = pread(map->fd, bytes, (size_t)size, map->offset - size);
+
+  return count > 0 ? hash_bytes(0, bytes, (size_t)count) : 0;
+}
+
 /* Perf maps share one limit, and leave at least half the room to binaries. */
 static void read_new_lines(struct perf_maps *maps, struct perf_map *map,
                            pid_t pid) {
@@ -77,12 +87,20 @@ static void read_new_lines(struct perf_maps *maps, struct perf_map *map,
     map->fd = files_ask(
         maps->library->opener,
         &(struct file_question){.kind = FILE_PERF_MAP, .pid = pid}, NULL);
-  if (map->fd < 0 || lseek(map->fd, map->offset, SEEK_SET) < 0)
+  if (map->fd < 0)
+    return;
+  /* Most JITs only append, but "jcmd Compiler.perfmap" writes all anew. */
+  if (hash_ending(map) != map->ending) {
+    names_done(&map->names);
+    map->offset = 0;
+  }
+  if (lseek(map->fd, map->offset, SEEK_SET) < 0)
     return;
   map->names.withheld =
       NAMES_MAX_BYTES - MIN(map->charged + room, NAMES_MAX_BYTES);
   names_read(&map->names, map->fd, names_add_perf_map);
   map->offset = lseek(map->fd, 0, SEEK_CUR);
+  map->ending = hash_ending(map);
 }
 
 const char *perf_maps_find(struct perf_maps *maps,

@@ -33,16 +33,6 @@ struct tracer *tracer_new(int opener, size_t table_bytes) {
   return tracer;
 }
 
-void tracer_free(struct tracer *tracer) {
-  if (!tracer)
-    return;
-  for (size_t i = 0; i < COUNT_OF(tracer->sites); i++)
-    site_done(&tracer->sites[i]);
-  perf_maps_done(&tracer->perf_maps);
-  library_done(&tracer->library);
-  free(tracer);
-}
-
 void tracer_set_time(struct tracer *tracer, uint64_t now) {
   tracer->library.now = now;
 }
@@ -101,6 +91,7 @@ static bool native_frames(struct walk *walk, const struct code_range *range,
       (offset + (file->serial << 32)) * UINT64_C(0x9e3779b97f4a7c15);
   uint32_t slot = (uint32_t)(hash >> (64 - PLACE_BITS));
   const struct site *site = &walk->tracer->sites[slot];
+  struct hazard outer;
 
   /* A process has its program at a lower address than its libraries. */
   if (site->serial != file->serial || site->offset != offset)
@@ -108,7 +99,10 @@ static bool native_frames(struct walk *walk, const struct code_range *range,
   if (walk->status == 0)
     walk->status =
         channel_put(walk->out, FROM_STACKS_FRAME, &slot, sizeof(slot));
-  *ret = site_unwind(site, &walk->unwinder);
+  /* libdw decodes a rule's expressions only now. */
+  *ret = hazard_begin(file->hazard, &outer) ? site_unwind(site, &walk->unwinder)
+                                            : STEP_LOST;
+  hazard_end(outer);
   return true;
 }
 

@@ -9,10 +9,10 @@ struct tracer;
 
 /*
  * `opener` is the socket for questions about files, and `table_bytes` limits
- * what is kept of them. Returns NULL without memory.
+ * what is kept of them. Returns NULL without memory. It lasts as long as the
+ * helper.
  */
 struct tracer *tracer_new(int opener, size_t table_bytes);
-void tracer_free(struct tracer *tracer);
 
 /* Tells it the time on clock_now(), before each batch of messages. */
 void tracer_set_time(struct tracer *tracer, uint64_t now);

@@ -192,6 +192,8 @@ def week(folder: Path) -> None:
         command = [BUILD / "tests/programs/week", pool, kept, "a"]
         size, end = map(int, subprocess.check_output(command).split())
         show = [COMMAND, "profile", "show", "--dir", kept, f"-o{folder}/a.html", "a"]
+        whole = cgperf("profile", "show", "--dir", kept, "--format=folded", "a")
+        full = Stacks.parse(whole.stdout).share(r"\[profile full\]")
         hours = [
             run(*show, f"--from=@{until - 3600}", f"--until=@{until}")[0]
             for until in (end - age * 3600 for age in (0, 2, 12, 72))
@@ -199,7 +201,7 @@ def week(folder: Path) -> None:
         print(
             f"  {case:10} {size / 2**20:.1f} MiB, so {50 * size / 2**20:.0f} for 50;"
             f" an hour as a flame graph in {max(hours):.2f} s at most,"
-            f" the week in {run(*show)[0]:.1f} s"
+            f" the week in {run(*show)[0]:.1f} s; {full:.2%} of its samples lost their stack"
         )
 
 

@@ -27,6 +27,7 @@ def assert_confined(pid: int) -> None:
     # Without the filter the tries work, and the last replaces the program.
     free, confined = attempts(), attempts(pid)
     assert free.pop("execveat") == "Permission denied"  # of a folder
-    assert free == dict.fromkeys(["open", "openat2", "socket", "kill", "fork"], "done")
+    tries = "open", "openat2", "socket", "fastopen", "kill", "fork"
+    assert free == dict.fromkeys(tries, "done")
     refused = [*free, "execveat", "execve"]
     assert confined == dict.fromkeys(refused, "Operation not permitted")

@@ -64,6 +64,7 @@ int main(int argc, char **argv) {
   report("openat2",
          syscall(SYS_openat2, AT_FDCWD, *command, &how, sizeof(how)));
   report("socket", socket(AF_UNIX, SOCK_DGRAM, 0));
+  report("fastopen", send(STDOUT_FILENO, "", 0, MSG_FASTOPEN));
   report("kill", kill(getpid(), 0));
   report("fork", start_process());
   report("execveat", syscall(SYS_execveat, AT_FDCWD, "/", command, NULL, 0));

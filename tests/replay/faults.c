@@ -21,6 +21,7 @@ static struct {
   long calls;           /* so far, in this playing */
   long chosen;          /* the one that fails, or 0 */
   const char *function; /* of the chosen call */
+  long calls_without_fault;
   bool suspended;
 } fault;
 
@@ -40,22 +41,35 @@ static void check(bool holds, const char *what, const char *detail) {
   assert_true(holds);
 }
 
-static void play_with_each_fault(void (*story)(void)) {
+/* Returns how many calls failed in turn. It stops when no further one is made.
+ */
+static long play_with_faults(void (*story)(void)) {
   size_t blocks = fault_blocks_held();
-  long count = 0;
 
-  for (fault.chosen = 0; fault.chosen <= count; fault.chosen++) {
+  for (fault.chosen = 0;; fault.chosen++) {
     fault.calls = 0;
     fault.function = "nothing";
     story();
     replay_rewind();
-    count = fault.chosen ? count : fault.calls;
-    check(fault.calls >= fault.chosen, "the call is never made", "");
     check(fault_blocks_held() == blocks, "memory leaks", "");
+    if (!fault.chosen)
+      fault.calls_without_fault = fault.calls;
+    if (fault.calls < fault.chosen)
+      break;
   }
+
+  long count = fault.chosen - 1;
   fault.chosen = 0;
   assert_true(count > 100);
   print_message("%ld calls failed in turn\n", count);
+  return count;
+}
+
+/* A story that has no other process makes the same calls each time. */
+static void play_with_each_fault(void (*story)(void)) {
+  long count = play_with_faults(story);
+
+  assert_int_equal(count, fault.calls_without_fault);
 }
 
 /* The monitor */
@@ -294,8 +308,10 @@ static void record(void) {
     check_stacks(text);
 }
 
+/* The number of calls varies with how many answers of the helpers come at once.
+ */
 TEST(faults_while_recording) {
-  play_with_each_fault(record);
+  play_with_faults(record);
 }
 
 SUITE(EACH_ENGINE(faults_while_counting), EACH_ENGINE(faults_in_os_and_sched),

@@ -57,6 +57,17 @@ def test_a_helper_that_crashes_is_replaced(cgroups, name):
     assert "crashed or blocked a helper" in recording.messages
 
 
+@pytest.mark.slow
+def test_a_helper_that_is_stopped_is_replaced(cgroups):
+    program = faulter(cgroups)
+    with Recording(*FAULTS, cgroups.path) as recording:
+        helper = helper_of(recording.pid, "cgperf-stacks")
+        os.kill(helper, signal.SIGSTOP)
+        program.step()
+        helper_of(recording.pid, "cgperf-stacks", other_than=helper)
+        assert recording.finish().share(WHOLE) > 0.9
+
+
 def test_the_helpers_end_with_a_recorder_that_is_killed(cgroups):
     with Recording(cgroups.path) as recording:
         helpers = children(recording.pid)

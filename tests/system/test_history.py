@@ -194,6 +194,29 @@ def test_a_full_disk_leaves_a_gap_and_the_history_goes_on(cgroups, start, kept):
         subprocess.run(["umount", "--lazy", kept], check=True)
 
 
+@pytest.mark.slow
+def test_a_history_that_is_removed_begins_again(cgroups, start, kept):
+    cgroups.start("a", "spin")
+    start()
+    shutil.rmtree((kept / "history").rename(kept / "old"))
+    wait_for(lambda: list(kept.glob("history/targets/a/*.pb.gz")), "a new history")
+
+
+@pytest.mark.timed
+def test_requests_cannot_fill_the_history_with_short_windows(
+    cgroups, start, endpoint, kept
+):
+    cgroups.start("a", "spin")
+    start("ContinuousFrequency 199")
+    files = []
+    while len(files) < 4:
+        endpoint.get("profile?target=a&from=1m")
+        files = list(kept.glob("history/targets/a/*.pb.gz"))
+    spans = [map(int, file.name.split("-")[:2]) for file in files]
+    # The first window, and one that ends at a multiple of 10 s, may be short.
+    assert sorted(until - since for since, until in spans)[2] > 900
+
+
 def test_the_last_window_is_stored_when_collectd_ends(cgroups, start, kept):
     daemon = start()
     stopping = time.time()

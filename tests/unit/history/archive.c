@@ -204,6 +204,37 @@ TEST(the_oldest_windows_go_and_leave_a_gap) {
   assert_contains(look("a", 0, WINDOW), "nothing was recorded");
 }
 
+TEST(no_window_is_kept_whose_time_has_partly_become_a_gap) {
+  open_archive(UINT64_MAX);
+  for (int64_t i = 0; i < 7; i++)
+    add("service", i * WINDOW, WINDOW);
+  add("job", 4 * WINDOW, WINDOW);
+  tidy(16 * MINUTE_MS);
+
+  uint64_t bytes = archive_bytes(archive);
+  archive_close(archive);
+  open_archive(bytes - 1);
+  tidy(16 * MINUTE_MS);
+  archive_close(archive);
+  assert_contains(look("service", 0, HOUR_MS), "10 s recorded; 1 samples");
+}
+
+TEST(a_window_that_only_some_targets_have_is_a_gap_for_all) {
+  open_archive(UINT64_MAX);
+  add("a", 0, WINDOW);
+  add("a", 2 * WINDOW, WINDOW);
+  archive_close(archive);
+  /* As if it had been killed before this. */
+  assert_int_equal(
+      unlinkat(fixture.root, "history/recorded/1728000020000-1728000030000", 0),
+      0);
+
+  open_archive(UINT64_MAX);
+  add("a", 3 * WINDOW, WINDOW);
+  archive_close(archive);
+  assert_contains(look("a", 0, HOUR_MS), "20 s recorded; 2 samples");
+}
+
 TEST(a_second_writer_and_a_newer_format_are_refused) {
   struct archive *second;
 
@@ -221,4 +252,6 @@ SUITE(WITH_FIXTURE(idle_time_is_not_a_gap),
       WITH_FIXTURE(a_window_from_after_the_clock_was_set_back_is_kept),
       WITH_FIXTURE(a_window_that_a_power_cut_has_emptied_is_a_gap),
       WITH_FIXTURE(the_oldest_windows_go_and_leave_a_gap),
+      WITH_FIXTURE(no_window_is_kept_whose_time_has_partly_become_a_gap),
+      WITH_FIXTURE(a_window_that_only_some_targets_have_is_a_gap_for_all),
       WITH_FIXTURE(a_second_writer_and_a_newer_format_are_refused));

@@ -33,6 +33,8 @@ TEST(only_code_and_debug_files_are_handed_over) {
   } files[] = {
       {"/opt/program.debug", "\177ELF", true, false},
       {"/usr/lib/debug/program.debug", "\177ELF", true, true},
+      {"/opt/.debug/program", "\177ELF", true, false},
+      {"/opt/dumps/core", "\177ELF", false, false},
       {"/opt/password", "secret", false, false},
       {"/root/private", "\177ELF", false, false},
       {"/opt/../root/private", "\177ELF", false, false},
@@ -46,11 +48,18 @@ TEST(only_code_and_debug_files_are_handed_over) {
   assert_int_equal(fstatat(fixture.root, "opt/program", &about, 0), 0);
   processes_init(&table, &fixture);
 
-  struct image *image =
-      images_get(&table.images, 7, processes_get(&table, 7, 7)->root,
-                 &(struct area){.device = about.st_dev,
-                                .inode = about.st_ino,
-                                .path = "/opt/program"});
+  struct process *process = processes_get(&table, 7, 7);
+  processes_apply(&table, &(struct record){.type = PERF_RECORD_MMAP2,
+                                           .pid = 7,
+                                           .tid = 7,
+                                           .area = {.start = 0x1000,
+                                                    .end = 0x2000,
+                                                    .executable = true,
+                                                    .device = about.st_dev,
+                                                    .inode = about.st_ino,
+                                                    .path = "/opt/program"}});
+
+  struct image *image = image_hold(process_mapping(process, 0x1000)->image);
   assert_true(is_handed_over(&table, image->id, FILE_BINARY, ""));
   assert_false(is_handed_over(&table, image->id + 2, FILE_BINARY, ""));
   for (size_t i = 0; i < COUNT_OF(files); i++) {
@@ -64,6 +73,13 @@ TEST(only_code_and_debug_files_are_handed_over) {
         is_handed_over(&table, image->id, FILE_DEBUG_ON_HOST, path),
         files[i].on_host);
   }
+  /* The process now runs another program, perhaps in another root. */
+  processes_apply(&table, &(struct record){.type = PERF_RECORD_COMM,
+                                           .pid = 7,
+                                           .tid = 7,
+                                           .comm = {"new", true}});
+  assert_false(
+      is_handed_over(&table, image->id, FILE_DEBUG_IN_ROOT, files[0].path));
   image_release(image);
   processes_done(&table);
 }

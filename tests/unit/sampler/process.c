@@ -71,6 +71,22 @@ TEST(a_child_has_its_parents_code_until_it_executes) {
   processes_done(&table);
 }
 
+TEST(after_lost_records_a_process_gets_its_new_name) {
+  struct processes table;
+
+  fixture_file("proc/7/comm", "bash\n");
+  processes_init(&table, &fixture);
+  map_file(&table, 7, "/bash", 0x1000, 0x2000);
+  fixture_file("proc/7/comm", "nginx\n");
+  processes_sweep(&table);
+  assert_string_equal(processes_get(&table, 7, 7)->comm, "bash");
+
+  processes_doubt(&table);
+  assert_string_equal(processes_get(&table, 7, 7)->comm, "nginx");
+  assert_null(process_mapping(processes_get(&table, 7, 7), 0x1000));
+  processes_done(&table);
+}
+
 TEST(a_file_of_the_host_does_not_stand_in_for_another) {
   struct processes table;
   struct root borrowed = {.dir = fixture.root, .users = 1};
@@ -130,5 +146,6 @@ TEST(a_perf_map_reveals_no_secret_of_roots) {
 SUITE(WITH_FIXTURE(a_perf_map_reveals_no_secret_of_roots),
       WITH_FIXTURE(a_mapping_replaces_only_what_it_covers),
       WITH_FIXTURE(a_child_has_its_parents_code_until_it_executes),
+      WITH_FIXTURE(after_lost_records_a_process_gets_its_new_name),
       WITH_FIXTURE(a_file_of_the_host_does_not_stand_in_for_another),
       WITH_FIXTURE(a_process_that_has_ended_outlives_two_sweeps));

@@ -51,5 +51,29 @@ TEST(perf_maps_and_binaries_share_their_room_until_the_maps_are_idle) {
   close(ends[1]);
 }
 
-SUITE(WITH_FIXTURE(
-    perf_maps_and_binaries_share_their_room_until_the_maps_are_idle));
+TEST(a_perf_map_that_is_written_anew_is_read_anew) {
+  struct library library;
+  struct perf_maps maps = {.library = &library};
+  struct user_state user = {.program = 1};
+  bool is_cut = false;
+  int ends[2];
+
+  fixture_file("perf.map", "10 10 old\n30 10 gone\n");
+  assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+  library_init(&library, ends[0], 1 << 20);
+  offer_map(ends[1]);
+  assert_string_equal(perf_maps_find(&maps, &user, 0x10, &is_cut), "old");
+
+  fixture_file("perf.map", "10 10 new\n20 10 more\n40 10 most\n");
+  library.now++;
+  assert_string_equal(perf_maps_find(&maps, &user, 0x10, &is_cut), "new");
+  assert_null(perf_maps_find(&maps, &user, 0x30, &is_cut));
+  perf_maps_done(&maps);
+  library_done(&library);
+  close(ends[0]);
+  close(ends[1]);
+}
+
+SUITE(WITH_FIXTURE(a_perf_map_that_is_written_anew_is_read_anew),
+      WITH_FIXTURE(
+          perf_maps_and_binaries_share_their_room_until_the_maps_are_idle));
