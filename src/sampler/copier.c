@@ -9,6 +9,7 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
+#include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
@@ -48,6 +49,8 @@ struct copier {
   int program, ignored, copies;
   struct bpf_array control;
   struct ring_buffer *buffer;
+  int wakeups; /* an epoll, which is readable when the program asks for a read
+                */
 
   /* During a read. */
   record_visitor *visit;
@@ -67,6 +70,7 @@ void copier_free(struct copier *copier) {
   fd_drop(&copier->program);
   fd_drop(&copier->ignored);
   fd_drop(&copier->copies);
+  fd_drop(&copier->wakeups);
   free(copier);
 }
 
@@ -103,6 +107,17 @@ static int take_copy(void *data, void *bytes, size_t size) {
                                                               : status;
 }
 
+/* The buffer itself is readable from its first sample on. */
+static int open_wakeups(struct copier *copier) {
+  copier->wakeups = fd_keep(epoll_create1(EPOLL_CLOEXEC));
+  if (copier->wakeups < 0)
+    return copier->wakeups;
+  return epoll_ctl(copier->wakeups, EPOLL_CTL_ADD, copier->copies,
+                   &(struct epoll_event){.events = EPOLLIN | EPOLLET}) < 0
+             ? -errno
+             : 0;
+}
+
 static int load(struct copier *copier, struct sampler_bpf *skeleton,
                 size_t nr_cpus, size_t max_stack_bytes, struct error *error) {
   size_t bytes = MIN_BUFFER_BYTES;
@@ -127,7 +142,8 @@ static int load(struct copier *copier, struct sampler_bpf *skeleton,
       (status = bpf_array_map(&copier->control, skeleton->maps.control)) < 0)
     return fail_errno(error, status);
   copier->buffer = ring_buffer__new(copier->copies, take_copy, copier, NULL);
-  return copier->buffer ? 0 : fail_errno(error, -errno);
+  status = copier->buffer ? open_wakeups(copier) : -errno;
+  return status < 0 ? fail_errno(error, status) : 0;
 }
 
 int copier_new(const struct host *host, size_t nr_cpus, size_t max_stack_bytes,
@@ -146,7 +162,8 @@ int copier_new(const struct host *host, size_t nr_cpus, size_t max_stack_bytes,
   struct copier *copier = malloc(sizeof(*copier));
   if (!copier)
     return fail_errno(error, -ENOMEM);
-  *copier = (struct copier){.program = -1, .ignored = -1, .copies = -1};
+  *copier = (struct copier){
+      .program = -1, .ignored = -1, .copies = -1, .wakeups = -1};
 
   struct sampler_bpf *skeleton = sampler_bpf__open();
   int status = skeleton
@@ -166,13 +183,14 @@ int copier_program(const struct copier *copier) {
 }
 
 int copier_fd(const struct copier *copier) {
-  return copier->copies;
+  return copier->wakeups;
 }
 
 int copier_read(struct copier *copier, record_visitor *visit, void *data) {
   copier->visit = visit;
   copier->data = data;
   copier->taken = 0;
+  epoll_wait(copier->wakeups, &(struct epoll_event){0}, 1, 0);
 
   int status = ring_buffer__consume(copier->buffer);
   return status == -EAGAIN ? 1 : MIN(status, 0);

@@ -18,7 +18,7 @@ void copier_free(struct copier *copier);
 /* The program, for PERF_EVENT_IOC_SET_BPF on a software event. */
 int copier_program(const struct copier *copier);
 
-/* It is readable when there are samples, but wakes a poll() only for many. */
+/* It is readable once an eighth of the buffer is full. */
 int copier_fd(const struct copier *copier);
 
 /*

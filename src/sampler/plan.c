@@ -16,9 +16,9 @@
 /*
  * A wake-up is an interrupt for the process that caused it. With one for each
  * record, starting a program took 0.1 ms longer in a VM, which is too much to
- * ask all the time. This is about ten programs' records.
+ * ask all the time. This is about twenty programs' records.
  */
-#define CONTINUOUS_CHANGES_FOR_WAKEUP 8192
+#define CONTINUOUS_CHANGES_FOR_WAKEUP 16384
 
 /* perf's own samples reserve this much of a ring for each stack. */
 #define PERF_MAX_STACK_BYTES 61440

@@ -28,7 +28,7 @@ struct pace {
 /* The sooner we hear of a process, the likelier its files are still there. */
 static const struct pace brisk = {4 * NS_PER_MS, 100 * NS_PER_MS,
                                   250 * NS_PER_MS, MIB(96)};
-static const struct pace frugal = {100 * NS_PER_MS, 500 * NS_PER_MS,
+static const struct pace frugal = {100 * NS_PER_MS, 250 * NS_PER_MS,
                                    NS_PER_SECOND, MIB(64)};
 
 struct sampler {
