@@ -59,13 +59,12 @@ static int open_history(const struct host *host, struct span span,
                         struct history_dir *ret, struct error *error) {
   struct answer answer = {0};
   int asked = ask_service(host, (struct span){0}, &answer, error);
-  const char *directory = wish.directory ? wish.directory : answer.body;
-  int status = wish.directory || asked == 0
-                   ? history_open(ret, directory, error)
-                   : asked;
+  const char *own = asked == 0 ? answer.body : NULL;
+  const char *directory = wish.directory ? wish.directory : own;
+  int status = directory ? history_open(ret, directory, error) : asked;
 
   /* If this fails, the profile says that its last seconds are a gap. */
-  if (status == 0 && asked == 0 && is_same_folder(directory, answer.body) &&
+  if (status == 0 && own && is_same_folder(directory, own) &&
       history_lacks_end_of(ret, span))
     ask_service(host, span, &answer, error);
   answer_done(&answer);

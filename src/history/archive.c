@@ -335,12 +335,14 @@ static int merge(struct archive *archive, struct shelf *shelf,
                  struct run_of_windows run, struct error *error) {
   struct window_file whole = {.span = shelf->windows.items[run.first].span};
   struct profile *merged = profile_new();
-  int status = merged ? 0 : fail_errno(error, -ENOMEM);
+  int status = 0;
 
+  if (!merged)
+    return fail_errno(error, -ENOMEM);
+  merged->max_bytes = MAX_MERGED_BYTES;
   for (size_t i = run.first; status == 0 && i < run.first + run.count; i++) {
     const struct window_file *part = &shelf->windows.items[i];
 
-    merged->max_bytes = MAX_MERGED_BYTES;
     status = add_part(archive, merged, path_of(archive, shelf, part).text,
                       part->span, run.tier->drops_pids, error);
     whole.span.until = MAX(whole.span.until, part->span.until);

@@ -67,9 +67,10 @@ void page_write_index(const struct roster *targets, const loads_t *loads,
     fputc('\n', out);
   }
   put_row(NAME_SELF, loads, out);
-  fprintf(out,
-          "<i>the daemon itself</i>\n</table>\n<script>\n%s</script>\n</html>\n",
-          index_script);
+  fprintf(
+      out,
+      "<i>the daemon itself</i>\n</table>\n<script>\n%s</script>\n</html>\n",
+      index_script);
 }
 
 void page_write_target(const char *target, FILE *out) {

@@ -17,7 +17,7 @@
 
 #define START_PATIENCE (5 * NS_PER_SECOND)
 #define END_PATIENCE_MS 10000
-#define MAX_SILENCE (6 * SECONDS_BETWEEN_HEARTBEATS * NS_PER_SECOND)
+#define MAX_SILENCE (NS_PER_SECOND * 6 * SECONDS_BETWEEN_HEARTBEATS)
 #define TURN NS_PER_SECOND
 /* The pause before a restart doubles while the service keeps dying young. */
 #define FIRST_PAUSE (100 * NS_PER_MS)

@@ -21,6 +21,7 @@ static const char *target_of(const struct window_part *part,
   if (!*part->cgroup && choice->is_whole_scope)
     return choice->nr_targets == 1 ? choice->targets->name : "";
   for (size_t i = 0; *part->cgroup && i < choice->nr_targets; i++) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a name is no NULL */
     ARRAY_FOREACH (path, &choice->targets[i].cgroups) {
       if (path_is_within(part->cgroup, *path) && strlen(*path) > longest) {
         best = choice->targets[i].name;

@@ -165,7 +165,7 @@ static uint64_t prepare_wait(struct sampler *sampler, int stop,
       capture->rings ? rings_pollfds(capture->rings, &nr_rings) : NULL;
 
   fds->count = 0;
-  if (array_reserve(fds, WAIT_RINGS + nr_rings) < 0)
+  if (array_reserve(fds, WAIT_RINGS + nr_rings) < 0 || !fds->items)
     return now + sampler->pace->least;
   fds->items[WAIT_STOP] = (struct pollfd){.fd = stop, .events = POLLIN};
   fds->count = WAIT_COPIER;
@@ -185,7 +185,7 @@ static uint64_t prepare_wait(struct sampler *sampler, int stop,
 static void work(struct sampler *sampler, const pollfds_t *fds) {
   bool is_due = clock_now() - sampler->last_read >= sampler->pace->most;
 
-  for (size_t i = WAIT_COPIER; i < fds->count; i++)
+  for (size_t i = WAIT_COPIER; fds->items && i < fds->count; i++)
     is_due |= fds->items[i].revents != 0;
   if (is_due)
     read_rings(sampler);
@@ -199,12 +199,12 @@ int sampler_run(struct sampler *sampler, uint64_t deadline, int stop) {
   while (!is_stopped && clock_now() < deadline) {
     pthread_mutex_lock(&sampler->lock);
     work(sampler, &fds);
-    uint64_t end = MIN(prepare_wait(sampler, stop, &fds), deadline);
+    uint64_t wanted = prepare_wait(sampler, stop, &fds);
     pthread_mutex_unlock(&sampler->lock);
 
-    uint64_t now = clock_now();
+    uint64_t now = clock_now(), end = MIN(wanted, deadline);
     struct timespec timeout = clock_timespec(end - MIN(now, end));
-    is_stopped = ppoll(fds.items, fds.count, &timeout, NULL) > 0 &&
+    is_stopped = ppoll(fds.items, fds.count, &timeout, NULL) > 0 && fds.items &&
                  fds.items[WAIT_STOP].revents;
   }
   free(fds.items);

@@ -75,8 +75,10 @@ int targets_put(struct channel *channel, const struct roster *roster) {
     /* One without cgroups only awaits its last read. */
     if (!entry->cgroups.count)
       continue;
-    if ((status = array_reserve(&parts, entry->cgroups.count + 2)) < 0)
+    if (array_reserve(&parts, entry->cgroups.count + 2) < 0 || !parts.items) {
+      status = -ENOMEM;
       break;
+    }
     parts.items[parts.count++] = text_part(entry->name);
     ARRAY_FOREACH (path, &entry->cgroups)
       parts.items[parts.count++] = text_part(*path);

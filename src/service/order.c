@@ -92,20 +92,22 @@ static int explain(int status, struct error *error) {
 int order_place(int connection, const struct order *order, uint64_t deadline,
                 int client, struct answer *ret, struct error *error) {
   struct channel channel = {.fd = connection, .max_size = MAX_SERVICE_MESSAGE};
+  const struct ending *ending = NULL;
   struct message message;
   int status = channel_put(&channel, 0, order, sizeof(*order));
 
   ret->excerpt.wanted = order->span;
   if (status == 0)
     status = channel_flush(&channel);
-  while (status == 0 && (status = channel_next(&channel, &message)) >= 0) {
+  while (status == 0 && !ending &&
+         (status = channel_next(&channel, &message)) >= 0) {
     if (status > 0 && message.type == MESSAGE_END)
-      break;
-    status = status > 0 ? take_part(ret, &message)
-                        : wait_for_more(&channel, deadline, client);
+      ending = (const void *)message.data;
+    else
+      status = status > 0 ? take_part(ret, &message)
+                          : wait_for_more(&channel, deadline, client);
   }
-  if (status > 0) {
-    const struct ending *ending = (const void *)message.data;
+  if (ending) {
 
     *error = ending->error;
     status = ending->status;

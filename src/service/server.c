@@ -66,9 +66,10 @@ void server_close(struct server *server) {
 
 static int set_up_helper(const struct server *server, struct channel *setup,
                          struct error *error) {
+  const char *zone = getenv("TZ");
   const struct iovec parts[] = {
       {(void *)server->settings, sizeof(*server->settings)},
-      text_part(getenv("TZ") ? getenv("TZ") : ":/etc/localtime"),
+      text_part(zone ? zone : ":/etc/localtime"),
       text_part(server->cert ? server->cert : ""),
       text_part(server->key ? server->key : "")};
   const char *failure = NULL;

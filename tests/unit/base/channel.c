@@ -15,11 +15,12 @@ static void connect_pair(struct channel *from, struct channel *to) {
 }
 
 TEST(a_message_larger_than_the_socket_arrives_whole_and_in_order) {
-  static char large[(1 << 20) - 3] = {[sizeof(large) - 1] = 'z'};
+  static char large[(1 << 20) - 3];
   struct channel from, to;
   struct message message;
   size_t offset = 0;
 
+  large[sizeof(large) - 1] = 'z';
   connect_pair(&from, &to);
   assert_int_equal(channel_put(&from, 1, large, sizeof(large)), 0);
   assert_int_equal(channel_put_text(&from, 2, "next"), 0);
