@@ -201,7 +201,7 @@ def week(folder: Path) -> None:
         print(
             f"  {case:10} {size / 2**20:.1f} MiB, so {50 * size / 2**20:.0f} for 50;"
             f" an hour as a flame graph in {max(hours):.2f} s at most,"
-            f" the week in {run(*show)[0]:.1f} s; {full:.2%} of its samples lost their stack"
+            f" the week in {run(*show)[0]:.1f} s; {full:.2%} in [profile full]"
         )
 
 

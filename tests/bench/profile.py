@@ -1,5 +1,6 @@
 """What a profile costs: the workload, the wait, CPU beside perf, and memory."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from statistics import mean, median, stdev
 
 from harness import COMMAND, cpu_seconds
 from harness.cgroups import Cgroups
+from harness.processes import children, status_of
 from harness.profiling import Recording, build, launch, nginx, perf_record, wrk
 
 SECONDS = 10
@@ -34,9 +36,10 @@ def slowdown(what: str, cgroup: str, rounds: int, cost: Callable[[], float]) -> 
     def recorded() -> float:
         with Recording(cgroup) as recording:
             cost()  # Its tables are read meanwhile.
-            before, start = cpu_seconds(recording.pid), time.monotonic()
+            pids = recording.pid, *children(recording.pid)
+            before, start = sum(map(cpu_seconds, pids)), time.monotonic()
             result = cost()
-            used = cpu_seconds(recording.pid) - before
+            used = sum(map(cpu_seconds, pids)) - before
             shares.append(100 * used / (time.monotonic() - start))
         return result
 
@@ -46,7 +49,7 @@ def slowdown(what: str, cgroup: str, rounds: int, cost: Callable[[], float]) -> 
         losses.append(100 * (costs[recorded] / costs[cost] - 1))
     print(
         f"  {what}: {mean(losses):+.1f}% +- {2 * stdev(losses) / rounds**0.5:.1f} "
-        f"(two standard errors); the recorder takes "
+        f"(two standard errors); the recorder and its helpers take "
         f"{median(shares):.2f}% of a CPU"
     )
 
@@ -98,6 +101,23 @@ def against_perf(folder: Path, cgroup: str) -> None:
         )
 
 
+def peak_of(*command: object) -> tuple[float, float]:
+    """Seconds, and the sum of its own and its helpers' peaks in MB."""
+    peaks, start = {}, time.monotonic()
+    with subprocess.Popen(
+        list(map(str, command)), stderr=subprocess.DEVNULL
+    ) as process:
+        time.sleep(1)
+        pids = process.pid, *children(process.pid)
+        while process.poll() is None:
+            for pid in pids:
+                with contextlib.suppress(OSError, KeyError):
+                    peaks[pid] = int(status_of(pid)["VmHWM"].split()[0])
+            time.sleep(0.02)
+    assert process.returncode == 0, command
+    return time.monotonic() - start, sum(peaks.values()) / 1024
+
+
 def memory(folder: Path, cgroups: Cgroups) -> None:
     """Stacks that do not repeat, at a rate that soon fills the profile."""
     burn = build(folder / "burn", "burn.c")
@@ -106,10 +126,7 @@ def memory(folder: Path, cgroups: Cgroups) -> None:
     outputs = [f"-o{folder}/wild.{ending}" for ending in ("svg", "pb.gz", "folded")]
     for window in 20, 40:
         options = ["--frequency", 9999, "--seconds", window, *outputs]
-        # Our own child would inherit our peak.
-        timed = ["time", "-f", "%M", "-o", folder / "peak"]
-        seconds, _ = run(*timed, *RECORD, *options, f"{cgroups.path}/wild")
-        peak = int((folder / "peak").read_text()) / 1024
+        seconds, peak = peak_of(*RECORD, *options, f"{cgroups.path}/wild")
         full = "[profile full]" in (folder / "wild.folded").read_text()
         print(
             f"  {window} s of random stacks and new processes at 9999 Hz: {peak:.0f} MB"

@@ -12,7 +12,7 @@ from harness.host_root import HostRoot
 from harness.terminal import Terminal
 from pytest import approx
 
-COMMANDS = ["check", "events", "targets", "stat", "top", "profile", "cleanup"]
+COMMANDS = ["check", "events", "targets", "stat", "top", "profile", "serve", "cleanup"]
 
 
 @pytest.fixture

@@ -340,6 +340,14 @@ def test_without_a_pmu_only_hardware_events_are_refused(cgroups):
     assert ("samples of cycles" if has_pmu() else "no PMU") in result.stderr
 
 
+@pytest.mark.on("guest", "debian")
+def test_older_kernels_let_bpf_copy_a_stack_of_120_kib(cgroups, burn):
+    program = launch(cgroups, "a", burn, "deep", 500).ready()
+    with Recording(cgroups.path) as recording:
+        program.step()
+        assert recording.finish().share("main;serve;deep(;descend){30}") > 0.8
+
+
 @pytest.mark.on("guest")
 def test_a_cpu_that_comes_back_is_sampled(cgroups, burn):
     online = Path("/sys/devices/system/cpu/cpu1/online")
