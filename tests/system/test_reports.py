@@ -410,7 +410,7 @@ def upload(endpoint, place, status=0, **more):
 @pytest.mark.slow
 def test_an_upload_is_signed_and_arrives_whole(tmp_path):
     make_run("a", [work(a=1)])
-    make_run("r", [work(**{f"function{n}": 10 for n in range(8000)})])
+    make_run("r", [work(**{f"function{n}": 10 for n in range(40000)})])
     profile("compare", "a", "r")
     with S3(tmp_path / "s3") as s3:
         refused = upload(s3.url, "s3://bucket", 1, AWS_SECRET_ACCESS_KEY="made-wrong")
