@@ -128,21 +128,40 @@ def test_a_dead_mount_costs_only_the_names_of_its_files(cgroups, tmp_path, dies)
     assert "a dead mount" in recording.messages
 
 
-@pytest.mark.parametrize("in_chroot", [False, True])
-def test_a_filesystem_can_be_unmounted_once_its_program_has_ended(
-    cgroups, tmp_path, in_chroot
-):
+@pytest.fixture(params=["plain", "chroot"])
+def mounted_program(request, cgroups, tmp_path):
+    """It runs from a filesystem of its own, which is mounted on tmp_path."""
     subprocess.run(["mount", "-t", "tmpfs", "none", tmp_path], check=True)
     try:
-        build(tmp_path / "burn", "burn.c", "-static")
-        command = ["chroot", tmp_path, "/burn"] if in_chroot else [tmp_path / "burn"]
-        program = launch(cgroups, "a", *command, "faults", PAGES).ready()
-        with Recording(*FAULTS, cgroups.path) as recording:
-            program.step()
-            recording.wait_until_idle()
-            with recording.paused():  # So the helpers keep what they have open.
-                program.end()
-                subprocess.run(["umount", tmp_path], check=True)
-            assert recording.finish().share(WHOLE) > 0.9
+        burn = build(tmp_path / "burn", "burn.c", "-static")
+        command = [burn] if request.param == "plain" else ["chroot", tmp_path, "/burn"]
+        yield launch(cgroups, "a", *command, "faults", PAGES).ready()
     finally:
         subprocess.run(["umount", "--quiet", "--lazy", tmp_path], check=False)
+
+
+def test_a_filesystem_can_be_unmounted_once_its_program_has_ended(
+    cgroups, tmp_path, mounted_program
+):
+    with Recording(*FAULTS, cgroups.path) as recording:
+        mounted_program.step()
+        recording.wait_until_idle()
+        with recording.paused():  # So the helpers keep what they have open.
+            mounted_program.end()
+            subprocess.run(["umount", tmp_path], check=True)
+        assert recording.finish().share(WHOLE) > 0.9
+
+
+@pytest.mark.timed
+def test_a_filesystem_of_another_mount_namespace_is_let_go(
+    cgroups, tmp_path, mounted_program
+):
+    def unmount():
+        return subprocess.run(["umount", "--quiet", tmp_path]).returncode == 0
+
+    with Recording(*FAULTS, cgroups.path, wrapper=["unshare", "--mount"]) as recording:
+        mounted_program.step()
+        recording.wait_until_idle()
+        mounted_program.end()
+        wait_for(unmount, "the helpers to close the program")
+        assert recording.finish().share(WHOLE) > 0.9
