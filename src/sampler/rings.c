@@ -178,12 +178,16 @@ static int start_event(const struct rings *rings, int event, int cpu) {
 /* With -1 for `dir`, for all that runs on the host. */
 static int attach(struct rings *rings, int dir, uint64_t cgroup) {
   const struct sampling_event *event = rings->event;
+  const struct timespec stagger = clock_timespec(event->stagger);
   struct attachment made = {.cgroup = cgroup, .is_wanted = true};
   int status = array_reserve(&made.events, rings->cpus->online.count);
 
   ARRAY_FOREACH (cpu, &rings->cpus->online) {
     if (status < 0 || !(event->pmus & 1U << cpu->pmu))
       continue;
+
+    if (event->stagger && made.events.count)
+      nanosleep(&stagger, NULL);
 
     int fd = open_event(event->attrs[cpu->pmu], cpu->id, dir);
     if (fd >= 0)

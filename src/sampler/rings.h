@@ -21,6 +21,7 @@ struct sampling_event {
   int program;    /* the BPF program that takes its samples, or -1 */
   /* The reader is woken by this many bytes of changes on one CPU. */
   uint32_t changes_for_wakeup;
+  uint64_t stagger; /* ns from starting it on one CPU to starting the next */
 };
 
 /* Since the rings were opened. */

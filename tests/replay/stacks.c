@@ -62,6 +62,20 @@ TEST(a_program_that_was_there_before) {
   assert_contains(text, "at 99 Hz, 1 truncated (9.1%), 0 lost (0.0%)\n");
 }
 
+static void assert_staggered(unsigned frequency, uint64_t ns) {
+  sample("/a", (struct sampling){.frequency = frequency});
+  for (int cpu = 1; cpu < NR_CPUS; cpu++)
+    assert_int_equal(
+        perf_sampling_started(cpu) - perf_sampling_started(cpu - 1), ns);
+  sampler_free(sampler);
+}
+
+TEST(no_two_cpus_are_sampled_at_the_same_moment) {
+  recording_prepare("/a");
+  assert_staggered(19, NS_PER_MS);
+  assert_staggered(1000, NS_PER_MS / NR_CPUS);
+}
+
 /* Above 1,000 Hz, the events are opened on the cgroup. */
 TEST(a_high_frequency_gives_the_same_stacks) {
   recording_prepare("/a");
@@ -258,6 +272,7 @@ SUITE(REPLAY(the_scope_changes_without_a_gap),
       REPLAY(a_sample_carries_its_target_process_and_thread),
       REPLAY(a_program_that_starts_during_the_recording),
       REPLAY(a_program_that_was_there_before),
+      REPLAY(no_two_cpus_are_sampled_at_the_same_moment),
       REPLAY(a_high_frequency_gives_the_same_stacks),
       REPLAY(a_program_that_has_ended_when_its_samples_are_read),
       REPLAY(a_neighbour_is_left_out),

@@ -8,6 +8,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from harness.profiling import (
     perf_record,
     wrk,
 )
+from harness.services import Redis
 from harness.steal import undisturbed
 from pytest import approx
 
@@ -89,6 +91,20 @@ def test_nested_and_repeated_cgroups_count_once(cgroups, burn):
     assert recording.count("samples") == approx(8000 / 50, abs=4)
     assert stacks.share("touch") > 0.97
     assert f"no such cgroup: {cgroups.path}/gone" in recording.messages
+
+
+@pytest.mark.timed
+def test_a_server_in_step_with_its_client_loses_no_time(cgroups):
+    """With both CPUs sampled at the same moment, a third of it was missing."""
+    with Redis(cgroups, "a", None) as redis:
+        redis.load(4, None)
+        with Recording("--frequency", 499, f"{cgroups.path}/a") as recording:
+            with undisturbed():
+                before = cgroups.usage_seconds("a")
+                time.sleep(5)
+                used = cgroups.usage_seconds("a") - before
+            stacks = recording.finish()
+    assert stacks.total() / 499 == approx(used, rel=0.1)
 
 
 @pytest.mark.slow

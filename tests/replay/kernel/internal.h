@@ -57,6 +57,7 @@ struct event {
   bool uses_pmu; /* some event of its group does */
   bool dead;     /* its CPU has been offline */
   uint64_t count, time_enabled, time_running;
+  uint64_t started;     /* when an ioctl enabled it */
   struct event *output; /* whose ring it writes to */
   struct perf_event_mmap_page *ring;
   uint64_t lost; /* records for which the ring had no room */

@@ -165,6 +165,9 @@ void set_online(int cpu, bool online);
 size_t perf_events_open(void);
 size_t perf_events_counting_guests(void);
 
+/* When the event that takes samples on a CPU was enabled. */
+uint64_t perf_sampling_started(int cpu);
+
 /*
  * resctrl, as another tool uses it. A path is like "gold" for a class, and like
  * "./mon_groups/runc" or "gold/mon_groups/runc" for a monitoring group.

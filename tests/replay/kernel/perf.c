@@ -55,6 +55,13 @@ size_t perf_events_counting_guests(void) {
   return count;
 }
 
+uint64_t perf_sampling_started(int cpu) {
+  FOR_EACH_EVENT (event)
+    if (event->cpu == cpu && event->attr.sample_period)
+      return event->started;
+  return 0;
+}
+
 static unsigned counters_needed(const struct event *leader) {
   unsigned count = 0;
 
@@ -247,11 +254,13 @@ ssize_t perf_read(const struct event *event, uint64_t *ret, size_t size) {
 }
 
 int perf_ioctl(struct event *event, unsigned long request, int argument) {
-  if (request == PERF_EVENT_IOC_ENABLE)
+  if (request == PERF_EVENT_IOC_ENABLE) {
     event->enabled = true;
-  else if (request == PERF_EVENT_IOC_SET_OUTPUT && event_of(argument))
+    event->started = machine.now;
+  } else if (request == PERF_EVENT_IOC_SET_OUTPUT && event_of(argument)) {
     event->output = event_of(argument);
-  else
+  } else {
     return -EINVAL;
+  }
   return 0;
 }
