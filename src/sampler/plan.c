@@ -12,7 +12,6 @@
 
 #define MIN_CLOCK_PERIOD (NS_PER_SECOND / SAMPLER_MAX_FREQUENCY)
 #define MIN_HOST_WIDE_PERIOD NS_PER_MS
-#define MAX_STAGGER NS_PER_MS
 
 /*
  * A wake-up is an interrupt for the process that caused it. With one for each
@@ -161,14 +160,8 @@ int plan_make(const struct sampling *sampling, const struct scope *scope,
   ret->event.host_wide =
       scope->pid ||
       (ret->rate.is_time && ret->rate.period >= MIN_HOST_WIDE_PERIOD);
-  /*
-   * Timers that start together fire together, and one CPU's sample then shows
-   * its task waiting for a task that the other CPU's sample has just held up.
-   * That hid a third of redis's time, and put a spinlock first in the rest.
-   */
   if (ret->event.host_wide && ret->rate.is_time)
-    ret->event.stagger =
-        MIN(ret->rate.period / cpus->online.count, MAX_STAGGER);
+    ret->event.timer_period = ret->rate.period;
   return 0;
 }
 

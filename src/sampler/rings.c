@@ -22,6 +22,7 @@
 #define MIN_CHANGE_BYTES ((size_t)64 << 10)
 /* Where no more may be locked, a ring shrinks as far as this. */
 #define LEAST_RING_BYTES ((size_t)128 << 10)
+#define MAX_STAGGER NS_PER_MS
 #define FORMAT_LOST (1U << 4) /* PERF_FORMAT_LOST, from Linux 6.0 */
 
 /* It belongs to an event that counts nothing, so that others can come and go.
@@ -175,19 +176,38 @@ static int start_event(const struct rings *rings, int event, int cpu) {
              : 0;
 }
 
+/*
+ * Timers that start together fire together, and one CPU's sample then shows its
+ * task waiting for a task that the other CPU's sample has just held up. That
+ * hid a third of redis's time, and put a spinlock first in the rest. So the
+ * starts are spread over one period at most. A timer on a cgroup needs no such
+ * care, as it stands still whenever its tasks wait.
+ */
+static void wait_for_turn(const struct rings *rings, uint64_t first_start,
+                          size_t turn) {
+  uint64_t stagger =
+      MIN(rings->event->timer_period / rings->cpus->online.count, MAX_STAGGER);
+  uint64_t due = first_start + turn * stagger, now = clock_now();
+
+  if (now < due) {
+    struct timespec pause = clock_timespec(due - now);
+
+    nanosleep(&pause, NULL);
+  }
+}
+
 /* With -1 for `dir`, for all that runs on the host. */
 static int attach(struct rings *rings, int dir, uint64_t cgroup) {
   const struct sampling_event *event = rings->event;
-  const struct timespec stagger = clock_timespec(event->stagger);
   struct attachment made = {.cgroup = cgroup, .is_wanted = true};
   int status = array_reserve(&made.events, rings->cpus->online.count);
+  uint64_t first_start = clock_now();
 
   ARRAY_FOREACH (cpu, &rings->cpus->online) {
     if (status < 0 || !(event->pmus & 1U << cpu->pmu))
       continue;
 
-    if (event->stagger && made.events.count)
-      nanosleep(&stagger, NULL);
+    wait_for_turn(rings, first_start, made.events.count);
 
     int fd = open_event(event->attrs[cpu->pmu], cpu->id, dir);
     if (fd >= 0)

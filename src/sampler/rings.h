@@ -21,7 +21,7 @@ struct sampling_event {
   int program;    /* the BPF program that takes its samples, or -1 */
   /* The reader is woken by this many bytes of changes on one CPU. */
   uint32_t changes_for_wakeup;
-  uint64_t stagger; /* ns from starting it on one CPU to starting the next */
+  uint64_t timer_period; /* in ns, if it is a host-wide timer; else 0 */
 };
 
 /* Since the rings were opened. */

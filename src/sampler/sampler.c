@@ -70,6 +70,19 @@ void sampler_free(struct sampler *sampler) {
   free(sampler);
 }
 
+/*
+ * Among thousands of busy threads, this thread's fair share of a CPU would come
+ * only after the rings are full. Returns its nice value before. One who was
+ * started with `nice` stays so.
+ */
+static int become_urgent(void) {
+  int before = getpriority(PRIO_PROCESS, 0);
+
+  if (before <= 0)
+    setpriority(PRIO_PROCESS, 0, MOST_URGENT);
+  return before;
+}
+
 static void begin_window(struct sampler *sampler, struct window *window,
                          uint64_t now) {
   window->places->time = (int64_t)(clock_date() - (clock_now() - now));
@@ -102,8 +115,12 @@ static int set_up(struct sampler *sampler, const struct host *host,
   struct window *window = window_new(&capture->plan.rate);
   if (!window)
     return fail_errno(error, -ENOMEM);
+
+  int nice = become_urgent();
   begin_window(sampler, window, clock_now());
-  return capture_set_scope(capture, scope, error);
+  status = capture_set_scope(capture, scope, error);
+  setpriority(PRIO_PROCESS, 0, nice);
+  return status;
 }
 
 int sampler_new(const struct host *host, const struct scope *scope,
@@ -209,19 +226,6 @@ int sampler_run(struct sampler *sampler, uint64_t deadline, int stop) {
   }
   free(fds.items);
   return is_stopped;
-}
-
-/*
- * Among thousands of busy threads, this thread's fair share of a CPU would come
- * only after the rings are full. Returns its nice value before. One who was
- * started with `nice` stays so.
- */
-static int become_urgent(void) {
-  int before = getpriority(PRIO_PROCESS, 0);
-
-  if (before <= 0)
-    setpriority(PRIO_PROCESS, 0, MOST_URGENT);
-  return before;
 }
 
 static void *run_in_background(void *data) {

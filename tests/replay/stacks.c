@@ -65,8 +65,8 @@ TEST(a_program_that_was_there_before) {
 static void assert_staggered(unsigned frequency, uint64_t ns) {
   sample("/a", (struct sampling){.frequency = frequency});
   for (int cpu = 1; cpu < NR_CPUS; cpu++)
-    assert_int_equal(
-        perf_sampling_started(cpu) - perf_sampling_started(cpu - 1), ns);
+    assert_int_equal(perf_sampling_started(cpu) - perf_sampling_started(0),
+                     (uint64_t)cpu * ns + TIMER_SLACK);
   sampler_free(sampler);
 }
 

@@ -165,6 +165,9 @@ void set_online(int cpu, bool online);
 size_t perf_events_open(void);
 size_t perf_events_counting_guests(void);
 
+/* nanosleep() takes this much longer than it was asked to, as in Linux. */
+#define TIMER_SLACK (50 * NS_PER_US)
+
 /* When the event that takes samples on a CPU was enabled. */
 uint64_t perf_sampling_started(int cpu);
 

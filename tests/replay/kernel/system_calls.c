@@ -85,7 +85,7 @@ int clock_gettime(clockid_t clock, struct timespec *ret) {
 
 int nanosleep(const struct timespec *time, struct timespec *left) {
   (void)left;
-  machine_pass(ns_of(time));
+  machine_pass(ns_of(time) + TIMER_SLACK);
   return 0;
 }
 
