@@ -151,12 +151,18 @@ static void read_sample(struct sampling *s, const struct domain *domain,
   }
 }
 
+/* Returns false if the total is below its local part. */
+static bool set_bandwidth(const struct sampling *s, const struct sample *before,
+                          const struct sample *now, double *of) {
+  of[RDT_BANDWIDTH] = rate(s, before, now, RESCTRL_TOTAL);
+  of[RDT_BANDWIDTH_LOCAL] = rate(s, before, now, RESCTRL_LOCAL);
+  return s->rdt->fs.redefined ||
+         !(of[RDT_BANDWIDTH_LOCAL] >
+           PART_TOLERANCE * of[RDT_BANDWIDTH] + PART_SLACK_BYTES / s->seconds);
+}
+
 /* A total that stands still is the one at fault. Otherwise either may be. */
-static void check_total(const struct sampling *s, double *of) {
-  if (s->rdt->fs.redefined ||
-      !(of[RDT_BANDWIDTH_LOCAL] >
-        PART_TOLERANCE * of[RDT_BANDWIDTH] + PART_SLACK_BYTES / s->seconds))
-    return;
+static void withhold_total(const struct sampling *s, double *of) {
   log_once(&s->rdt->said_below_part, LOG_WARNING,
            "resctrl's total bandwidth is below its local part, which cannot be "
            "true, so it is withheld in such intervals; \"cgperf check "
@@ -183,10 +189,12 @@ void group_sample(struct rdt *rdt, const struct census *census,
     if (domain->inode)
       read_sample(&s, domain, before, &sample);
     values_clear(&ret[d], (int)domain->id);
-    if (group->sampled && !domain->changed) {
-      of[RDT_BANDWIDTH] = rate(&s, before, &sample, RESCTRL_TOTAL);
-      of[RDT_BANDWIDTH_LOCAL] = rate(&s, before, &sample, RESCTRL_LOCAL);
-      check_total(&s, of);
+    if (group->sampled && !domain->changed &&
+        !set_bandwidth(&s, before, &sample, of)) {
+      /* We may have lost the CPU between reading the total and its part. */
+      read_sample(&s, domain, before, &sample);
+      if (!set_bandwidth(&s, before, &sample, of))
+        withhold_total(&s, of);
     }
     if (sample.valid[RESCTRL_OCCUPANCY]) {
       of[RDT_LLC_OCCUPANCY] = (double)sample.bytes[RESCTRL_OCCUPANCY];

@@ -382,6 +382,16 @@ TEST(a_total_below_its_local_part_is_withheld) {
   assert_int_equal(logged("below its local part"), 1);
 }
 
+TEST(traffic_between_the_reads_of_total_and_local_is_no_fault) {
+  boot(.rmids = 32);
+  struct task *task = spawn("/a", 1);
+  start("rdt");
+  resctrl_preempt_reader(task, 5);
+  next_read();
+  expect("a", "rdt-bandwidth=2e7 rdt-bandwidth_local=1.5e7");
+  assert_int_equal(logged("below its local part"), 0);
+}
+
 TEST(counters_that_never_move_under_load_are_withheld) {
   boot(.rmids = 32);
   struct task *task = spawn("/a", 1);
@@ -439,6 +449,7 @@ SUITE(REPLAY(bandwidth_is_the_traffic_of_the_interval),
       REPLAY(a_false_overflow_gives_no_rate_however_long_the_interval),
       REPLAY(on_amd_a_counter_that_passes_its_wrap_gives_no_rate),
       REPLAY(a_total_below_its_local_part_is_withheld),
+      REPLAY(traffic_between_the_reads_of_total_and_local_is_no_fault),
       REPLAY(counters_that_never_move_under_load_are_withheld),
       REPLAY(amd_gets_few_rmids_unless_told_otherwise),
       REPLAY(under_mpam_a_class_has_only_its_own_rmids));

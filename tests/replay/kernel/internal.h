@@ -118,6 +118,7 @@ int bpf_ring_add(const void *record, size_t size);
 void resctrl_boot(void);
 void resctrl_pass(uint64_t ns);
 void resctrl_list_tasks(void);
+void resctrl_before_close(int fd);
 
 /* These return false if the call is not about resctrl. */
 bool resctrl_mkdir(const char *path, int *ret_status);

@@ -182,6 +182,9 @@ void resctrl_remove_group_of(const struct task *task);
  */
 void resctrl_evict(const struct task *task, int socket);
 
+/* The task runs on CPU 0, just after its group's total there is next read. */
+void resctrl_preempt_reader(struct task *task, uint64_t ms);
+
 /* The path of the task's group or class, which is "." by default. */
 const char *resctrl_place_of(const struct task *task);
 size_t resctrl_rmids_used(void);

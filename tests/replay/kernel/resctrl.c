@@ -27,6 +27,11 @@ struct resctrl_group {
 static struct resctrl_group groups[MAX_GROUPS];
 static size_t nr_groups;
 
+static struct preemption {
+  struct task *task; /* NULL if none is due */
+  uint64_t ms;
+} preemption;
+
 #define FOR_EACH_GROUP(group)                                                  \
   for (struct resctrl_group *group = groups; group < groups + nr_groups;       \
        group++)                                                                \
@@ -142,6 +147,7 @@ static void remove_group(struct resctrl_group *group) {
 
 void resctrl_boot(void) {
   nr_groups = 0;
+  preemption.task = NULL;
   if (!machine.has.rmids)
     return;
   fixture_file(MOUNT "info/L3_MON/num_rmids", "%u\n", machine.has.rmids);
@@ -166,6 +172,10 @@ void resctrl_remove_group_of(const struct task *task) {
 void resctrl_evict(const struct task *task, int socket) {
   group_of(task)->tracked[socket] = false;
   write_counters(group_of(task), socket);
+}
+
+void resctrl_preempt_reader(struct task *task, uint64_t ms) {
+  preemption = (struct preemption){task, ms};
 }
 
 const char *resctrl_place_of(const struct task *task) {
@@ -209,6 +219,19 @@ static void take_task(struct resctrl_group *group, long tid) {
     }
   }
   resctrl_list_tasks();
+}
+
+void resctrl_before_close(int fd) {
+  struct task *task = preemption.task;
+  struct stat about;
+
+  if (task && fstat(fd, &about) == 0 &&
+      about.st_ino ==
+          inode_of(
+              file_of(group_of(task), "/mon_data/mon_L3_00/mbm_total_bytes"))) {
+    preemption.task = NULL;
+    run_ms(task, 0, preemption.ms);
+  }
 }
 
 bool resctrl_write(int fd, const char *text) {

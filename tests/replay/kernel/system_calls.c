@@ -128,6 +128,7 @@ int fcntl(int fd, int command, ...) {
 }
 
 int close(int fd) {
+  resctrl_before_close(fd);
   struct object *object = object_of(fd);
 
   if (object) {
