@@ -72,8 +72,8 @@ void sampler_free(struct sampler *sampler) {
 
 /*
  * Among thousands of busy threads, this thread's fair share of a CPU would come
- * only after the rings are full. Returns its nice value before. One who was
- * started with `nice` stays so.
+ * only after the rings are full. Returns its previous nice value. A thread that
+ * was started with a lower priority keeps that.
  */
 static int become_urgent(void) {
   int before = getpriority(PRIO_PROCESS, 0);
@@ -81,6 +81,22 @@ static int become_urgent(void) {
   if (before <= 0)
     setpriority(PRIO_PROCESS, 0, MOST_URGENT);
   return before;
+}
+
+/*
+ * Takes the lock, and a high priority so that the lock is soon free again.
+ * Returns the nice value to give to leave().
+ */
+static int enter(struct sampler *sampler) {
+  int nice = become_urgent();
+
+  pthread_mutex_lock(&sampler->lock);
+  return nice;
+}
+
+static void leave(struct sampler *sampler, int nice) {
+  pthread_mutex_unlock(&sampler->lock);
+  setpriority(PRIO_PROCESS, 0, nice);
 }
 
 static void begin_window(struct sampler *sampler, struct window *window,
@@ -116,10 +132,10 @@ static int set_up(struct sampler *sampler, const struct host *host,
   if (!window)
     return fail_errno(error, -ENOMEM);
 
-  int nice = become_urgent();
+  int nice = enter(sampler);
   begin_window(sampler, window, clock_now());
   status = capture_set_scope(capture, scope, error);
-  setpriority(PRIO_PROCESS, 0, nice);
+  leave(sampler, nice);
   return status;
 }
 
@@ -251,20 +267,6 @@ int sampler_run_in_background(struct sampler *sampler, struct error *error) {
 }
 
 /* For the caller's thread */
-
-/* It must not be kept from a CPU while it has the lock. Returns its nice value.
- */
-static int enter(struct sampler *sampler) {
-  int nice = become_urgent();
-
-  pthread_mutex_lock(&sampler->lock);
-  return nice;
-}
-
-static void leave(struct sampler *sampler, int nice) {
-  pthread_mutex_unlock(&sampler->lock);
-  setpriority(PRIO_PROCESS, 0, nice);
-}
 
 int sampler_set_scope(struct sampler *sampler, const struct scope *scope,
                       struct error *error) {
