@@ -60,12 +60,12 @@ class CallTree {
   // Visits each node before its children, and calls `leave` after them. If `enter`
   // returns false, the children are skipped. Stacks can be too deep for recursion.
   walk(enter, leave, from = this.root) {
-    for (const todo = [[from, true]]; todo.length; ) {
-      const [node, isNew] = todo.pop();
+    for (const pending = [[from, true]]; pending.length; ) {
+      const [node, isNew] = pending.pop();
       if (!isNew) leave(node);
       else if (enter(node) !== false) {
-        if (leave) todo.push([node, false]);
-        for (const child of node.children.values()) todo.push([child, true]);
+        if (leave) pending.push([node, false]);
+        for (const child of node.children.values()) pending.push([child, true]);
       }
     }
   }

@@ -179,9 +179,9 @@ static int start_event(const struct rings *rings, int event, int cpu) {
 /*
  * Timers that start together fire together, and one CPU's sample then shows its
  * task waiting for a task that the other CPU's sample has just held up. That
- * hid a third of redis's time, and put a spinlock first in the rest. So the
- * starts are spread over one period at most. A timer on a cgroup needs no such
- * care, as it stands still whenever its tasks wait.
+ * can hide a third of a server's CPU time. So the starts are spread over one
+ * period at most. A timer on a cgroup needs no such care, as it stands still
+ * whenever its tasks wait.
  */
 static void wait_for_turn(const struct rings *rings, uint64_t first_start,
                           size_t turn) {
