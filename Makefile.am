@@ -142,6 +142,7 @@ include src/plugin/Makemodule.am
 include src/profile/Makemodule.am
 include src/rdt/Makemodule.am
 include src/report/Makemodule.am
+include src/run/Makemodule.am
 include src/sampler/Makemodule.am
 include src/sched/Makemodule.am
 include src/service/Makemodule.am

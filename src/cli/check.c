@@ -2,8 +2,8 @@
 #include "cli/cli.h"
 
 #include "base/json.h"
+#include "base/signals.h"
 #include "base/text.h"
-#include "cli/signals.h"
 #include "cli/survey.h"
 #include "measure/measure.h"
 

@@ -2,7 +2,7 @@
 #include "cli/choose.h"
 
 #include "base/text.h"
-#include "cli/finder.h"
+#include "monitor/finder.h"
 #include "monitor/publisher.h"
 
 #include <string.h>
@@ -51,31 +51,14 @@ int find_arguments(const struct options *options, struct roster *ret,
   return status;
 }
 
-int select_exactly(struct settings *settings, const char *name,
-                   const strings_t *cgroups, struct error *error) {
-  /* A block without a Match would select every cgroup. */
-  if (cgroups->count == 0)
-    return 0;
-
-  struct block *block = settings_add_block(settings);
-
-  if (!block || array_reserve(&block->match, cgroups->count) < 0)
-    return fail_errno(error, -ENOMEM);
-  ARRAY_FOREACH (path, cgroups) {
-    if (selector_of_path(*path, &block->match.items[block->match.count]) < 0)
-      return fail_errno(error, -ENOMEM);
-    block->match.count++;
-  }
-  return block_set_name(block, name, error);
-}
-
 int select_roster(struct settings *settings, const struct roster *roster,
                   struct error *error) {
   int status = 0;
 
   ARRAY_FOREACH (entry, &roster->entries)
     if (status == 0)
-      status = select_exactly(settings, entry->name, &entry->cgroups, error);
+      status = settings_select_exactly(settings, entry->name, &entry->cgroups,
+                                       error);
   return status;
 }
 
@@ -124,8 +107,8 @@ static int select_argument(struct options *options, struct finder *finder,
   }
   block_done(&live);
   for (size_t i = first; status == 0 && i < chosen->entries.count; i++)
-    status = select_exactly(settings, chosen->entries.items[i].name,
-                            &chosen->entries.items[i].cgroups, error);
+    status = settings_select_exactly(settings, chosen->entries.items[i].name,
+                                     &chosen->entries.items[i].cgroups, error);
   return status;
 }
 

@@ -34,11 +34,7 @@ int select_arguments(struct options *options, struct roster *ret,
  */
 int select_usual_targets(struct options *options, struct error *error);
 
-/* Adds a block for exactly these cgroups, under this name, if there are any. */
-int select_exactly(struct settings *settings, const char *name,
-                   const strings_t *cgroups, struct error *error);
-
-/* The same for each entry. */
+/* Adds a block for exactly the cgroups of each entry. */
 int select_roster(struct settings *settings, const struct roster *roster,
                   struct error *error);
 

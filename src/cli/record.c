@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/signals.h"
 #include "base/text.h"
-#include "cli/finder.h"
-#include "cli/signals.h"
+#include "monitor/finder.h"
 
 #include "sampler/extract.h"
 #include "sampler/heap.h"

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: MIT
-#include "cli/collector.h"
+#include "cli/collecting.h"
 
 #include "base/text.h"
 #include "cli/publish.h"
 
-static int enclose(struct collector *collector, struct enclosure *command,
+static int enclose(struct collector *collector, struct wrapped *command,
                    const struct host *host, struct error *error) {
   char source[PATH_MAX + 16];
 
-  int status = enclosure_make_cgroup(command, host, error);
+  int status = wrapped_make_cgroup(command, host, error);
   if (status < 0)
     return status;
   text_format(source, sizeof(source), "command=%s", command->cgroup);
@@ -18,21 +18,21 @@ static int enclose(struct collector *collector, struct enclosure *command,
 static enum exit_status wrap(struct collector *collector,
                              struct options *options) {
   enum exit_status result = EXIT_DONE;
-  struct enclosure command;
+  struct wrapped command;
   struct error error;
 
-  int status = enclosure_init(&command, options->program, &error);
+  int status = wrapped_init(&command, options->program, &error);
   if (status == 0 && options->nr_arguments == 1)
     status = enclose(collector, &command, &options->host, &error);
   if (status == 0)
     status = collector_open(collector, &error);
   if (status < 0) {
-    enclosure_done(&command);
+    wrapped_done(&command);
     return complain(EXIT_FAILED, "%s", error.text);
   }
   if (collector_collect(collector, &command, -1, &error) < 0)
     result = complain(EXIT_FAILED, "%s", error.text);
-  enclosure_done(&command);
+  wrapped_done(&command);
   if (analyze((char *[]){(char *)collector_run(collector)->path}, 1,
               printing_for(options)) != EXIT_DONE)
     result = EXIT_FAILED;
@@ -41,18 +41,15 @@ static enum exit_status wrap(struct collector *collector,
 
 static enum exit_status run(struct options *options) {
   struct collector *collector;
-  struct error error;
 
   if (options->nr_arguments == 0 || !options->program || !*options->program)
     return complain(EXIT_USAGE, "give a NAME and, after \"--\", a COMMAND; see "
                                 "\"cgperf profile run --help\"");
 
-  int status = collector_new(options, &collector, &error);
-  if (status < 0)
-    return complain(status == -EINVAL ? EXIT_USAGE : EXIT_FAILED, "%s",
-                    error.text);
-
-  enum exit_status result = wrap(collector, options);
+  enum exit_status result = collector_from_options(options, &collector);
+  if (result != EXIT_DONE)
+    return result;
+  result = wrap(collector, options);
   collector_free(collector);
   return result;
 }

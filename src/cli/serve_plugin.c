@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/serve_plugin.h"
 
-#include "cli/signals.h"
+#include "base/signals.h"
 #include "service/service.h"
 
 #include <string.h>

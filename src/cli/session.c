@@ -2,11 +2,8 @@
 #include "cli/session.h"
 
 #include "base/clock.h"
+#include "base/signals.h"
 #include "base/text.h"
-#include "cli/signals.h"
-#include "monitor/contention_stage.h"
-#include "monitor/publisher.h"
-#include "rdt/rdt.h"
 
 #include <math.h>
 #include <poll.h>
@@ -19,18 +16,6 @@
 #define LEAST_DELAY 0.001
 #define LEAST_DELAY_SHARE 0.02
 
-int start_monitor(struct options *options, struct monitor **ret,
-                  struct error *error) {
-  options->settings.max_targets = SIZE_MAX;
-  options->settings.max_rmids =
-      roster_plugin_runs(&options->host) ? 0 : RDT_DEFAULT_BUDGET;
-
-  int status = settings_finish(&options->settings, error);
-  if (status == 0)
-    status = contention_stage_prepare(&options->settings, error);
-  return status < 0 ? status : monitor_new(&options->settings, ret, error);
-}
-
 int session_begin(struct session *session, struct options *options,
                   struct error *error) {
   /* They come through a descriptor, so that resctrl is always cleaned up. */
@@ -40,7 +25,8 @@ int session_begin(struct session *session, struct options *options,
   if (session->signals < 0)
     return fail_errno(error, -errno);
 
-  int status = start_monitor(options, &session->monitor, error);
+  int status = monitor_new_for_command(&options->settings, &options->host,
+                                       &session->monitor, error);
   if (status < 0)
     return status;
   monitor_settle_names(session->monitor);

@@ -5,11 +5,6 @@
 
 #include "cli/cli.h"
 
-/* A monitor that leaves resctrl alone if the plugin runs. */
-int start_monitor(struct options *options, struct monitor **ret,
-                  struct error *error);
-
-/* Such a monitor, in the foreground. */
 struct session {
   struct monitor *monitor;
   struct snapshot snapshot;

@@ -2,7 +2,7 @@
 #include "cli/outputs.h"
 
 #include "base/text.h"
-#include "cli/finder.h"
+#include "monitor/finder.h"
 #include "monitor/publisher.h"
 #include "service/control.h"
 #include "service/order.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "cli/collector.h"
+#include "cli/collecting.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -51,8 +51,6 @@ static enum exit_status be_collector(struct collector *collector, int ready) {
 
 static enum exit_status run(struct options *options) {
   struct collector *collector;
-  enum exit_status result;
-  struct error error;
   int ready[2];
   pid_t pid;
 
@@ -60,10 +58,9 @@ static enum exit_status run(struct options *options) {
     return complain(EXIT_USAGE, "give a NAME and a SOURCE; see \"cgperf "
                                 "profile start --help\"");
 
-  int status = collector_new(options, &collector, &error);
-  if (status < 0)
-    return complain(status == -EINVAL ? EXIT_USAGE : EXIT_FAILED, "%s",
-                    error.text);
+  enum exit_status result = collector_from_options(options, &collector);
+  if (result != EXIT_DONE)
+    return result;
   if (pipe2(ready, O_CLOEXEC) < 0 || (pid = fork()) < 0) {
     result = complain(EXIT_FAILED, "cannot start: %s", strerror(errno));
   } else if (pid == 0) {

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "report/control.h"
+#include "run/control.h"
 
 #include <fcntl.h>
 

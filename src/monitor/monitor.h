@@ -17,6 +17,13 @@ struct monitor;
 /* Borrows the finished settings. Logs what this host cannot do. */
 int monitor_new(const struct settings *settings, struct monitor **ret,
                 struct error *error);
+
+/*
+ * The same for a command. It finishes the settings, has no limit on targets,
+ * and leaves resctrl alone if the plugin runs.
+ */
+int monitor_new_for_command(struct settings *settings, const struct host *host,
+                            struct monitor **ret, struct error *error);
 void monitor_free(struct monitor *monitor);
 
 /* Between reads, call monitor_follow() whenever this is readable. */

@@ -254,3 +254,21 @@ uint64_t settings_series_of(const struct settings *settings, size_t group) {
     series |= (*block)->series[group];
   return series;
 }
+
+int settings_select_exactly(struct settings *settings, const char *name,
+                            const strings_t *cgroups, struct error *error) {
+  /* A block without a Match would select every cgroup. */
+  if (cgroups->count == 0)
+    return 0;
+
+  struct block *block = settings_add_block(settings);
+
+  if (!block || array_reserve(&block->match, cgroups->count) < 0)
+    return fail_errno(error, -ENOMEM);
+  ARRAY_FOREACH (path, cgroups) {
+    if (selector_of_path(*path, &block->match.items[block->match.count]) < 0)
+      return fail_errno(error, -ENOMEM);
+    block->match.count++;
+  }
+  return block_set_name(block, name, error);
+}

@@ -43,6 +43,10 @@ void settings_done(struct settings *settings);
 /* An empty block at the end of the list; NULL without memory. */
 struct block *settings_add_block(struct settings *settings);
 
+/* Adds a block for exactly these cgroups, under this name, if there are any. */
+int settings_select_exactly(struct settings *settings, const char *name,
+                            const strings_t *cgroups, struct error *error);
+
 /* Takes back the blocks and what settings_finish() made of them. */
 void settings_drop_blocks(struct settings *settings);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "report/analysis.h"
 
-#include "report/members.h"
+#include "base/json_members.h"
 
 /* `before` may be NULL. */
 static int rank(struct ranking *ranking, const char *type,

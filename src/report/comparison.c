@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "report/comparison.h"
 
-#include "report/members.h"
+#include "base/json_members.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
 #include "report/digest.h"
 
 #include "base/clock.h"
+#include "base/json_members.h"
 #include "base/text.h"
 #include "profile/save.h"
-#include "report/members.h"
 
 #include <math.h>
 #include <string.h>

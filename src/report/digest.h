@@ -3,8 +3,8 @@
 #ifndef CGPERF_REPORT_DIGEST_H
 #define CGPERF_REPORT_DIGEST_H
 
-#include "report/run.h"
 #include "report/summary.h"
+#include "run/run.h"
 
 /* One file. */
 struct stored_window {

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "report/http.h"
+#include "run/http.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -112,7 +112,7 @@ int s3_link(const struct s3 *s3, const char *name, char ret[S3_LINK_SIZE],
 /*
  * Only the error's code is told: the rest can quote the key's id and the token.
  */
-static int refusal(const struct request *request, struct error *error) {
+static int refusal(const struct http_request *request, struct error *error) {
   const char *tag = strstr(request->body.items, "<Code>");
   const char *code = tag ? tag + strlen("<Code>") : "";
   int length = (int)strspn(code, TEXT_UPPER TEXT_LOWER);
@@ -127,12 +127,12 @@ static int refusal(const struct request *request, struct error *error) {
 static int put_once(const struct s3 *s3, const char *link,
                     const char *content_type, const char *data, size_t size,
                     struct error *error) {
-  struct request request;
+  struct http_request request;
   char scope[128];
 
   text_format(scope, sizeof(scope), "aws:amz:%s:s3", s3->region);
 
-  int status = request_init(&request, link, s3->ca_file, MAX_ANSWER, error);
+  int status = http_init(&request, link, s3->ca_file, MAX_ANSWER, error);
   if (status == 0) {
     CURL *curl = request.curl;
 
@@ -143,15 +143,15 @@ static int put_once(const struct s3 *s3, const char *link,
         curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, scope) ||
         curl_easy_setopt(curl, CURLOPT_USERNAME, s3->key_id) ||
         curl_easy_setopt(curl, CURLOPT_PASSWORD, s3->secret);
-    request_header(&request, "Content-Type: %s", content_type);
-    request_header(&request, "x-amz-content-sha256: UNSIGNED-PAYLOAD");
+    http_header(&request, "Content-Type: %s", content_type);
+    http_header(&request, "x-amz-content-sha256: UNSIGNED-PAYLOAD");
     if (s3->token)
-      request_header(&request, "x-amz-security-token: %s", s3->token);
-    status = request_perform(&request, TIMEOUT, -1, error);
+      http_header(&request, "x-amz-security-token: %s", s3->token);
+    status = http_perform(&request, TIMEOUT, -1, error);
   }
   if (status == 0 && request.code / 100 != 2)
     status = refusal(&request, error);
-  request_done(&request);
+  http_done(&request);
   return status;
 }
 

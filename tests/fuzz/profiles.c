@@ -5,7 +5,7 @@
 #include "profile/folded.h"
 #include "profile/pprof.h"
 #include "profile/save.h"
-#include "report/run.h"
+#include "run/run.h"
 #include "sampler/records.h"
 #include "stacks/golang.h"
 #include "stacks/names.h"

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+/* What the subcommands `start` and `run` share. */
+#ifndef CGPERF_CLI_COLLECTING_H
+#define CGPERF_CLI_COLLECTING_H
+
+#include "cli/runs.h"
+#include "run/collector.h"
+
+extern const struct option collector_options[];
+
+#define COLLECTOR_INTERVAL 10 /* seconds, by default */
+
+#define HELP_SOURCES                                                           \
+  "A SOURCE is a TARGET, or the URL of a pprof endpoint: cgperf's, or a Go\n"  \
+  "program's. LABEL=SOURCE names it.\n" HELP_TARGET "\n"                       \
+  "  --interval N       seconds for each round of profiles (default 10)\n"     \
+  "  --mode MODE        cpu, heap or both (the default)\n"                     \
+  "  --delay N          seconds of warm-up to skip\n"                          \
+  "  --wait N           seconds that a source may take to appear (default "    \
+  "600)\n"                                                                     \
+  "  --no-counters      for cgroups: profiles only\n"                          \
+  "  --timeout N        for URLs: seconds for each download (default 30)\n"    \
+  "  --token-file FILE  for URLs: a Bearer token\n"                            \
+  "  --ca-file FILE     for URLs: the certificates to trust\n" HELP_DIR
+
+/*
+ * Makes a collector from the arguments NAME and SOURCE... and from the options.
+ * If it cannot, it says why and returns how to exit.
+ */
+enum exit_status collector_from_options(struct options *options,
+                                        struct collector **ret);
+
+#endif

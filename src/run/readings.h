@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT
+/* The counters of a cgroup over the course of a run. */
+#ifndef CGPERF_RUN_READINGS_H
+#define CGPERF_RUN_READINGS_H
+
+#include "base/array.h"
+#include "base/json.h"
+
+#define NR_COUNTERS 11
+#define MAX_READINGS 256
+
+/* A span of under this part of the one before it is too short to show. */
+#define SLIVER 0.25
+
+struct counter {
+  const char *label; /* the monitor's: "core-cpi" */
+  const char *title;
+  const char *unit;    /* for amount_of() */
+  const char *divisor; /* of a ratio: the label of the rate that weighs it */
+};
+
+extern const struct counter counters[NR_COUNTERS];
+
+struct readout {
+  double at, seconds;         /* it ended so long after the run began */
+  double values[NR_COUNTERS]; /* NaN: not measured */
+};
+
+typedef ARRAY(struct readout) readings_t;
+
+/* A sliver joins the one before; past MAX_READINGS, the shortest pair is
+ * joined. */
+int readings_add(readings_t *readings, const struct readout *reading);
+
+/* Over the time in which it was measured, or NaN. */
+double readings_mean(const readings_t *readings, size_t counter);
+
+void readings_put_json(const readings_t *readings, yajl_gen json);
+int readings_from_json(readings_t *readings, yajl_val array);
+
+#endif

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: MIT
+#include "run/wrapped.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cgroup/tasks.h"
+#include "sampler/maps.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_LIST_BYTES ((size_t)16 << 20)
+#define EMPTYING_TRIES 200
+#define EMPTYING_PAUSE_US 10000
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND 127
+#define STATUS_SIGNALLED 128
+
+/* Like fork(). Each side gets its end of a line between the two. */
+static pid_t fork_with_line(int *ret) {
+  int ends[2];
+
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    return -errno;
+
+  pid_t pid = fork();
+  if (pid < 0) {
+    pid = -errno;
+    close(ends[1]);
+  }
+  close(ends[pid > 0]);
+  if (pid >= 0)
+    *ret = ends[pid == 0];
+  return pid;
+}
+
+/* False if the other side has gone without a word. */
+static bool wait_for_word(int line) {
+  return TEMP_FAILURE_RETRY(read(line, &(char){0}, 1)) == 1;
+}
+
+static void say_word(int *line) {
+  send(*line, "", 1, MSG_NOSIGNAL);
+  close(*line);
+  *line = -1;
+}
+
+int wrapped_init(struct wrapped *wrapped, char *const *argv,
+                 struct error *error) {
+  *wrapped = (struct wrapped){.gate = -1, .lifeline = -1};
+  signal(SIGCHLD, SIG_DFL);
+
+  pid_t pid = fork_with_line(&wrapped->gate);
+  if (pid < 0)
+    return fail(error, -pid, "cannot start %s: %s", *argv, strerror(-pid));
+  if (pid > 0) {
+    wrapped->command = pid;
+    return 0;
+  }
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (!wait_for_word(wrapped->gate))
+    _exit(STATUS_CANNOT_RUN);
+  execvp(*argv, argv);
+
+  int code = errno;
+  log_message(LOG_ERR, "cannot run %s: %s", *argv, strerror(code));
+  _exit(code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+}
+
+/*
+ * Removes a cgroup and those in it. Their processes move to the cgroup `refuge`
+ * or, if that is -1, are killed.
+ */
+static int dissolve(const struct tree *tree, const struct cgroup *cgroup,
+                    int refuge) {
+  const struct cgroup *child;
+  tids_t pids = {0};
+
+  LIST_FOREACH (child, &cgroup->children, sibling)
+    dissolve(tree, child, refuge);
+  cgroup_list_processes(tree, cgroup, &pids);
+  ARRAY_FOREACH (pid, &pids) {
+    char number[16];
+
+    text_format(number, sizeof(number), "%d", *pid);
+    if (refuge >= 0)
+      file_write(refuge, "cgroup.procs", number);
+    else
+      kill(*pid, SIGKILL);
+  }
+  free(pids.items);
+
+  int parent = tree_open(tree, cgroup->parent);
+  if (parent < 0)
+    return parent;
+  int status = unlinkat(parent, cgroup->name, AT_REMOVEDIR) < 0 ? -errno : 0;
+  close(parent);
+  return status;
+}
+
+static int try_to_dissolve(struct tree *tree, const char *path, int refuge) {
+  struct cgroup *cgroup;
+
+  int status = tree_scan_under(tree, path, &cgroup);
+  if (status == 0)
+    status = dissolve(tree, cgroup, refuge);
+  return status == -ENOENT ? 0 : status;
+}
+
+/* Outlives a SIGKILL of the process or of its group, to clean up after it. */
+_Noreturn static void be_janitor(const struct wrapped *wrapped,
+                                 struct tree *tree) {
+  char parent[sizeof(wrapped->folder) + 3];
+  int refuge = -1, status;
+  sigset_t all;
+
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, NULL);
+  setsid();
+  close(wrapped->gate);
+  text_format(parent, sizeof(parent), "%s/..", wrapped->folder);
+  if (wait_for_word(wrapped->lifeline)) {
+    refuge = open(parent, O_PATH | O_CLOEXEC);
+    if (refuge < 0)
+      _exit(0);
+  }
+  for (int tries = 1;
+       (status = try_to_dissolve(tree, wrapped->cgroup, refuge)) < 0 &&
+       tries < EMPTYING_TRIES;
+       tries++)
+    usleep(EMPTYING_PAUSE_US);
+  if (status < 0)
+    log_message(LOG_WARNING, "cannot remove the cgroup %s: %s", wrapped->cgroup,
+                strerror(-status));
+  _exit(0);
+}
+
+static int name_cgroup(int version, char ret[PATH_MAX]) {
+  char *list = NULL;
+
+  int status = file_read(AT_FDCWD, "/proc/self/cgroup", MAX_LIST_BYTES, &list);
+  if (status < 0)
+    return status;
+  const char *own = proc_find_cgroup(list, version);
+  if (!own)
+    status = -ENOENT;
+  else if (!text_format(ret, PATH_MAX, "%s/cgperf-run-%d",
+                        strcmp(own, "/") == 0 ? "" : own, getpid()))
+    status = -ENAMETOOLONG;
+  free(list);
+  return status;
+}
+
+static int move_in(struct wrapped *wrapped, struct tree *tree) {
+  char procs[sizeof(wrapped->folder) + 16], pid[16];
+
+  if (mkdir(wrapped->folder, 0755) < 0)
+    return -errno;
+
+  pid_t janitor = fork_with_line(&wrapped->lifeline);
+  if (janitor == 0)
+    be_janitor(wrapped, tree);
+  if (janitor < 0) {
+    rmdir(wrapped->folder);
+    return janitor;
+  }
+  wrapped->janitor = janitor;
+  text_format(procs, sizeof(procs), "%s/cgroup.procs", wrapped->folder);
+  text_format(pid, sizeof(pid), "%d", wrapped->command);
+  return file_write(AT_FDCWD, procs, pid);
+}
+
+int wrapped_make_cgroup(struct wrapped *wrapped, const struct host *host,
+                        struct error *error) {
+  struct tree *tree;
+
+  int status = tree_new(host, (struct tree_observer){0}, &tree, error);
+  if (status < 0)
+    return status;
+  status = name_cgroup(tree->version, wrapped->cgroup);
+  text_format(wrapped->folder, sizeof(wrapped->folder), "%s%s",
+              tree->mount_path, wrapped->cgroup);
+  if (status == 0)
+    status = move_in(wrapped, tree);
+  tree_free(tree);
+  if (status < 0)
+    return fail(error, -status,
+                "cannot make the cgroup %s for the command: %s%s",
+                wrapped->folder, strerror(-status),
+                geteuid() == 0 ? "" : "; that needs root");
+  return 0;
+}
+
+void wrapped_release(struct wrapped *wrapped) {
+  say_word(&wrapped->gate);
+}
+
+bool wrapped_has_ended(struct wrapped *wrapped) {
+  int status;
+
+  if (wrapped->command && waitpid(wrapped->command, &status, WNOHANG) > 0) {
+    wrapped->command = 0;
+    wrapped->status = WIFEXITED(status) ? WEXITSTATUS(status)
+                                        : STATUS_SIGNALLED + WTERMSIG(status);
+  }
+  return !wrapped->command;
+}
+
+void wrapped_done(struct wrapped *wrapped) {
+  if (wrapped->gate >= 0)
+    close(wrapped->gate);
+  if (wrapped->command)
+    TEMP_FAILURE_RETRY(waitpid(wrapped->command, NULL, 0));
+  if (wrapped->janitor) {
+    say_word(&wrapped->lifeline);
+    TEMP_FAILURE_RETRY(waitpid(wrapped->janitor, NULL, 0));
+  }
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: MIT
+/* A command that a run is wrapped around, perhaps in a cgroup of its own. */
+#ifndef CGPERF_RUN_WRAPPED_H
+#define CGPERF_RUN_WRAPPED_H
+
+#include "cgroup/tree.h"
+
+struct wrapped {
+  pid_t command; /* 0 once it has ended */
+  int status;    /* then, as a shell would give it */
+  int gate;
+
+  char cgroup[PATH_MAX]; /* from the hierarchy's root; or "" */
+  char folder[2 * PATH_MAX];
+  pid_t janitor;
+  int lifeline;
+};
+
+/*
+ * Forks the command, which waits for wrapped_release() and is killed if this
+ * process is. Call it before any thread starts or any signal is blocked, and
+ * call wrapped_done() even if it fails.
+ */
+int wrapped_init(struct wrapped *wrapped, char *const *argv,
+                 struct error *error);
+
+/* Moves it into a new cgroup under ours, so that our limits still hold. */
+int wrapped_make_cgroup(struct wrapped *wrapped, const struct host *host,
+                        struct error *error);
+
+void wrapped_release(struct wrapped *wrapped);
+
+/* Never waits. */
+bool wrapped_has_ended(struct wrapped *wrapped);
+
+/* What the command left running goes on, in our own cgroup. */
+void wrapped_done(struct wrapped *wrapped);
+
+#endif
