@@ -13,6 +13,7 @@
 #define LIMIT_STEP 64
 
 static atomic_size_t kept;
+static _Atomic rlim_t original_limit; /* 0 until we have raised it */
 
 static int move_up(int fd) {
   struct rlimit limit;
@@ -30,6 +31,8 @@ static int move_up(int fd) {
       return -errno;
     if (limit.rlim_cur >= limit.rlim_max)
       return -EMFILE;
+    if (!original_limit)
+      original_limit = limit.rlim_cur;
     limit.rlim_cur =
         MIN(MAX(limit.rlim_cur, lowest) + LIMIT_STEP, limit.rlim_max);
     if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
@@ -58,4 +61,13 @@ void fd_drop(int *fd) {
 
 size_t fd_count(void) {
   return kept;
+}
+
+void fd_restore_limit(void) {
+  struct rlimit limit;
+
+  if (original_limit && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = original_limit;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
 }

@@ -21,4 +21,10 @@ void fd_drop(int *fd);
 /* How many are kept now. */
 size_t fd_count(void);
 
+/*
+ * fd_keep() raises the soft limit on descriptors. A child calls this before it
+ * runs a user's program, so that the program gets the user's own limit.
+ */
+void fd_restore_limit(void);
+
 #endif

@@ -51,8 +51,8 @@ static int parse_fields(char *text, uint64_t *fields, size_t count) {
 /* The first line, "cpu", is the sum of those that follow, "cpuN". */
 int host_busy_time(const struct host *host, const bool *ignored,
                    struct busy_time *ret) {
-  enum { LABEL, USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, FIELDS };
-  uint64_t field[FIELDS], user = 0, system = 0;
+  enum { LABEL, USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, STEAL, FIELDS };
+  uint64_t field[FIELDS], user = 0, system = 0, stolen = 0;
   char *text;
 
   int status = file_read(host->root, "proc/stat", (size_t)4 << 20, &text);
@@ -67,11 +67,13 @@ int host_busy_time(const struct host *host, const bool *ignored,
     if (wanted && (status = parse_fields(line, field, FIELDS)) == 0) {
       user += field[USER] + field[NICE];
       system += field[SYSTEM] + field[IRQ] + field[SOFTIRQ];
+      stolen += field[STEAL];
     }
   }
   free(text);
   if (status == 0)
-    *ret = (struct busy_time){ticks_to_ns(user + system), ticks_to_ns(system)};
+    *ret = (struct busy_time){ticks_to_ns(user + system), ticks_to_ns(system),
+                              ticks_to_ns(stolen)};
   return status;
 }
 

@@ -21,6 +21,7 @@ void host_close(struct host *host);
 struct busy_time {
   uint64_t total;
   uint64_t system; /* the part in the kernel */
+  uint64_t stolen; /* not a part: a hypervisor ran something else instead */
 };
 
 /* `ignored` marks CPUs to leave out, or is NULL. */

@@ -13,6 +13,19 @@ static inline double member_number(yajl_val object, const char *key) {
   return YAJL_IS_DOUBLE(value) ? YAJL_GET_DOUBLE(value) : NAN;
 }
 
+/* A text that is missing is "". */
+static inline const char *member_text(yajl_val object, const char *key) {
+  const char *text = json_get_string(object, key);
+
+  return text ? text : "";
+}
+
+static inline bool member_is_true(yajl_val object, const char *key) {
+  yajl_val value = json_get(object, key);
+
+  return YAJL_IS_TRUE(value);
+}
+
 static inline void put_number(yajl_gen json, const char *key, double number) {
   if (isfinite(number)) {
     json_put_string(json, key);

@@ -48,8 +48,8 @@ const struct command analyze_command = {
             "counters.\n"
             "Writes that to report.md in the run's folder, and to report.html "
             "with plots\n"
-            "and flame graphs. A FILE is pprof, or folded text if it ends in "
-            ".folded.\n\n" HELP_DIR HELP_OUTPUT HELP_JSON "\nExamples:\n"
+            "and flame graphs. A FILE is pprof or folded text, under any "
+            "name.\n\n" HELP_DIR HELP_OUTPUT HELP_JSON "\nExamples:\n"
             "  cgperf profile analyze nightly\n"
             "  cgperf profile analyze -o leak heap1.pb.gz heap2.pb.gz\n",
     .options = "json",

@@ -4,8 +4,10 @@
 const struct option collector_options[] = {
     {"ca-file", required_argument, NULL, RUN_CA_FILE},
     {"delay", required_argument, NULL, RUN_DELAY},
+    {"frequency", required_argument, NULL, RUN_FREQUENCY},
     {"mode", required_argument, NULL, RUN_MODE},
     {"no-counters", no_argument, NULL, RUN_NO_COUNTERS},
+    {"prometheus", required_argument, NULL, RUN_PROMETHEUS},
     {"timeout", required_argument, NULL, RUN_TIMEOUT},
     {"token-file", required_argument, NULL, RUN_TOKEN_FILE},
     {"wait", required_argument, NULL, RUN_WAIT},
@@ -25,6 +27,8 @@ enum exit_status collector_from_options(struct options *options,
       .delay = ns_of(run_options.delay),
       .patience = ns_of(run_options.wait),
       .timeout = ns_of(run_options.timeout),
+      .frequency = run_options.frequency,
+      .prometheus = run_options.prometheus,
       .token_file = run_options.token_file,
       .ca_file = run_options.ca_file};
   struct error error;

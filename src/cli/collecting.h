@@ -13,14 +13,17 @@ extern const struct option collector_options[];
 #define HELP_SOURCES                                                           \
   "A SOURCE is a TARGET, or the URL of a pprof endpoint: cgperf's, or a Go\n"  \
   "program's. LABEL=SOURCE names it.\n" HELP_TARGET "\n"                       \
-  "  --interval N       seconds for each round of profiles (default 10)\n"     \
+  "  --interval N       store profiles every N seconds (default 10)\n"         \
   "  --mode MODE        cpu, heap or both (the default)\n"                     \
-  "  --delay N          seconds of warm-up to skip\n"                          \
-  "  --wait N           seconds that a source may take to appear (default "    \
-  "600)\n"                                                                     \
-  "  --no-counters      for cgroups: profiles only\n"                          \
+  "  --delay N          skip the first N seconds, as a warm-up\n"              \
+  "  --wait N           wait N seconds for a source to appear (default 600)\n" \
+  "  --prometheus URL   list the alerts that this server fires during the "    \
+  "run\n"                                                                      \
+  "  --frequency N      for cgroups: samples a second on each CPU (99 to "     \
+  "499)\n"                                                                     \
+  "  --no-counters      for cgroups: take profiles only\n"                     \
   "  --timeout N        for URLs: seconds for each download (default 30)\n"    \
-  "  --token-file FILE  for URLs: a Bearer token\n"                            \
+  "  --token-file FILE  for pprof endpoints: a Bearer token\n"                 \
   "  --ca-file FILE     for URLs: the certificates to trust\n" HELP_DIR
 
 /*

@@ -2,6 +2,7 @@
 #include "cli/publish.h"
 
 #include "base/text.h"
+#include "run/folder.h"
 
 #include <signal.h>
 #include <string.h>

@@ -1,18 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "cli/collecting.h"
 
-#include "base/text.h"
 #include "cli/publish.h"
 
 static int enclose(struct collector *collector, struct wrapped *command,
                    const struct host *host, struct error *error) {
-  char source[PATH_MAX + 16];
-
   int status = wrapped_make_cgroup(command, host, error);
-  if (status < 0)
-    return status;
-  text_format(source, sizeof(source), "command=%s", command->cgroup);
-  return collector_add(collector, source, error);
+  return status < 0 ? status
+                    : collector_add_command(collector, command->cgroup, error);
 }
 
 static enum exit_status wrap(struct collector *collector,
@@ -33,7 +28,8 @@ static enum exit_status wrap(struct collector *collector,
   if (collector_collect(collector, &command, -1, &error) < 0)
     result = complain(EXIT_FAILED, "%s", error.text);
   wrapped_done(&command);
-  if (analyze((char *[]){(char *)collector_run(collector)->path}, 1,
+  if (!command.could_not_start &&
+      analyze((char *[]){(char *)collector_run(collector)->path}, 1,
               printing_for(options)) != EXIT_DONE)
     result = EXIT_FAILED;
   return command.status ? (enum exit_status)command.status : result;

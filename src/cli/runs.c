@@ -2,10 +2,14 @@
 #include "cli/runs.h"
 
 #include "base/text.h"
+#include "report/s3.h"
 
 #include <dirent.h>
 #include <string.h>
 #include <sys/stat.h>
+
+/* Above this, the kernel samples only cgroups that it has been told of. */
+#define MAX_FREQUENCY 1000
 
 struct run_options run_options = {.dir = "profiles",
                                   .timeout = 30,
@@ -37,6 +41,14 @@ static int set_path(const char **option, const char *value,
   return *value ? 0 : fail(error, EINVAL, "a path is empty");
 }
 
+static int set_basis(enum basis basis, struct error *error) {
+  if (run_options.basis != BASIS_DEFAULT && run_options.basis != basis)
+    return fail(error, EINVAL,
+                "give only one of --fixed-work, --steady-load and --work");
+  run_options.basis = basis;
+  return 0;
+}
+
 int run_option(int val, const char *value, struct error *error) {
   switch (val) {
   case 'o':
@@ -56,12 +68,28 @@ int run_option(int val, const char *value, struct error *error) {
     return parse_seconds(value, &run_options.timeout, error);
   case RUN_WAIT:
     return parse_seconds(value, &run_options.wait, error);
+  case RUN_FREQUENCY:
+    return parse_count("--frequency", value, MAX_FREQUENCY,
+                       &run_options.frequency, error);
+  case RUN_PRESIGN:
+    return parse_count("--presign", value, S3_MAX_LINK_SECONDS,
+                       &run_options.presign, error);
+  case RUN_PROMETHEUS:
+    run_options.prometheus = value;
+    return 0;
   case RUN_MODE:
     return parse_mode(value, error);
   case RUN_FAIL_OVER:
     return parse_percent(value, &run_options.fail_over, error);
   case RUN_FIXED_WORK:
-    run_options.fixed_work = true;
+    return set_basis(BASIS_FIXED_WORK, error);
+  case RUN_STEADY_LOAD:
+    return set_basis(BASIS_STEADY_LOAD, error);
+  case RUN_WORK:
+    run_options.work = value;
+    return set_basis(BASIS_GIVEN_WORK, error);
+  case RUN_INSTRUCTIONS:
+    run_options.by_instructions = true;
     return 0;
   case RUN_NO_COUNTERS:
     run_options.no_counters = true;

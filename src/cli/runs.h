@@ -4,7 +4,7 @@
 #define CGPERF_CLI_RUNS_H
 
 #include "cli/cli.h"
-#include "report/digest.h"
+#include "report/change.h"
 
 extern const struct command analyze_command, compare_command, run_command,
     start_command, stop_command, upload_command;
@@ -18,21 +18,30 @@ enum run_option {
   RUN_DIR,
   RUN_FAIL_OVER,
   RUN_FIXED_WORK,
+  RUN_FREQUENCY,
+  RUN_INSTRUCTIONS,
   RUN_MODE,
   RUN_NO_COUNTERS,
+  RUN_PRESIGN,
+  RUN_PROMETHEUS,
+  RUN_STEADY_LOAD,
   RUN_TIMEOUT,
   RUN_TOKEN_FILE,
   RUN_WAIT,
+  RUN_WORK,
 };
 
 struct run_options {
   const char *dir, *output;
-  const char *token_file, *ca_file;
+  const char *token_file, *ca_file, *prometheus;
+  uint64_t frequency, presign; /* or 0 */
   double delay, timeout, wait; /* seconds */
   bool wanted[NR_KINDS];
   bool no_counters;
   double fail_over; /* or NaN */
-  bool fixed_work;
+  enum basis basis;
+  const char *work; /* the text of --work, or NULL */
+  bool by_instructions;
 };
 
 /* The command line's, as run_option() has set them. */

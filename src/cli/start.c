@@ -5,11 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LOG_NAME "collector.log"
-
 /* Whoever waits for the end of our output must not wait for the collector. */
 static int leave_the_terminal(const struct run *run, struct error *error) {
-  struct run_path path = run_file(run, LOG_NAME);
+  struct run_path path = run_file(run, RUN_LOG);
   int null = open("/dev/null", O_RDWR | O_CLOEXEC);
   int log = open(path.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   int status = 0;

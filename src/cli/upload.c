@@ -20,15 +20,15 @@ static int is_page(const struct dirent *entry) {
 }
 
 static int send_page(const struct s3 *s3, const struct run *run,
-                     const char *name, char ret[S3_LINK_SIZE],
+                     const char *name, char ret[S3_SIGNED_LINK_SIZE],
                      struct error *error) {
   struct run_path path = run_file(run, name);
-  char key[RUN_NAME_SIZE + NAME_MAX + 1], *text;
+  char key[RUN_NAME_SIZE + NAME_MAX + 1], link[S3_LINK_SIZE], *text;
   size_t size;
 
   text_format(key, sizeof(key), "%s/%s", run->name, name);
 
-  int status = s3_link(s3, key, ret, error);
+  int status = s3_link(s3, key, link, error);
   if (status == 0)
     status = refuse_link(path.text, error);
   if (status < 0)
@@ -37,18 +37,21 @@ static int send_page(const struct s3 *s3, const struct run *run,
       file_read_bytes(AT_FDCWD, path.text, MAX_PAGE_BYTES, &text, &size, error);
   if (status < 0)
     return fail_in(error, status, "%s", path.text);
-  status = s3_put(s3, ret,
+  status = s3_put(s3, link,
                   text_ends_with(name, ".html") ? "text/html;charset=utf-8"
                                                 : "text/markdown;charset=utf-8",
                   text, size, error);
   free(text);
+  if (status == 0 && run_options.presign)
+    return s3_presign(s3, link, time(NULL), run_options.presign, ret, error);
+  text_format(ret, S3_SIGNED_LINK_SIZE, "%s", link);
   return status;
 }
 
 /* The report's link alone is data; those of comparisons are told beside it. */
 static int send_pages(const struct s3 *s3, const struct run *run,
                       struct error *error) {
-  char link[S3_LINK_SIZE], report[S3_LINK_SIZE] = "";
+  char link[S3_SIGNED_LINK_SIZE], report[S3_SIGNED_LINK_SIZE] = "";
   struct dirent **entries;
   int status = 0;
 
@@ -62,7 +65,7 @@ static int send_pages(const struct s3 *s3, const struct run *run,
     if (status == 0)
       status = send_page(s3, run, name, is_report ? report : link, error);
     if (status == 0 && !is_report && text_ends_with(name, ".html"))
-      log_message(LOG_NOTICE, "sent %s", link);
+      fprintf(stderr, "cgperf: sent %s\n", link); /* too long for the log */
     free(entries[i]);
   }
   free(entries);
@@ -113,10 +116,15 @@ const struct command upload_command = {
         "the link.\n"
         "It needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and also reads\n"
         "AWS_SESSION_TOKEN, AWS_REGION, AWS_ENDPOINT_URL and "
-        "AWS_CA_BUNDLE.\n\n" HELP_DIR "\nExample:\n"
+        "AWS_CA_BUNDLE.\n\n"
+        "  --presign SECONDS  print links that anyone can open for so long, at "
+        "most a\n"
+        "                     week (604800)\n" HELP_DIR "\nExample:\n"
         "  cgperf profile upload nightly s3://ci-reports/2026-12-25\n",
     .options = "",
-    .own_options = (const struct option[]){OPTION_DIR, {0}},
+    .own_options =
+        (const struct option[]){
+            {"presign", required_argument, NULL, RUN_PRESIGN}, OPTION_DIR, {0}},
     .own_option = run_option,
     .max_arguments = 2,
     .run = run,

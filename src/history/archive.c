@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "cgroup/name.h"
 #include "profile/draft.h"
+#include "profile/load.h"
 #include "profile/merge.h"
 #include "profile/pprof.h"
-#include "profile/save.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -98,7 +98,7 @@ static int ask_plugin(const struct finder *finder, struct search *search,
   return status;
 }
 
-static void refresh(struct finder *finder) {
+void finder_refresh(struct finder *finder) {
   struct tree *tree = finder->tree;
 
   if (finder->follows && !tree->root)
@@ -113,7 +113,7 @@ static int try_cgroups(struct finder *finder, struct search *search,
                        struct error *error) {
   int status = 0;
 
-  refresh(finder);
+  finder_refresh(finder);
   const struct cgroup *root = finder->tree->root;
   for (const struct cgroup *at = root; at && status == 0;
        at = cgroup_next(at, root)) {
@@ -137,10 +137,7 @@ static int try_cgroups(struct finder *finder, struct search *search,
   return status;
 }
 
-/*
- * Unlike Match, it takes a path with the mount point, or without the first "/".
- */
-static int parse(const struct finder *finder, const char *argument,
+int finder_parse(const struct finder *finder, const char *argument,
                  selectors_t *selectors, struct error *error) {
   char text[PATH_MAX];
 
@@ -165,7 +162,7 @@ int finder_check(const struct host *host, const char *argument,
     return 0;
   int status = finder_open(&finder, host, error);
   if (status == 0)
-    status = parse(&finder, argument, &block.match, error);
+    status = finder_parse(&finder, argument, &block.match, error);
   block_done(&block);
   finder_close(&finder);
   return status;
@@ -184,7 +181,7 @@ static int search_for(struct finder *finder, const char *argument,
   if (status != -ENOENT || !(is_word || has_star))
     return status;
 
-  status = parse(finder, argument, &search->block.match, error);
+  status = finder_parse(finder, argument, &search->block.match, error);
   if (status == 0 && is_word)
     status = ask_plugin(finder, search, error);
   if (status < 0 || search->all.entries.count)
@@ -222,7 +219,7 @@ int finder_find(struct finder *finder, const char *argument,
                         "targets\" lists the names",
                         argument, guess_hint(&search.guess));
   if (status > 0)
-    status = block ? parse(finder, argument, &block->match, error) : 0;
+    status = block ? finder_parse(finder, argument, &block->match, error) : 0;
   if (status == 0 && roster_add_all(found, &search.all) < 0)
     status = fail_errno(error, -ENOMEM);
   block_done(&search.block);

@@ -22,6 +22,14 @@ int finder_open(struct finder *finder, const struct host *host,
                 struct error *error);
 void finder_close(struct finder *finder);
 
+/* Brings its tree up to date, which also empties the tree's inotify queue. */
+void finder_refresh(struct finder *finder);
+
+/* Adds the selector that the argument means if it is not the name of a target.
+ */
+int finder_parse(const struct finder *finder, const char *argument,
+                 selectors_t *selectors, struct error *error);
+
 /* Says whether the argument is wrong, whatever cgroups there are. */
 int finder_check(const struct host *host, const char *argument,
                  struct error *error);

@@ -358,7 +358,7 @@ void monitor_read(struct monitor *monitor, struct snapshot *snapshot) {
   snapshot_clear(snapshot);
   snapshot->seconds =
       monitor->last_read ? clock_seconds(now - monitor->last_read) : 0;
-  if (!monitor->last_read)
+  if (!monitor->last_read && !monitor->settings->expects_absence)
     targets_mention_unused(&monitor->targets);
   monitor->last_read = now;
 

@@ -21,8 +21,9 @@ struct settings {
 
   bool skip_idle, by_domain, by_cpu;
   bool patient; /* a read may take long, so that `referenced` is never late */
-  bool whole_host; /* also measure _host and _other */
-  bool names_only; /* find the targets, and measure nothing */
+  bool whole_host;      /* also measure _host and _other */
+  bool names_only;      /* find the targets, and measure nothing */
+  bool expects_absence; /* so a block that selects nothing is not logged */
   struct contention_settings contention;
   struct catalog catalog;
   strings_t collect, cadvisor_groups;

@@ -58,11 +58,13 @@ struct graph {
 static void weigh(const struct graph *graph, const struct stack *stack,
                   struct box *box) {
   const struct flame *flame = graph->flame;
-  double value = (double)MAX(stack->values[flame->type], 0);
+  double value =
+      (double)MAX(stack->values[flame->type], 0) / graph->profile->divisor;
   double base = 0;
 
   if (flame->differential)
-    base = flame->base_scale * (double)MAX(stack->values[flame->base_type], 0);
+    base = (double)MAX(stack->values[flame->base_type], 0) /
+           graph->profile->divisor;
   box->value += value;
   box->base += base;
   box->width += MAX(value, base);

@@ -25,7 +25,6 @@ struct flame {
   /* Colours show the change from `base_type`, of the same profile. */
   bool differential;
   size_t base_type;
-  double base_scale; /* multiplies its values */
 
   int64_t
       recorded_ms; /* the profile's duration without gaps, or 0 for all of it */

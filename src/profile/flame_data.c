@@ -12,6 +12,7 @@
 struct writer {
   yajl_gen json;
   const struct flame *flame;
+  double divisor;
   struct stacks stacks;
   uint32_t *numbers; /* for each name and kind: its number from 1, or 0 */
   ARRAY(struct frame) frames; /* in the order of their numbers */
@@ -102,12 +103,11 @@ static const struct stack *put_stack(const struct writer *writer,
        next++) {
     value += (double)MAX(next->values[flame->type], 0);
     if (flame->differential)
-      base +=
-          flame->base_scale * (double)MAX(next->values[flame->base_type], 0);
+      base += (double)MAX(next->values[flame->base_type], 0);
   }
   yajl_gen_array_open(writer->json);
-  json_put_number(writer->json, value);
-  json_put_number(writer->json, base);
+  json_put_number(writer->json, value / writer->divisor);
+  json_put_number(writer->json, base / writer->divisor);
   yajl_gen_integer(writer->json, (long long)shared);
   for (size_t i = shared; i < stack->depth; i++)
     yajl_gen_integer(writer->json, *number_of(writer, stack->frames[i]) - 1);
@@ -117,7 +117,9 @@ static const struct stack *put_stack(const struct writer *writer,
 
 int flame_write_data(const struct profile *profile, const struct flame *flame,
                      FILE *out) {
-  struct writer writer = {.json = json_compact_writer(out), .flame = flame};
+  struct writer writer = {.json = json_compact_writer(out),
+                          .flame = flame,
+                          .divisor = profile->divisor};
   int status = stacks_init(&writer.stacks, profile, true);
 
   if (status == 0)

@@ -13,7 +13,10 @@
  */
 int folded_write(const struct profile *profile, FILE *out);
 
-/* Gives a profile of "samples". An error names its line. */
+/*
+ * folded_parse.c. Gives a profile of "samples", whose period is a guess at what
+ * one sample adds to a count. An error names its line.
+ */
 int folded_parse(const char *text, size_t size, struct profile **ret,
                  struct error *error);
 

@@ -14,7 +14,8 @@ int pprof_write(const struct profile *profile, FILE *out);
 
 /*
  * Takes a profile, gzipped or not, from anyone: every reference is checked.
- * Gives -EINVAL for a corrupt one and -EFBIG for one past a limit.
+ * Times become nanoseconds, and sizes bytes. Gives -EINVAL for a corrupt one
+ * and -EFBIG for one past a limit.
  */
 int pprof_parse(const void *data, size_t size, struct profile **ret,
                 struct error *error);

@@ -1,23 +1,19 @@
 // SPDX-License-Identifier: MIT
 #include "profile/pprof.h"
 
+#include "base/clock.h"
 #include "base/map.h"
+#include "base/text.h"
+#include "profile/gunzip.h"
 #include "profile/profile.pb-c.h"
 #include "profile/store.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
-#define ZLIB_CONST
-#include <zlib.h>
-
-#define GZIP_WINDOW (MAX_WBITS + 16)
-#define INFLATE_STEP ((size_t)64 << 10)
 
 /* Two bytes on the wire can ask for a hundred. */
 #define MAX_DECODED_BYTES ((size_t)512 << 20)
-
-typedef ARRAY(uint8_t) bytes_t;
 
 struct parser {
   struct arena arena;
@@ -26,6 +22,7 @@ struct parser {
   const Pprof__Profile *wire;
   const char **strings;
   bool bad_string;
+  int64_t factors[PROFILE_MAX_TYPES];        /* from their units to ours */
   struct map mappings, functions, locations; /* their ids to ours */
   struct profile *profile;
   struct error *error;
@@ -34,34 +31,6 @@ struct parser {
 static int too_large(struct error *error, size_t limit, const char *when) {
   return fail(error, EFBIG, "the profile is too large: over %zu MiB %s",
               limit >> 20, when);
-}
-
-static int gunzip(const void *data, size_t size, bytes_t *ret,
-                  struct error *error) {
-  z_stream gzip = {.next_in = data, .avail_in = (uInt)size};
-  int result = inflateInit2(&gzip, GZIP_WINDOW);
-
-  while (result == Z_OK && ret->count <= PPROF_MAX_BYTES) {
-    if (array_reserve(ret, INFLATE_STEP) < 0) {
-      result = Z_MEM_ERROR;
-      break;
-    }
-    gzip.next_out = ret->items + ret->count;
-    gzip.avail_out = INFLATE_STEP;
-    result = inflate(&gzip, Z_NO_FLUSH);
-    ret->count += INFLATE_STEP - gzip.avail_out;
-    if (result == Z_STREAM_END && gzip.avail_in > 0)
-      result = inflateReset(&gzip); /* another member follows */
-  }
-  inflateEnd(&gzip);
-  if (ret->count > PPROF_MAX_BYTES)
-    return too_large(error, PPROF_MAX_BYTES, "once unpacked");
-  if (result == Z_MEM_ERROR)
-    return fail_errno(error, -ENOMEM);
-  if (result != Z_STREAM_END)
-    return fail(error, EINVAL, "corrupt profile: the gzip data is %s",
-                result == Z_BUF_ERROR ? "cut short" : "damaged");
-  return 0;
 }
 
 static void *take(void *context, size_t size) {
@@ -153,6 +122,63 @@ static int check_count(struct parser *parser, size_t count, size_t limit,
   return 0;
 }
 
+/*
+ * Replaces a unit of time by nanoseconds, and one of size by bytes. Returns
+ * what its values must be multiplied by.
+ */
+static int64_t convert_unit(const char **unit) {
+  static const struct {
+    const char *names, *ours;
+    int64_t factor;
+  } units[] = {
+      {"nanoseconds nanosecond ns", "nanoseconds", 1},
+      {"microseconds microsecond us µs μs", "nanoseconds", NS_PER_US},
+      {"milliseconds millisecond ms", "nanoseconds", NS_PER_MS},
+      {"seconds second sec s", "nanoseconds", NS_PER_SECOND},
+      {"minutes minute", "nanoseconds", 60 * NS_PER_SECOND},
+      {"hours hour hr", "nanoseconds", 3600 * NS_PER_SECOND},
+      {"bytes byte b", "bytes", 1},
+      {"kilobytes kilobyte kbyte kb", "bytes", 1 << 10},
+      {"megabytes megabyte mbyte mb", "bytes", 1 << 20},
+      {"gigabytes gigabyte gbyte gb", "bytes", 1 << 30},
+  };
+  char lower[32];
+
+  text_format(lower, sizeof(lower), "%s", *unit);
+  text_lower(lower);
+  for (size_t i = 0; i < COUNT_OF(units); i++) {
+    if (text_has_word(units[i].names, " ", lower)) {
+      *unit = units[i].ours;
+      return units[i].factor;
+    }
+  }
+  return 1;
+}
+
+static int read_types(struct parser *parser) {
+  const Pprof__Profile *wire = parser->wire;
+  struct profile *profile = parser->profile;
+  int status = 0;
+
+  for (size_t i = 0; status == 0 && i < wire->n_types; i++) {
+    const char *unit = text_at(parser, wire->types[i]->unit);
+
+    parser->factors[i] = convert_unit(&unit);
+    status =
+        profile_add_type(profile, text_at(parser, wire->types[i]->name), unit);
+  }
+  profile->period = wire->period;
+  if (status < 0 || !wire->period_type)
+    return status;
+
+  const char *unit = text_at(parser, wire->period_type->unit);
+  if (__builtin_mul_overflow(wire->period, convert_unit(&unit),
+                             &profile->period))
+    profile->period = 0;
+  return profile_set_period_type(
+      profile, text_at(parser, wire->period_type->name), unit);
+}
+
 static int read_header(struct parser *parser) {
   const Pprof__Profile *wire = parser->wire;
   struct profile *profile = parser->profile;
@@ -163,13 +189,7 @@ static int read_header(struct parser *parser) {
     return status;
   if (wire->duration < 0)
     return fail(parser->error, EINVAL, "corrupt profile: a negative duration");
-  for (size_t i = 0; status == 0 && i < wire->n_types; i++)
-    status = profile_add_type(profile, text_at(parser, wire->types[i]->name),
-                              text_at(parser, wire->types[i]->unit));
-  if (status == 0 && wire->period_type)
-    status = profile_set_period_type(profile,
-                                     text_at(parser, wire->period_type->name),
-                                     text_at(parser, wire->period_type->unit));
+  status = read_types(parser);
   for (size_t i = 0;
        status == 0 && i < MIN(wire->n_comments, PROFILE_MAX_COMMENTS); i++)
     status = profile_comment(profile, "%s", text_at(parser, wire->comments[i]));
@@ -179,7 +199,6 @@ static int read_header(struct parser *parser) {
     profile->default_type = (size_t)chosen;
   profile->time = wire->time;
   profile->duration = wire->duration;
-  profile->period = wire->period;
   return status < 0 ? fail_errno(parser->error, status) : 0;
 }
 
@@ -228,6 +247,7 @@ static int read_location(struct parser *parser, const Pprof__Location *wire) {
 static int read_sample(struct parser *parser, const Pprof__Sample *wire) {
   struct profile_label labels[PROFILE_MAX_LABELS];
   uint32_t stack[PROFILE_MAX_DEPTH];
+  int64_t values[PROFILE_MAX_TYPES];
 
   if (wire->n_values != parser->profile->nr_types)
     return fail(parser->error, EINVAL,
@@ -251,10 +271,14 @@ static int read_sample(struct parser *parser, const Pprof__Sample *wire) {
         text_at(parser, label->key), text_at(parser, label->text),
         text_at(parser, label->unit), label->number};
   }
-  status = profile_add_sample(
-      parser->profile, &(struct profile_sample){stack, labels, wire->values,
-                                                (uint32_t)wire->n_stack,
-                                                (uint32_t)wire->n_labels});
+  for (size_t i = 0; i < wire->n_values; i++)
+    if (__builtin_mul_overflow(wire->values[i], parser->factors[i], &values[i]))
+      status = -ERANGE;
+  if (status == 0)
+    status = profile_add_sample(
+        parser->profile,
+        &(struct profile_sample){stack, labels, values, (uint32_t)wire->n_stack,
+                                 (uint32_t)wire->n_labels});
   if (status == -ERANGE)
     return fail(parser->error, EINVAL, "corrupt profile: its values overflow");
   return status < 0 ? fail_errno(parser->error, status) : 0;
@@ -266,8 +290,7 @@ static int read_all(struct parser *parser) {
   parser->profile = profile_new();
   if (!parser->profile)
     return fail_errno(parser->error, -ENOMEM);
-  /* Ours must load again, with what they added when they were full. */
-  parser->profile->max_bytes = 2 * PROFILE_MAX_BYTES;
+  parser->profile->max_bytes = PROFILE_MAX_READ_BYTES;
 
   int status = read_header(parser);
   for (size_t i = 0; status == 0 && i < wire->n_mappings; i++)
@@ -296,8 +319,8 @@ int pprof_parse(const void *data, size_t size, struct profile **ret,
     return fail(error, EINVAL, "empty, and so not a profile");
   if (size > PPROF_MAX_BYTES)
     return too_large(error, PPROF_MAX_BYTES, "as a file");
-  if (size >= 2 && memcmp(data, "\x1f\x8b", 2) == 0) {
-    status = gunzip(data, size, &plain, error);
+  if (is_gzip(data, size)) {
+    status = gunzip(data, size, PPROF_MAX_BYTES, &plain, error);
     if (status == 0)
       status = decode(&parser, plain.items, plain.count);
     free(plain.items);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "profile/store.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -92,6 +93,7 @@ struct profile *profile_new(void) {
     return NULL;
 
   profile->max_bytes = PROFILE_MAX_BYTES;
+  profile->divisor = 1;
   profile->store = calloc(1, sizeof(*profile->store));
   /* This also makes "" the first string, as pprof demands. */
   if (!profile->store || profile_set_period_type(profile, "", "") < 0) {
@@ -381,6 +383,21 @@ int profile_add_sample(struct profile *profile,
   for (size_t i = 0; i < profile->nr_types; i++) {
     sums[i] += sample->values[i];
     magnitudes[i] += llabs(sample->values[i]);
+  }
+  return 0;
+}
+
+int profile_scale(struct profile *profile, size_t type, double factor) {
+  int64_t *magnitude = &profile->store->magnitudes[type];
+
+  if (!(fabs(factor) * (double)*magnitude < 0x1p62))
+    return -ERANGE;
+  *magnitude = 0;
+  ARRAY_FOREACH (sample, &profile->samples) {
+    int64_t *value = (int64_t *)&sample->values[type];
+
+    *value = llround(factor * (double)*value);
+    *magnitude += llabs(*value);
   }
   return 0;
 }

@@ -19,12 +19,15 @@
 #include <stdint.h>
 
 #define PROFILE_MAX_BYTES ((size_t)64 << 20) /* the default for `max_bytes` */
+#define PROFILE_MAX_READ_BYTES ((size_t)512 << 20) /* for one from a file */
 #define PROFILE_MAX_STRING 4096
 #define PROFILE_MAX_TYPES 8
 #define PROFILE_MAX_DEPTH 2048 /* locations in a sample */
 #define PROFILE_MAX_LINES 256  /* in a location */
 #define PROFILE_MAX_LABELS 64  /* on a sample */
 #define PROFILE_MAX_COMMENTS 256
+
+#define PROFILE_FRACTIONS 1e6 /* the `divisor`, where it is not 1 */
 
 #define PROFILE_FULL "[profile full]"
 
@@ -99,6 +102,11 @@ struct profile {
   int64_t duration; /* ns */
   int64_t period;   /* between samples, in the unit of `period_type` */
   size_t max_bytes;
+  /*
+   * Values are whole numbers, so fractions are kept multiplied by this, and so
+   * is the period. It is 1, except in folded text and in a report's sums.
+   */
+  double divisor;
 
   /* Only read these. */
   struct profile_type types[PROFILE_MAX_TYPES], period_type;
@@ -159,6 +167,9 @@ uint32_t profile_add_frame(struct profile *profile, uint32_t mapping,
  */
 int profile_add_sample(struct profile *profile,
                        const struct profile_sample *sample);
+
+/* Multiplies a type's values. Returns -ERANGE if they would not fit 63 bits. */
+int profile_scale(struct profile *profile, size_t type, double factor);
 
 int64_t profile_total(const struct profile *profile, size_t type);
 

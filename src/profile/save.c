@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "profile/save.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "profile/draft.h"
 #include "profile/flame.h"
 #include "profile/folded.h"
 #include "profile/pprof.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -92,29 +90,4 @@ int profile_can_save(const char *path, struct error *error) {
   if (status == 0)
     draft_close(&draft, -ECANCELED, &(struct error){0});
   return status;
-}
-
-static bool is_blank(const char *text, size_t size) {
-  size_t mark = text_mark_length(text);
-
-  return mark + strspn(text + mark, TEXT_SPACE) == size;
-}
-
-int profile_load(const char *path, struct profile **ret, struct error *error) {
-  const char *ending = strrchr(path, '.');
-  size_t size;
-  char *data;
-
-  int status =
-      file_read_bytes(AT_FDCWD, path, PPROF_MAX_BYTES, &data, &size, error);
-  if (status == 0) {
-    if (!ending || strcasecmp(ending, ".folded") != 0)
-      status = pprof_parse(data, size, ret, error);
-    else if (is_blank(data, size))
-      status = fail(error, EINVAL, "empty, and so not a profile");
-    else
-      status = folded_parse(data, size, ret, error);
-    free(data);
-  }
-  return status < 0 ? fail_in(error, status, "%s", path) : 0;
 }

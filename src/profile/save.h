@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Profiles to and from files, in any of the formats. */
+/* Writes profiles to files, in any of the formats. */
 #ifndef CGPERF_PROFILE_SAVE_H
 #define CGPERF_PROFILE_SAVE_H
 
@@ -32,8 +32,5 @@ int profile_save(const struct profile *profile, enum profile_format format,
 
 /* Whether profile_save() could write there: ask before a long recording. */
 int profile_can_save(const char *path, struct error *error);
-
-/* Reads pprof or, if the name ends in .folded, folded text. */
-int profile_load(const char *path, struct profile **ret, struct error *error);
 
 #endif

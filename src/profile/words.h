@@ -19,4 +19,9 @@ struct amount amount_of(double value, const char *unit);
 /* The same with its sign. */
 struct amount amount_of_change(double value, const char *unit);
 
+/* The ending of "1 file" and "2 files". */
+static inline const char *plural(uint64_t count) {
+  return count == 1 ? "" : "s";
+}
+
 #endif

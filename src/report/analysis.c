@@ -7,15 +7,19 @@
 static int rank(struct ranking *ranking, const char *type,
                 const struct stored_window *before,
                 const struct stored_window *after, struct error *error) {
-  ranking->summary = summary_new_pair("bytes");
+  ranking->summary = summary_new_pair("bytes", 0);
   if (!ranking->summary)
     return fail_errno(error, -ENOMEM);
 
-  int status = stored_window_add(after, type, ranking->summary, AFTER, error);
+  int status =
+      stored_window_add(after, type, ranking->summary,
+                        (struct addition){.side = AFTER, .factor = 1}, error);
   if (status == 0 && before)
-    status = stored_window_add(before, type, ranking->summary, BEFORE, error);
+    status = stored_window_add(before, type, ranking->summary,
+                               (struct addition){.side = BEFORE, .factor = 1},
+                               error);
   if (status == 0 &&
-      summary_functions(ranking->summary, 1, &ranking->functions) < 0)
+      summary_functions(ranking->summary, &ranking->functions) < 0)
     return fail_errno(error, -ENOMEM);
   return status;
 }
@@ -41,12 +45,15 @@ int analysis_init(struct analysis *analysis, const struct digest *digest,
   int status = 0;
 
   *analysis = (struct analysis){.digest = digest};
+  warn_of_run(&analysis->warnings, digest);
+  if (analysis->warnings.failed)
+    return fail_errno(error, -ENOMEM);
   for (size_t i = 0; status == 0 && i < digest->run.nr_sources; i++) {
     const struct track *tracks = digest->tracks[i];
     struct source_analysis *source = &analysis->sources[i];
 
     if (tracks[KIND_CPU].windows.count &&
-        summary_functions(tracks[KIND_CPU].summary, 1, &source->cpu) < 0)
+        summary_functions(tracks[KIND_CPU].summary, &source->cpu) < 0)
       return fail_errno(error, -ENOMEM);
     if (tracks[KIND_HEAP].windows.count)
       status = analyze_memory(source, &tracks[KIND_HEAP], error);
@@ -60,6 +67,7 @@ static void ranking_done(struct ranking *ranking) {
 }
 
 void analysis_done(struct analysis *analysis) {
+  free(analysis->warnings.all.items);
   for (size_t i = 0; i < RUN_MAX_SOURCES; i++) {
     free(analysis->sources[i].cpu.items);
     ranking_done(&analysis->sources[i].at_peak);
@@ -136,6 +144,7 @@ void analysis_put_json(const struct analysis *analysis, yajl_gen json) {
 
   yajl_gen_map_open(json);
   digest_put_json(digest, json);
+  warnings_put_json(&analysis->warnings, json);
   open_array(json, "sources");
   for (size_t i = 0; i < digest->run.nr_sources; i++)
     put_source(json, analysis, i);

@@ -3,10 +3,7 @@
 #ifndef CGPERF_REPORT_ANALYSIS_H
 #define CGPERF_REPORT_ANALYSIS_H
 
-#include "report/digest.h"
-#include "report/page.h"
-
-#define REPORT_ROWS 10 /* of a table; JSON has them all */
+#include "report/warnings.h"
 
 /* A summary, if there is one, and its functions. */
 struct ranking {
@@ -24,6 +21,7 @@ struct source_analysis {
 
 struct analysis {
   const struct digest *digest;
+  struct warnings warnings;
   struct source_analysis sources[RUN_MAX_SOURCES];
 };
 
@@ -36,8 +34,5 @@ void analysis_put_json(const struct analysis *analysis, yajl_gen json);
 
 /* analysis_page.c */
 void analysis_put_page(const struct analysis *analysis, struct page *page);
-
-/* List items that say in what ways a run is not whole. */
-void put_caveats(struct page *page, const struct digest *digest);
 
 #endif

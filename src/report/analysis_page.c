@@ -5,78 +5,12 @@
 #include "base/text.h"
 #include "report/plot.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
 /* In less time, a single sample would count for much of a CPU. */
 #define LEAST_SECONDS_FOR_CPUS 0.5
-
-static const char *plural(size_t count) {
-  return count == 1 ? "" : "s";
-}
-
-static void begin_caveat(struct page *page, const struct run *run) {
-  page_begin(page, PAGE_ITEM);
-  page_text(page, "Warning: ");
-  page_name(page, run->name);
-}
-
-static void put_source_caveats(struct page *page, const struct run *run,
-                               const struct run_source *source,
-                               const struct track *cpu) {
-  if (source->state != SOURCE_UP || source->failures) {
-    begin_caveat(page, run);
-    page_text(page, source->state == SOURCE_GIVEN_UP  ? " gave up on "
-                    : source->state == SOURCE_AWAITED ? " never reached "
-                                                      : " has gaps in ");
-    page_name(page, source->label);
-    if (source->failures)
-      page_text(page, " after %" PRIu64 " failure%s", source->failures,
-                plural(source->failures));
-    if (*source->problem.text) {
-      page_text(page, ": ");
-      page_name(page, source->problem.text);
-    }
-    page_text(page, ".");
-  }
-  if (source->lost_samples) {
-    begin_caveat(page, run);
-    page_text(page, " lost %" PRIu64 " samples of ", source->lost_samples);
-    page_name(page, source->label);
-    page_text(page, ", beside the %.0f that it has.", cpu->samples);
-  }
-  if (cpu->summary && cpu->summary->full) {
-    begin_caveat(page, run);
-    page_text(page, " has too many stacks to keep; some count as ");
-    page_name(page, PROFILE_FULL);
-    page_text(page, ".");
-  }
-}
-
-void put_caveats(struct page *page, const struct digest *digest) {
-  const struct run *run = &digest->run;
-
-  if (!run->finished) {
-    begin_caveat(page, run);
-    page_text(page, " has not ended, or was cut short.");
-  }
-  for (size_t i = 0; i < run->nr_sources; i++)
-    put_source_caveats(page, run, &run->sources[i],
-                       &digest->tracks[i][KIND_CPU]);
-  for (size_t i = 0; i < MIN(digest->refused.count, REPORT_ROWS); i++) {
-    begin_caveat(page, run);
-    page_text(page, " is without ");
-    page_name(page, digest->refused.items[i]);
-    page_text(page, ".");
-  }
-  if (digest->refused.count > REPORT_ROWS) {
-    begin_caveat(page, run);
-    page_text(page, " is without %zu more files.",
-              digest->refused.count - REPORT_ROWS);
-  }
-}
 
 static void put_leader(struct page *page, const char *words,
                        const function_totals_t *functions) {
@@ -157,14 +91,12 @@ static void put_growth(struct page *page, const struct ranking *ranking) {
   page_flame(page, ranking->summary,
              (struct flame){.title = "From the first snapshot to the last",
                             .differential = true,
-                            .base_type = BEFORE,
-                            .base_scale = 1});
+                            .base_type = BEFORE});
 }
 
 static void put_memory(struct page *page, const struct source_analysis *source,
                        const struct track *track, bool timed) {
-  page_begin(page, PAGE_HEADING);
-  page_text(page, "%s", track_title(track));
+  page_heading(page, track_title(track));
   page_begin(page, PAGE_TEXT);
   page_text(page, "%zu snapshot%s: first %s, peak %s, last %s.",
             track->windows.count, plural(track->windows.count),
@@ -188,8 +120,7 @@ static void put_memory(struct page *page, const struct source_analysis *source,
   if (source->allocated.functions.count) {
     double total = (double)profile_total(source->allocated.summary, AFTER);
 
-    page_begin(page, PAGE_HEADING);
-    page_text(page, "Top allocators");
+    page_heading(page, "Top allocators");
     page_begin(page, PAGE_TEXT);
     page_text(page, "%s since the process started, freed or not.",
               amount_of(total, "bytes").text);
@@ -199,8 +130,7 @@ static void put_memory(struct page *page, const struct source_analysis *source,
 
 static void put_cpu(struct page *page, const struct source_analysis *source,
                     const struct track *track, bool timed) {
-  page_begin(page, PAGE_HEADING);
-  page_text(page, "%s", track_title(track));
+  page_heading(page, track_title(track));
   page_begin(page, PAGE_TEXT);
   page_text(page, "%s in %zu window%s",
             amount_of(track->total, track->unit).text, track->windows.count,
@@ -218,8 +148,7 @@ static void put_cpu(struct page *page, const struct source_analysis *source,
 }
 
 static void put_counters(struct page *page, const readings_t *readings) {
-  page_begin(page, PAGE_HEADING);
-  page_text(page, "Counters");
+  page_heading(page, "Counters");
   page_table(page, "Mean|Lowest|Highest|Counter");
   for (size_t c = 0; c < NR_COUNTERS; c++) {
     double mean = readings_mean(readings, c), lowest = NAN, highest = NAN;
@@ -243,8 +172,7 @@ static void put_source(struct page *page, const struct analysis *analysis,
   const struct track *tracks = analysis->digest->tracks[i];
   bool timed = *run->path;
 
-  page_begin(page, PAGE_SECTION);
-  page_name(page, run->sources[i].label);
+  page_section(page, run->sources[i].label, true);
   if (*run->sources[i].origin) {
     page_begin(page, PAGE_TEXT);
     page_text(page, "From ");
@@ -257,6 +185,19 @@ static void put_source(struct page *page, const struct analysis *analysis,
     put_cpu(page, &analysis->sources[i], &tracks[KIND_CPU], timed);
   if (run->sources[i].readings.count)
     put_counters(page, &run->sources[i].readings);
+}
+
+static void put_alerts(struct page *page, const struct alerts *alerts) {
+  if (!alerts_are_known(alerts))
+    return;
+  page_section(page, "Alerts", false);
+  page_begin(page, PAGE_TEXT);
+  page_text(page, "%zu alert%s fired during the run, according to ",
+            alerts->fired.count, plural(alerts->fired.count));
+  page_name(page, alerts->origin);
+  page_text(page, ".");
+  ARRAY_FOREACH (alert, &alerts->fired)
+    page_alert(page, alert);
 }
 
 void analysis_put_page(const struct analysis *analysis, struct page *page) {
@@ -274,7 +215,8 @@ void analysis_put_page(const struct analysis *analysis, struct page *page) {
   for (size_t i = 0; i < run->nr_sources; i++)
     put_headlines(page, run->sources[i].label, &analysis->sources[i],
                   digest->tracks[i]);
-  put_caveats(page, digest);
+  warnings_put_page(&analysis->warnings, page);
+  put_alerts(page, &run->alerts);
   for (size_t i = 0; i < run->nr_sources; i++)
     put_source(page, analysis, i);
 }

@@ -1,313 +1,366 @@
 // SPDX-License-Identifier: MIT
+/* Pairs the sources of the runs, and finds what makes them hard to compare. */
 #include "report/comparison.h"
 
-#include "base/json_members.h"
-
+#include <math.h>
 #include <string.h>
 
-#define NOISE_DEVIATIONS 3
+/* Counters that take turns on the PMU are estimates. */
+#define INSTRUCTIONS_NOISE 0.02
 
-/* Shared pages are split among all who map them, so memory is never exact. */
-#define LEAST_MEMORY_NOISE (1024.0 * 1024)
+/* A smaller share that is missing from a total is not worth a warning. */
+#define NOTABLE_GAP 0.01
 
-/*
- * Samples are a Poisson count: n of them, of size g, have the variance n g².
- * A short run may have no sample by chance, which does not make it exact. So
- * the variance is also taken from the rate of both runs together.
- */
-double change_noise(const struct change *change,
-                    const double values[NR_SIDES]) {
-  double before = fabs(values[BEFORE]), after = fabs(values[AFTER]);
-  double apart = before * change->grain[BEFORE] + after * change->grain[AFTER];
-  double pooled = before * change->grain[AFTER] + after * change->grain[BEFORE];
-  double chance = NOISE_DEVIATIONS * sqrt(fmax(apart, pooled));
-  double lacking = before * (change->unsampled[BEFORE] + change->lost) +
-                   change->unseen +
-                   (values == change->total ? 0 : change->unnamed);
+/* Plain files whose lengths differ by more are scaled only with a warning. */
+#define NOTABLE_SCALE 0.1
 
-  return fmax(chance, change->least_noise) + lacking;
-}
+/* A command that ends sooner may have had no snapshot of memory. */
+#define SECONDS_FOR_A_SNAPSHOT 1
 
-bool change_regresses(const struct change *change,
-                      const double values[NR_SIDES]) {
-  return growth(values) > change->allowance &&
-         growth(values) > change_noise(change, values);
-}
+#define FOREACH_RUN(side, i, comparison)                                       \
+  for (enum side side = NR_SIDES; side-- > 0;)                                 \
+    for (size_t i = 0; i < (comparison)->sides[side].count; i++)
 
-static double span_of(const struct track *track) {
-  return track->windows.items[track->windows.count - 1].at -
-         track->windows.items->at;
-}
+/* Pairing */
 
-/*
- * A corrupt window is left out. An endpoint has gaps between its windows, and
- * its last is dropped. For the rest of the run, the source was not there.
- */
-static double find_unsampled(const struct run *run,
-                             const struct run_source *source,
-                             const struct track *track) {
-  double seconds = (double)track->nr_refused * run->interval;
+static struct source_comparison *find_source(struct comparison *comparison,
+                                             const char *label) {
+  ARRAY_FOREACH (source, &comparison->sources)
+    if (strcmp((*source)->label, label) == 0)
+      return *source;
 
-  if (strstr(source->origin, "://"))
-    seconds = fmax(seconds, track->windows.items->seconds + span_of(track) -
-                                track->seconds) +
-              run->interval;
-  return fmax(fmin(seconds, run->seconds - track->seconds) / track->seconds, 0);
-}
-
-/*
- * A source that ends takes no snapshot. Allows for twice its latest rate of
- * growth until the next was due, and at most for a doubling.
- */
-static double find_unseen(const struct run *run, const struct track *track) {
-  const struct stored_window *last =
-      &track->windows.items[track->windows.count - 1];
-  struct stored_window earlier =
-      track->windows.count > 1 ? last[-1] : (struct stored_window){0};
-  double seconds = fmin(run->seconds - last->at, run->interval);
-
-  if (seconds <= 0 || last->at <= earlier.at)
-    return 0;
-
-  double rate = (last->total - earlier.total) / (last->at - earlier.at);
-  double reach = last->total + fmin(2 * rate * seconds, last->total);
-  return fmax(reach - track_peak(track, INFINITY)->total, 0);
-}
-
-static int add_cpu(struct change *change, bool fixed_work,
-                   struct error *error) {
-  double ratio =
-      change->tracks[AFTER]->seconds / change->tracks[BEFORE]->seconds;
-  int status = 0;
-
-  if (!fixed_work && ratio > 0)
-    change->scale = ratio;
-  for (enum side side = 0; status == 0 && side < NR_SIDES; side++)
-    status = summary_add(change->summary, side, change->tracks[side]->summary,
-                         AFTER);
-  return status < 0 ? fail_errno(error, status) : 0;
-}
-
-/* A longer run has had more time to grow, so its end is left out. */
-static int add_memory(struct change *change,
-                      const struct comparison *comparison,
-                      struct error *error) {
-  const struct run *before = &comparison->digests[BEFORE]->run;
-  const struct run *after = &comparison->digests[AFTER]->run;
-  double spans[] = {span_of(change->tracks[BEFORE]),
-                    span_of(change->tracks[AFTER])};
-  double slack = fmax(before->interval, after->interval) / 2;
-  int status = 0;
-
-  if (!comparison->criteria.fixed_work && *before->path && *after->path &&
-      fabs(spans[0] - spans[1]) > slack)
-    change->span = fmin(spans[0], spans[1]) + slack;
-  change->least_noise = LEAST_MEMORY_NOISE;
-  if (comparison->criteria.fixed_work)
-    change->unseen = find_unseen(before, change->tracks[BEFORE]);
-  for (enum side side = 0; status == 0 && side < NR_SIDES; side++)
-    status = stored_window_add(track_peak(change->tracks[side], change->span),
-                               change->tracks[side]->type, change->summary,
-                               side, error);
-  return status;
-}
-
-static int compare_tracks(struct comparison *comparison, struct change *change,
-                          enum profile_kind kind, struct error *error) {
-  change->scale = 1;
-  change->span = INFINITY;
-  change->summary = summary_new_pair(change->tracks[AFTER]->unit);
-  if (!change->summary)
-    return fail_errno(error, -ENOMEM);
-
-  int status = kind == KIND_CPU
-                   ? add_cpu(change, comparison->criteria.fixed_work, error)
-                   : add_memory(change, comparison, error);
-  if (status < 0)
-    return status;
-  if (summary_functions(change->summary, change->scale, &change->functions) < 0)
-    return fail_errno(error, -ENOMEM);
-  for (enum side side = 0; side < NR_SIDES; side++) {
-    double scale = side == BEFORE ? change->scale : 1;
-
-    change->total[side] = scale * (double)profile_total(change->summary, side);
-    change->grain[side] = scale * change->tracks[side]->grain;
+  struct source_comparison *source = calloc(1, sizeof(*source));
+  if (!source || array_push(&comparison->sources, source) < 0) {
+    free(source);
+    return NULL;
   }
-  change->allowance =
-      change->total[BEFORE] * comparison->criteria.percent / 100;
-
-  ARRAY_FOREACH (function, &change->functions)
-    if (strcmp(function->name, PROFILE_FULL) == 0)
-      change->unnamed = fmax(function->cum[BEFORE], function->cum[AFTER]);
-
-  comparison->regressed |= change_regresses(change, change->total);
-  ARRAY_FOREACH (function, &change->functions)
-    comparison->regressed |= change_regresses(change, function->flat) ||
-                             change_regresses(change, function->cum);
-  return 0;
-}
-
-static const struct track *track_of(const struct digest *digest,
-                                    const struct run_source *source,
-                                    enum profile_kind kind) {
-  const struct track *track =
-      source ? &digest->tracks[source - digest->run.sources][kind] : NULL;
-
-  return track && track->windows.count ? track : NULL;
-}
-
-static int compare_sources(struct comparison *comparison,
-                           const struct run_source *before,
-                           const struct run_source *after,
-                           struct error *error) {
-  struct source_comparison *source =
-      &comparison->sources[comparison->nr_sources++];
-  int status = 0;
-
-  source->sources[BEFORE] = before;
-  source->sources[AFTER] = after;
-  for (enum profile_kind kind = 0; status == 0 && kind < NR_KINDS; kind++) {
-    const struct track *a = track_of(comparison->digests[BEFORE], before, kind);
-    const struct track *b = track_of(comparison->digests[AFTER], after, kind);
-    struct change *change = &source->changes[kind];
-
-    if (a && b && !strcmp(a->type, b->type) && !strcmp(a->unit, b->unit)) {
-      change->tracks[BEFORE] = a;
-      change->tracks[AFTER] = b;
-      if (kind == KIND_CPU && comparison->criteria.fixed_work)
-        for (enum side side = 0; side < NR_SIDES; side++)
-          change->unsampled[side] =
-              find_unsampled(&comparison->digests[side]->run,
-                             source->sources[side], change->tracks[side]);
-      if (kind == KIND_CPU && a->samples > 0)
-        change->lost = (double)before->lost_samples / a->samples;
-      status = compare_tracks(comparison, change, kind, error);
-    } else {
-      source->only[kind][BEFORE] = a != NULL;
-      source->only[kind][AFTER] = b != NULL;
-      comparison->incomplete |= a != NULL;
-    }
-  }
-  return status;
+  source->label = label;
+  return source;
 }
 
 /* Lone sources are each other's, for a port or a path may have changed. */
-static const struct run_source *counterpart(const struct run *run,
-                                            const struct run_source *source,
-                                            const struct run *other) {
-  if (run->nr_sources == 1 && other->nr_sources == 1)
-    return other->sources;
-  for (size_t i = 0; i < other->nr_sources; i++)
-    if (strcmp(other->sources[i].label, source->label) == 0)
-      return &other->sources[i];
-  return NULL;
+static int pair_sources(struct comparison *comparison) {
+  const char *lone = comparison_run(comparison, AFTER)->sources->label;
+
+  FOREACH_RUN(side, i, comparison) {
+    if (comparison->sides[side].digests[i]->run.nr_sources != 1)
+      lone = NULL;
+  }
+  FOREACH_RUN(side, i, comparison) {
+    const struct digest *digest = comparison->sides[side].digests[i];
+    const struct run *run = &digest->run;
+
+    for (size_t s = 0; s < run->nr_sources; s++) {
+      struct source_comparison *source =
+          find_source(comparison, lone ? lone : run->sources[s].label);
+      if (!source)
+        return -ENOMEM;
+
+      struct trials *all = &source->trials;
+      if (all->runs[side] > i) /* a damaged manifest has the label twice */
+        continue;
+      all->runs[side]++;
+      all->items[all->count++] =
+          (struct trial){side, run, &run->sources[s], digest->tracks[s],
+                         comparison->criteria.basis == BASIS_GIVEN_WORK
+                             ? comparison->sides[side].work[i]
+                             : 1};
+    }
+  }
+  return 0;
 }
 
-int comparison_init(struct comparison *comparison, const struct digest *before,
-                    const struct digest *after, struct criteria criteria,
-                    struct error *error) {
-  const struct run *a = &before->run, *b = &after->run;
-  int status = 0;
+/* A command that is its own source does its work once, however long it takes.
+ */
+static void choose_basis(struct comparison *comparison) {
+  enum basis *basis = &comparison->criteria.basis;
 
-  *comparison = (struct comparison){
-      .digests = {[BEFORE] = before, [AFTER] = after}, .criteria = criteria};
-  for (size_t i = 0; status == 0 && i < b->nr_sources; i++)
-    status = compare_sources(comparison, counterpart(b, &b->sources[i], a),
-                             &b->sources[i], error);
-  for (size_t i = 0; status == 0 && i < a->nr_sources; i++)
-    if (!counterpart(a, &a->sources[i], b))
-      status = compare_sources(comparison, &a->sources[i], NULL, error);
-  for (size_t i = 0; i < comparison->nr_sources; i++)
-    if (status < 0 || comparison->sources[i].changes[KIND_CPU].summary ||
-        comparison->sources[i].changes[KIND_HEAP].summary)
-      return status;
-  return fail(error, ENODATA,
-              "%s and %s have no profiles with the same label and type",
-              a->name, b->name);
+  FOREACH_RUN(side, i, comparison) {
+    if (*basis == BASIS_DEFAULT &&
+        comparison->sides[side].digests[i]->run.command.is_source)
+      *basis = BASIS_FIXED_WORK;
+  }
+  if (*basis == BASIS_DEFAULT)
+    *basis = BASIS_STEADY_LOAD;
 }
 
-void comparison_done(struct comparison *comparison) {
-  for (size_t i = 0; i < comparison->nr_sources; i++) {
-    for (size_t kind = 0; kind < NR_KINDS; kind++) {
-      profile_free(comparison->sources[i].changes[kind].summary);
-      free(comparison->sources[i].changes[kind].functions.items);
+/* Warnings that take two sides */
+
+static void compare_commands(struct comparison *comparison) {
+  const struct run *first = NULL;
+
+  FOREACH_RUN(side, i, comparison) {
+    const struct run *run = &comparison->sides[side].digests[i]->run;
+
+    /* Runs of cgperf 0.1.0 have no status, so they are taken to have succeeded.
+     */
+    if (!first)
+      first = run;
+    if (run->command.status == first->command.status)
+      continue;
+
+    const struct run *failed = run->command.status ? run : first;
+    struct sentence *sentence = warn(&comparison->warnings, HARM_NO_VERDICT);
+    sentence_add_name(sentence, "the command of ", failed->name);
+    sentence_add(sentence, " exited with %d", failed->command.status);
+    sentence_add_name(sentence, ", unlike that of ",
+                      failed == run ? first->name : run->name);
+    return;
+  }
+}
+
+/* A test may end or restart its service, but then it does so in every run. */
+static void compare_lives(struct comparison *comparison,
+                          const struct source_comparison *source) {
+  const struct trials *all = &source->trials;
+
+  ARRAY_FOREACH (one, all) {
+    ARRAY_FOREACH (other, all) {
+      bool ended = one->source->ended > 0 && !(other->source->ended > 0);
+
+      if (!ended && !(one->source->restarts && !other->source->restarts))
+        continue;
+
+      struct sentence *sentence = warn(&comparison->warnings, HARM_NO_VERDICT);
+      sentence_add_name(sentence, "", one->source->label);
+      sentence_add_name(sentence,
+                        ended ? " ended early in " : " was restarted in ",
+                        one->run->name);
+      sentence_add_name(sentence, ", but not in ", other->run->name);
+      return;
     }
   }
 }
 
-const char *comparison_label(const struct source_comparison *source) {
-  return source->sources[source->sources[AFTER] ? AFTER : BEFORE]->label;
-}
+/* Gives a run that has profiles of the kind, unless every run has the same
+ * type. */
+static const struct trial *find_unmatched(const struct comparison *comparison,
+                                          const struct trials *all,
+                                          enum profile_kind kind) {
+  const struct trial *first = NULL;
+  size_t alike = 0;
 
-static void put_values(yajl_gen json, const char *key,
-                       const struct change *change,
-                       const double values[NR_SIDES]) {
-  open_object(json, key);
-  put_number(json, "before", values[BEFORE]);
-  put_number(json, "after", values[AFTER]);
-  put_number(json, "noise", change_noise(change, values));
-  put_bool(json, "regressed", change_regresses(change, values));
-  yajl_gen_map_close(json);
-}
+  ARRAY_FOREACH (one, all) {
+    const struct track *track = &one->tracks[kind];
 
-static void put_change(yajl_gen json, const char *key,
-                       const struct change *change) {
-  if (!change->summary)
-    return;
-  open_object(json, key);
-  put_string(json, "type", change->tracks[AFTER]->type);
-  put_string(json, "unit", change->tracks[AFTER]->unit);
-  put_number(json, "scale", change->scale);
-  put_values(json, "total", change, change->total);
-  open_array(json, "functions");
-  ARRAY_FOREACH (function, &change->functions) {
-    yajl_gen_map_open(json);
-    put_string(json, "name", function->name);
-    put_values(json, "flat", change, function->flat);
-    put_values(json, "cum", change, function->cum);
-    yajl_gen_map_close(json);
+    if (!first && track->windows.count)
+      first = one;
+    alike += track->windows.count &&
+             strcmp(track->type, first->tracks[kind].type) == 0 &&
+             strcmp(track->unit, first->tracks[kind].unit) == 0;
   }
-  yajl_gen_array_close(json);
-  yajl_gen_map_close(json);
+  return alike == comparison->sides[BEFORE].count +
+                      comparison->sides[AFTER].count
+             ? NULL
+             : first;
 }
 
-static void put_source(yajl_gen json, const struct source_comparison *source) {
-  const struct run_source *const *sides = source->sources;
+static bool is_too_brief_for_memory(const struct trials *all) {
+  ARRAY_FOREACH (one, all)
+    if (!one->tracks[KIND_HEAP].windows.count &&
+        !(one->run->command.is_source &&
+          one->run->seconds < SECONDS_FOR_A_SNAPSHOT))
+      return false;
+  return all->runs[BEFORE] && all->runs[AFTER];
+}
 
-  yajl_gen_map_open(json);
-  put_string(json, "label", comparison_label(source));
-  put_change(json, "cpu", &source->changes[KIND_CPU]);
-  put_change(json, "memory", &source->changes[KIND_HEAP]);
-  open_object(json, "counters");
-  for (size_t c = 0; sides[BEFORE] && sides[AFTER] && c < NR_COUNTERS; c++) {
-    double before = readings_mean(&sides[BEFORE]->readings, c);
-    double after = readings_mean(&sides[AFTER]->readings, c);
+/* What only AFTER has is new, and so cannot have got worse. */
+static void warn_of_unmatched(struct comparison *comparison,
+                              const struct trials *all, const struct trial *one,
+                              enum profile_kind kind) {
+  bool is_harmless =
+      one->side == AFTER || (kind == KIND_HEAP && is_too_brief_for_memory(all));
+  struct sentence *sentence =
+      warn(&comparison->warnings, is_harmless ? HARM_NONE : HARM_NO_PASS);
 
-    if (isnan(before) || isnan(after))
+  sentence_add(sentence, "the %s", kind_names[kind]);
+  sentence_add_name(sentence, " profiles of ", one->source->label);
+  sentence_add_name(sentence, " in ", one->run->name);
+  sentence_add(sentence, " have nothing to be compared with");
+}
+
+static void warn_of_gaps(struct comparison *comparison,
+                         const struct source_comparison *source) {
+  const struct change *cpu = &source->changes[KIND_CPU];
+  const struct change *memory = &source->changes[KIND_HEAP];
+  struct sentence *sentence;
+
+  if (memory->unseen > NOTABLE_GAP * memory->total.values[BEFORE] &&
+      growth(memory->total.values) >
+          NOTABLE_GAP * memory->total.values[BEFORE]) {
+    sentence = warn(&comparison->warnings, HARM_NONE);
+    sentence_add_name(sentence, "", source->trials.items->source->label);
+    sentence_add_name(sentence, " in ",
+                      comparison_run(comparison, BEFORE)->name);
+    sentence_add(
+        sentence,
+        " may have grown by %s after its last snapshot, which counts as "
+        "noise. A shorter --interval leaves less",
+        amount_of(memory->unseen, "bytes").text);
+  }
+  for (enum side side = NR_SIDES; side-- > 0;) {
+    if (cpu->unsampled[side] <= NOTABLE_GAP)
       continue;
-    open_object(json, counters[c].label);
-    put_number(json, "before", before);
-    put_number(json, "after", after);
-    yajl_gen_map_close(json);
+    sentence = warn(&comparison->warnings, HARM_NONE);
+    sentence_add_name(sentence, "the total of ", source->label);
+    sentence_add_name(sentence, " in ", comparison_run(comparison, side)->name);
+    sentence_add(sentence, " covers only %.1f s of %.1f s",
+                 cpu->tracks[side]->seconds,
+                 cpu->tracks[side]->seconds * (1 + cpu->unsampled[side]));
   }
-  yajl_gen_map_close(json);
-  yajl_gen_map_close(json);
 }
 
-void comparison_put_json(const struct comparison *comparison, yajl_gen json) {
-  yajl_gen_map_open(json);
-  put_bool(json, "regressed", comparison->regressed);
-  put_bool(json, "incomplete", comparison->incomplete);
-  put_number(json, "fail_over", comparison->criteria.percent);
-  open_object(json, "before");
-  digest_put_json(comparison->digests[BEFORE], json);
-  yajl_gen_map_close(json);
-  open_object(json, "after");
-  digest_put_json(comparison->digests[AFTER], json);
-  yajl_gen_map_close(json);
-  open_array(json, "sources");
-  for (size_t i = 0; i < comparison->nr_sources; i++)
-    put_source(json, &comparison->sources[i]);
-  yajl_gen_array_close(json);
-  yajl_gen_map_close(json);
+static void warn_of_guessed_basis(struct comparison *comparison) {
+  ARRAY_FOREACH (source, &comparison->sources) {
+    const struct change *cpu = &(*source)->changes[KIND_CPU];
+
+    if (cpu->summary && fabs(cpu->scale - 1) > NOTABLE_SCALE &&
+        !*comparison_run(comparison, BEFORE)->path)
+      sentence_add(
+          warn(&comparison->warnings, HARM_NONE),
+          "the files differ in length, and are taken to be of a steady "
+          "load. If they are of the same work, add --fixed-work");
+  }
+}
+
+/* Comparing */
+
+static void compare_instructions(struct comparison *comparison,
+                                 struct source_comparison *source,
+                                 double percent) {
+  const struct trials *all = &source->trials;
+  enum basis basis = comparison->criteria.basis;
+  struct difference sums = {0};
+
+  ARRAY_FOREACH (one, all) {
+    double count = trial_count(one, basis, COUNTER_INSTRUCTIONS);
+
+    if (isnan(count) && comparison->criteria.by_instructions) {
+      struct sentence *sentence = warn(&comparison->warnings, HARM_NO_PASS);
+
+      sentence_add_name(sentence, "the instructions of ", one->source->label);
+      sentence_add_name(sentence, " were not counted throughout ",
+                        one->run->name);
+      sentence_add(sentence, "; that needs a cgroup as the source, and a PMU");
+    }
+    if (isnan(count))
+      return;
+    difference_add_run(&sums, one->side, count * trial_scale(all, one, basis));
+  }
+  if (!difference_is_known(&sums))
+    return;
+  difference_judge(
+      &sums,
+      (struct noise){.assumed = INSTRUCTIONS_NOISE * sums.values[BEFORE]},
+      sums.values[BEFORE] * percent / 100);
+  source->instructions = sums;
+}
+
+static int compare_source(struct comparison *comparison,
+                          struct source_comparison *source,
+                          struct error *error) {
+  const struct trials *all = &source->trials;
+  double percent = fmax(comparison->criteria.percent, 0);
+  int status = 0;
+
+  compare_lives(comparison, source);
+  for (enum profile_kind kind = 0; status == 0 && kind < NR_KINDS; kind++) {
+    const struct trial *unmatched = find_unmatched(comparison, all, kind);
+
+    if (unmatched)
+      warn_of_unmatched(comparison, all, unmatched, kind);
+    else if (all->items->tracks[kind].windows.count)
+      status = (kind == KIND_CPU ? change_of_cpu : change_of_memory)(
+          &source->changes[kind], all, comparison->criteria.basis, percent,
+          error);
+  }
+  if (status == 0) {
+    compare_instructions(comparison, source, percent);
+    warn_of_gaps(comparison, source);
+  }
+  return status;
+}
+
+static bool has_alert(const struct side_runs *side, size_t runs,
+                      const struct alert *alert) {
+  for (size_t i = 0; i < runs; i++)
+    if (alerts_have(&side->digests[i]->run.alerts, alert))
+      return true;
+  return false;
+}
+
+static bool knows_alerts(const struct side_runs *side) {
+  for (size_t i = 0; i < side->count; i++)
+    if (!alerts_are_known(&side->digests[i]->run.alerts))
+      return false;
+  return true;
+}
+
+static int find_new_alerts(struct comparison *comparison) {
+  const struct side_runs *before = &comparison->sides[BEFORE];
+  const struct side_runs *after = &comparison->sides[AFTER];
+
+  comparison->knows_alerts = knows_alerts(before) && knows_alerts(after);
+  if (knows_alerts(before) != knows_alerts(after)) {
+    struct sentence *sentence = warn(&comparison->warnings, HARM_NONE);
+
+    sentence_add_name(
+        sentence, "only ",
+        comparison_run(comparison, knows_alerts(after) ? AFTER : BEFORE)->name);
+    sentence_add(sentence,
+                 " has a list of alerts, so it is not known which are new");
+  }
+  for (size_t i = 0; comparison->knows_alerts && i < after->count; i++)
+    ARRAY_FOREACH (alert, &after->digests[i]->run.alerts.fired)
+      if (!has_alert(before, before->count, alert) &&
+          !has_alert(after, i, alert) &&
+          array_push(&comparison->new_alerts, alert) < 0)
+        return -ENOMEM;
+  return 0;
+}
+
+int comparison_init(struct comparison *comparison,
+                    const struct side_runs sides[NR_SIDES],
+                    struct criteria criteria, struct error *error) {
+  *comparison = (struct comparison){.sides = sides, .criteria = criteria};
+  choose_basis(comparison);
+  FOREACH_RUN(side, i, comparison) {
+    warn_of_run(&comparison->warnings, sides[side].digests[i]);
+  }
+  compare_commands(comparison);
+
+  int status = pair_sources(comparison) < 0 ? fail_errno(error, -ENOMEM) : 0;
+  ARRAY_FOREACH (source, &comparison->sources)
+    if (status == 0)
+      status = compare_source(comparison, *source, error);
+  if (status < 0)
+    return status;
+  if (criteria.basis == BASIS_DEFAULT)
+    warn_of_guessed_basis(comparison);
+  comparison_judge_wall_time(comparison);
+  if (find_new_alerts(comparison) < 0 ||
+      comparison_reach_verdict(comparison) < 0 || comparison->warnings.failed)
+    return fail_errno(error, -ENOMEM);
+  return 0;
+}
+
+void comparison_done(struct comparison *comparison) {
+  ARRAY_FOREACH (source, &comparison->sources) {
+    for (size_t kind = 0; kind < NR_KINDS; kind++)
+      change_done(&(*source)->changes[kind]);
+    free(*source);
+  }
+  free(comparison->sources.items);
+  free(comparison->new_alerts.items);
+  free(comparison->warnings.all.items);
+}
+
+double comparison_counter(const struct source_comparison *source,
+                          enum side side, size_t counter) {
+  double sum = 0;
+
+  ARRAY_FOREACH (one, &source->trials)
+    if (one->side == side)
+      sum += readings_mean(&one->source->readings, counter);
+  return source->trials.runs[side] ? sum / source->trials.runs[side] : NAN;
 }

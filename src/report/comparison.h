@@ -1,63 +1,83 @@
 // SPDX-License-Identifier: MIT
-/* What changed from one run to another, and whether that is a regression. */
+/* What changed from some runs to others, and whether that is a regression. */
 #ifndef CGPERF_REPORT_COMPARISON_H
 #define CGPERF_REPORT_COMPARISON_H
 
-#include "report/analysis.h"
+#include "report/cause.h"
+#include "report/warnings.h"
 
-struct criteria {
-  double percent;  /* of the earlier total; NaN: nothing is a regression */
-  bool fixed_work; /* so a longer run is not allowed for */
+/* The runs of one side. Each is a repetition of the same test. */
+struct side_runs {
+  size_t count;
+  struct digest *digests[MAX_RUNS_OF_A_SIDE];
+  double work[MAX_RUNS_OF_A_SIDE]; /* for BASIS_GIVEN_WORK */
 };
 
-/* One kind of profile of one source, in both runs. */
-struct change {
-  const struct track *tracks[NR_SIDES]; /* NULL: it cannot be compared */
-  struct profile *summary;
-  function_totals_t functions;
-  double total[NR_SIDES];
-  double scale; /* all values of BEFORE have been multiplied by this */
-  double span;  /* if finite: memory peaks are of only so many seconds */
-  double grain[NR_SIDES];
-  double least_noise;
-  double unsampled[NR_SIDES]; /* time that a total lacks, over what it has */
-  double lost;                /* samples that BEFORE lacks, over what it has */
-  double unnamed;             /* what is in the totals and in no function */
-  double unseen;              /* growth after the last snapshot of BEFORE */
-  double allowance;           /* of growth, in the profile's unit */
+struct criteria {
+  double percent; /* of the earlier total; NaN: nothing is a regression */
+  enum basis basis;
+  bool by_instructions; /* they decide in place of CPU time */
 };
 
 struct source_comparison {
-  const struct run_source *sources[NR_SIDES]; /* one may be NULL */
+  const char *label;
+  struct trials trials;
   struct change changes[NR_KINDS];
-  bool only[NR_KINDS][NR_SIDES]; /* that side's profiles have no counterpart */
+  struct difference instructions;
 };
 
 struct comparison {
-  const struct digest *digests[NR_SIDES];
-  struct criteria criteria;
-  size_t nr_sources;
-  struct source_comparison sources[2 * RUN_MAX_SOURCES];
+  const struct side_runs *sides; /* NR_SIDES of them */
+  struct criteria criteria;      /* with the basis that was chosen */
+  ARRAY(struct source_comparison *) sources;
+  struct difference wall_time; /* in ns, if both sides did the same work */
+  struct warnings warnings;
+  bool knows_alerts; /* every run has a list of them */
+  ARRAY(const struct alert *) new_alerts;
+
+  bool is_empty;    /* the sides have no kind of profile in common */
+  bool has_verdict; /* a percentage was given, and the runs are comparable */
   bool regressed;
-  bool incomplete; /* the later run lacks something that the earlier one has */
+  bool incomplete; /* too little was seen to say that nothing got worse */
+  struct sentence headline;
 };
 
-/* Borrows the digests. Call comparison_done() even if it fails. */
-int comparison_init(struct comparison *comparison, const struct digest *before,
-                    const struct digest *after, struct criteria criteria,
-                    struct error *error);
+/* Borrows the runs. Call comparison_done() even if it fails. */
+int comparison_init(struct comparison *comparison,
+                    const struct side_runs sides[NR_SIDES],
+                    struct criteria criteria, struct error *error);
 void comparison_done(struct comparison *comparison);
 
-/* How far chance alone can move the difference between two such values. */
-double change_noise(const struct change *change, const double values[NR_SIDES]);
-bool change_regresses(const struct change *change,
-                      const double values[NR_SIDES]);
+/* The run that stands for a side in names, plots and files: its first. */
+static inline const struct run *
+comparison_run(const struct comparison *comparison, enum side side) {
+  return &comparison->sides[side].digests[0]->run;
+}
 
-const char *comparison_label(const struct source_comparison *source);
+/* The mean of a counter over a side's runs, or NaN. */
+double comparison_counter(const struct source_comparison *source,
+                          enum side side, size_t counter);
 
+/* wall_time.c. It does nothing unless the lengths of the runs are costs. */
+void comparison_judge_wall_time(struct comparison *comparison);
+
+/* verdict.c. It fills in the verdict and the headline; returns 0 or -ENOMEM. */
+int comparison_reach_verdict(struct comparison *comparison);
+
+/* Whether a kind of profile can fail the comparison. */
+static inline bool comparison_gates(const struct comparison *comparison,
+                                    enum profile_kind kind) {
+  return kind != KIND_CPU || !comparison->criteria.by_instructions;
+}
+
+/* Adds " went from 1 s to 1.2 s (+20%)". `whole` is the total, for a function.
+ */
+void describe_difference(struct sentence *sentence,
+                         const struct difference *difference, const char *unit,
+                         const struct difference *whole);
+
+/* comparison_json.c and comparison_page.c */
 void comparison_put_json(const struct comparison *comparison, yajl_gen json);
-
-/* comparison_page.c */
 void comparison_put_page(const struct comparison *comparison,
                          struct page *page);
 

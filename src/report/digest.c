@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/json_members.h"
 #include "base/text.h"
-#include "profile/save.h"
+#include "profile/load.h"
 
 #include <math.h>
 #include <string.h>
@@ -22,34 +22,42 @@ static enum profile_kind kind_of(const struct profile *profile) {
   return strcmp(unit, "bytes") == 0 ? KIND_HEAP : KIND_CPU;
 }
 
+static double total_of(const struct profile *profile, size_t type) {
+  return (double)profile_total(profile, type) / profile->divisor;
+}
+
 /* NaN if it has none, or one in another unit, as Go's block profiles do. */
 static double period_of(const struct profile *profile, size_t type) {
   bool fits = strcmp(profile->period_type.unit, profile->types[type].unit) == 0;
 
-  return fits && profile->period > 0 ? (double)profile->period : NAN;
+  return fits && profile->period > 0
+             ? (double)profile->period / profile->divisor
+             : NAN;
 }
 
 /* Gives NaN if the profile does not say. */
 static double count_samples(const struct profile *profile, size_t type) {
   int samples = profile_find_type(profile, "samples");
 
-  if (samples >= 0)
-    return (double)profile_total(profile, (size_t)samples);
-  return (double)profile_total(profile, type) / period_of(profile, type);
+  /* The counts of folded text can be weights, and then it has a period. */
+  if (samples >= 0 && !(strcmp(profile->period_type.name, "samples") == 0 &&
+                        period_of(profile, (size_t)samples) > 0))
+    return total_of(profile, (size_t)samples);
+  type = samples >= 0 ? (size_t)samples : type;
+  return total_of(profile, type) / period_of(profile, type);
 }
 
 static double count_truncated(const struct profile *summary) {
   double total = 0;
 
   ARRAY_FOREACH (sample, &summary->samples) {
-    if (sample->depth == 0)
-      continue;
-
-    const struct profile_location *root =
-        &summary->locations.items[sample->stack[sample->depth - 1] - 1];
-    if (strcmp(summary->functions.items[root->lines->function - 1].name,
-               PROFILE_TRUNCATED) == 0)
-      total += (double)sample->values[AFTER];
+    if (sample->depth &&
+        strcmp(
+            summary->functions
+                .items[summary_function_at(summary, sample, sample->depth - 1)]
+                .name,
+            PROFILE_TRUNCATED) == 0)
+      total += summary_value(summary, sample, AFTER);
   }
   return total;
 }
@@ -57,19 +65,21 @@ static double count_truncated(const struct profile *summary) {
 static int add_to_sums(struct track *track, const struct profile *profile,
                        size_t type, const struct stored_window *window) {
   if (!track->summary)
-    track->summary = summary_new(track->unit);
+    track->summary = summary_new(track->unit, window->total);
   if (!track->summary)
     return -ENOMEM;
-  /* summary_add() must not fail half way. */
-  if (profile_magnitude(profile, type) >
-      INT64_MAX - profile_magnitude(track->summary, AFTER))
-    return -ERANGE;
+
+  int status = summary_add(track->summary, profile, type,
+                           (struct addition){.side = AFTER, .factor = 1});
+  if (status < 0)
+    return status;
+  track->sampled += count_samples(profile, type) * period_of(profile, type);
   track->total += window->total;
   track->seconds += window->seconds > 0 ? window->seconds : NAN;
   track->samples += count_samples(profile, type);
   track->grain = track->samples > 0 ? track->total / track->samples
                                     : fmax(period_of(profile, type), 0);
-  return summary_add(track->summary, AFTER, profile, type);
+  return 0;
 }
 
 static int add_profile(struct track *track, enum profile_kind kind,
@@ -89,7 +99,7 @@ static int add_profile(struct track *track, enum profile_kind kind,
     return fail(error, EINVAL,
                 "%s in %s is not what the other %s profiles hold", name, unit,
                 kind_names[kind]);
-  window.total = (double)profile_total(profile, type);
+  window.total = total_of(profile, type);
   if (kind == KIND_CPU) {
     window.seconds = clock_seconds((uint64_t)profile->duration);
     status = add_to_sums(track, profile, type, &window);
@@ -240,6 +250,7 @@ void digest_put_json(const struct digest *digest, yajl_gen json) {
   put_string(json, "name", digest->run.name);
   put_number(json, "seconds", digest->run.seconds);
   put_bool(json, "finished", digest->run.finished);
+  run_put_surroundings(&digest->run, json);
   open_array(json, "refused");
   ARRAY_FOREACH (reason, &digest->refused)
     json_put_string(json, *reason);
@@ -273,7 +284,7 @@ const struct stored_window *track_peak(const struct track *track, double span) {
 }
 
 int stored_window_add(const struct stored_window *window, const char *type,
-                      struct profile *summary, enum side side,
+                      struct profile *summary, struct addition how,
                       struct error *error) {
   struct profile *profile;
 
@@ -282,7 +293,7 @@ int stored_window_add(const struct stored_window *window, const char *type,
     return status;
   status = profile_find_type(profile, type);
   if (status >= 0)
-    status = summary_add(summary, side, profile, (size_t)status);
+    status = summary_add(summary, profile, (size_t)status, how);
   profile_free(profile);
   return status < 0 ? fail_errno(error, status) : 0;
 }

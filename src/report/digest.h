@@ -26,6 +26,8 @@ struct track {
   /* For KIND_CPU, over all windows. */
   struct profile *summary;
   double total, seconds, samples;
+  double sampled;   /* samples times period, if the total was scaled or not; or
+                       NaN */
   double truncated; /* the part of the total whose stacks were cut */
 };
 
@@ -55,7 +57,7 @@ const struct stored_window *track_peak(const struct track *track, double span);
 
 /* Reads a window's file again. -ENOENT: it lacks the type. */
 int stored_window_add(const struct stored_window *window, const char *type,
-                      struct profile *summary, enum side side,
+                      struct profile *summary, struct addition how,
                       struct error *error);
 
 #endif

@@ -1,30 +1,76 @@
 // SPDX-License-Identifier: MIT
 #include "report/summary.h"
 
+#include "base/text.h"
+#include "report/function_names.h"
+
+#include <math.h>
 #include <string.h>
 
-struct profile *summary_new(const char *unit) {
+#define LIBRARY "[library]"
+
+/* Up to this count, a summary with fractions has room for thousands more. */
+#define MOST_WITH_FRACTIONS 1e9
+
+struct profile *summary_new(const char *unit, double expected) {
   struct profile *summary = profile_new();
 
-  if (summary && (profile_add_type(summary, "after", unit) < 0 ||
-                  profile_add_type(summary, "before", unit) < 0)) {
+  if (!summary || profile_add_type(summary, "after", unit) < 0 ||
+      profile_add_type(summary, "before", unit) < 0) {
     profile_free(summary);
     return NULL;
   }
+  summary->max_bytes = PROFILE_MAX_READ_BYTES;
+  if (!text_has_word("nanoseconds bytes", " ", unit) &&
+      fabs(expected) < MOST_WITH_FRACTIONS)
+    summary->divisor = PROFILE_FRACTIONS;
   return summary;
 }
 
-struct profile *summary_new_pair(const char *unit) {
-  struct profile *summary = summary_new(unit);
+struct profile *summary_new_pair(const char *unit, double expected) {
+  struct profile *summary = summary_new(unit, expected);
 
   if (summary)
     summary->max_bytes = SIZE_MAX;
   return summary;
 }
 
+/* PROFILE_KERNEL, LIBRARY, or NULL for the program's own code. */
+static const char *origin_of(const struct profile *profile,
+                             const struct profile_location *location,
+                             const char *name) {
+  const char *file = location->mapping
+                         ? profile->mappings.items[location->mapping - 1].file
+                         : "";
+
+  if (strcmp(file, PROFILE_KERNEL) == 0 || text_ends_with(name, "_[k]"))
+    return PROFILE_KERNEL;
+  if (text_has_word(LIBRARY " [vdso]", " ", file) ||
+      function_is_standard(name) ||
+      ((text_after(file, "/usr/lib") || text_after(file, "/lib")) &&
+       strstr(basename(file), ".so")))
+    return LIBRARY;
+  return NULL;
+}
+
+static uint32_t add_frame(struct profile *summary, const char *origin,
+                          const char *name, bool by_lasting_name) {
+  char lasting[PROFILE_MAX_STRING];
+
+  if (by_lasting_name)
+    function_lasting_name(name, lasting);
+  return profile_add_frame(
+      summary,
+      origin ? profile_add_mapping(summary,
+                                   &(struct profile_mapping){.file = origin})
+             : 0,
+      by_lasting_name ? lasting : name);
+}
+
 /* `frames` remembers, for each of the profile's functions, the summary's. */
 static uint32_t flatten(struct profile *summary, const struct profile *profile,
-                        const struct profile_sample *sample, uint32_t *frames,
+                        const struct profile_sample *sample,
+                        bool by_lasting_names, uint32_t *frames,
                         uint32_t ret[PROFILE_MAX_DEPTH]) {
   uint32_t depth = 0;
 
@@ -35,27 +81,29 @@ static uint32_t flatten(struct profile *summary, const struct profile *profile,
     for (size_t j = 0; j < location->nr_lines && depth < PROFILE_MAX_DEPTH;
          j++) {
       size_t function = location->lines[j].function - 1;
+      const char *name = profile->functions.items[function].name;
 
       if (!frames[function])
-        frames[function] = profile_add_frame(
-            summary,
-            profile_in_kernel(profile, location)
-                ? profile_add_mapping(
-                      summary,
-                      &(struct profile_mapping){.file = PROFILE_KERNEL})
-                : 0,
-            profile->functions.items[function].name);
+        frames[function] =
+            add_frame(summary, origin_of(profile, location, name), name,
+                      by_lasting_names);
       ret[depth++] = frames[function];
     }
   }
   return depth;
 }
 
-int summary_add(struct profile *summary, enum side side,
-                const struct profile *profile, size_t type) {
+int summary_add(struct profile *summary, const struct profile *profile,
+                size_t type, struct addition how) {
+  double factor = how.factor * summary->divisor / profile->divisor;
+
+  if (!(factor * (double)profile_magnitude(profile, type) +
+            (double)profile_magnitude(summary, how.side) <
+        0x1.fp62))
+    return -ERANGE;
+
   uint32_t *frames = calloc(profile->functions.count + 1, sizeof(*frames));
   int status = frames ? 0 : -ENOMEM;
-
   for (size_t i = 0; status == 0 && i < profile->samples.count; i++) {
     const struct profile_sample *sample = &profile->samples.items[i];
     struct profile_label process = {
@@ -64,19 +112,49 @@ int summary_add(struct profile *summary, enum side side,
     int64_t values[NR_SIDES] = {0};
     uint32_t stack[PROFILE_MAX_DEPTH];
 
-    values[side] = sample->values[type];
-    if (values[side] != 0)
+    values[how.side] = llround(factor * (double)sample->values[type]);
+    if (values[how.side] != 0)
       status = profile_add_sample(
-          summary,
-          &(struct profile_sample){
-              .stack = stack,
-              .depth = flatten(summary, profile, sample, frames, stack),
-              .labels = &process,
-              .nr_labels = process.text != NULL,
-              .values = values});
+          summary, &(struct profile_sample){
+                       .stack = stack,
+                       .depth = flatten(summary, profile, sample,
+                                        how.by_lasting_names, frames, stack),
+                       .labels = &process,
+                       .nr_labels = process.text != NULL,
+                       .values = values});
   }
   free(frames);
   return status;
+}
+
+struct function_total *summary_totals(const struct profile *summary) {
+  size_t count = summary->functions.count;
+  struct function_total *totals = calloc(count + 1, sizeof(*totals));
+  size_t *last = calloc(count + 1, sizeof(*last)); /* recursion counts once */
+
+  if (!totals || !last) {
+    free(totals);
+    free(last);
+    return NULL;
+  }
+  for (size_t i = 0; i < count; i++)
+    totals[i].name = summary->functions.items[i].name;
+  for (size_t id = 1; id <= summary->samples.count; id++) {
+    const struct profile_sample *sample = &summary->samples.items[id - 1];
+
+    for (size_t depth = 0; depth < sample->depth; depth++) {
+      size_t i = summary_function_at(summary, sample, depth);
+
+      for (enum side side = 0; last[i] != id && side < NR_SIDES; side++) {
+        totals[i].flat[side] +=
+            depth ? 0 : summary_value(summary, sample, side);
+        totals[i].cum[side] += summary_value(summary, sample, side);
+      }
+      last[i] = id;
+    }
+  }
+  free(last);
+  return totals;
 }
 
 static int compare_growth(const void *left, const void *right) {
@@ -88,45 +166,16 @@ static int compare_growth(const void *left, const void *right) {
   return order ? order : strcmp(a->name, b->name);
 }
 
-struct tally {
-  struct function_total total;
-  const struct profile_sample *last; /* a recursive function counts once */
-};
+int summary_functions(const struct profile *summary, function_totals_t *ret) {
+  struct function_total *totals = summary_totals(summary);
 
-static void count(const struct profile *summary,
-                  const struct profile_sample *sample, double scale,
-                  struct tally *tallies) {
-  const double values[NR_SIDES] = {(double)sample->values[AFTER],
-                                   (double)sample->values[BEFORE] * scale};
-
-  for (size_t i = 0; i < sample->depth; i++) {
-    size_t function =
-        summary->locations.items[sample->stack[i] - 1].lines->function - 1;
-    struct tally *tally = &tallies[function];
-
-    for (int side = 0; tally->last != sample && side < NR_SIDES; side++) {
-      tally->total.flat[side] += i == 0 ? values[side] : 0;
-      tally->total.cum[side] += values[side];
-    }
-    tally->total.name = summary->functions.items[function].name;
-    tally->last = sample;
-  }
-}
-
-int summary_functions(const struct profile *summary, double scale,
-                      function_totals_t *ret) {
-  struct tally *tallies =
-      calloc(summary->functions.count + 1, sizeof(*tallies));
-  int status = 0;
-
-  if (!tallies)
+  if (!totals)
     return -ENOMEM;
-  ARRAY_FOREACH (sample, &summary->samples)
-    count(summary, sample, scale, tallies);
-  for (size_t i = 0; status == 0 && i < summary->functions.count; i++)
-    if (tallies[i].last)
-      status = array_push(ret, tallies[i].total);
-  free(tallies);
+  *ret = (function_totals_t){.items = totals,
+                             .capacity = summary->functions.count};
+  for (size_t i = 0; i < summary->functions.count; i++)
+    if (totals[i].cum[BEFORE] != 0 || totals[i].cum[AFTER] != 0)
+      totals[ret->count++] = totals[i];
   array_sort(ret, compare_growth);
-  return status;
+  return 0;
 }

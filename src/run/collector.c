@@ -3,9 +3,12 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/model.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "run/control.h"
+#include "run/folder.h"
+#include "run/prometheus.h"
 #include "run/scraper.h"
 #include "run/watch.h"
 
@@ -20,8 +23,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#define LOOK_INTERVAL NS_PER_SECOND /* for cgroups that come and go */
-#define MAX_RUN_DAYS 7              /* for one that was forgotten */
+#define MAX_RUN_DAYS 7 /* for one that was forgotten */
 #define MAX_TOKEN_BYTES 16384
 
 struct collector {
@@ -30,11 +32,14 @@ struct collector {
   size_t nr_scrapers;
   struct scraper scrapers[RUN_MAX_SOURCES];
 
+  struct remote prometheus;
+  struct busy_time busy_before;
+
   sigset_t caught;
-  int signals, control, events, stop_scrapers;
+  int folder, signals, control, events, stop_scrapers;
   struct wrapped *command;
   int ready;
-  bool created, begun, said_unsaved;
+  bool begun, said_unsaved;
 };
 
 static int add_url(struct collector *collector, const char *url,
@@ -44,7 +49,7 @@ static int add_url(struct collector *collector, const char *url,
 
   scraper->progress = progress;
 
-  int status = remote_parse(url, &scraper->remote, error);
+  int status = remote_parse(url, REMOTE_PPROF, &scraper->remote, error);
   text_format(source->origin, sizeof(source->origin), "%s",
               scraper->remote.shown);
   if (!*source->label)
@@ -103,6 +108,26 @@ int collector_add(struct collector *collector, const char *argument,
   return status < 0 ? fail_in(error, status, "source %zu", run->nr_sources) : 0;
 }
 
+int collector_add_command(struct collector *collector, const char *cgroup,
+                          struct error *error) {
+  char source[PATH_MAX + 16];
+
+  collector->collection.run.command.is_source = true;
+  text_format(source, sizeof(source), "command=%s", cgroup);
+  return collector_add(collector, source, error);
+}
+
+static int add_prometheus(struct collector *collector, struct error *error) {
+  struct alerts *alerts = &collector->collection.run.alerts;
+
+  int status = remote_parse(collector->collection.plan.prometheus,
+                            REMOTE_PROMETHEUS, &collector->prometheus, error);
+  text_format(alerts->origin, sizeof(alerts->origin), "%s",
+              collector->prometheus.shown);
+  fail(&alerts->problem, EAGAIN, "they are read when the run ends");
+  return status < 0 ? fail_in(error, status, "--prometheus") : 0;
+}
+
 static int read_token(struct collector *collector, struct error *error) {
   const char *path = collector->collection.plan.token_file, *token;
   char *text;
@@ -124,15 +149,16 @@ int collector_new(const struct run_plan *plan, struct collector **ret,
   if (!collector)
     return fail_errno(error, -ENOMEM);
 
-  collector->signals = collector->control = collector->events =
-      collector->stop_scrapers = -1;
+  collector->folder = collector->signals = collector->control =
+      collector->events = collector->stop_scrapers = -1;
   collector->collection.plan = *plan;
   collector->collection.run.interval = clock_seconds(plan->interval);
-  collector->watch.plan = &collector->collection.plan;
-  collector->watch.with_counters = plan->counters != NULL;
+  collector->watch.collection = &collector->collection;
   pthread_mutex_init(&collector->collection.lock, NULL);
 
   int status = run_check_name(plan->name, "the name of a run", error);
+  if (status == 0 && plan->prometheus)
+    status = add_prometheus(collector, error);
   if (status == 0 && plan->token_file)
     status = read_token(collector, error);
   if (status == 0 && plan->ca_file && access(plan->ca_file, R_OK) < 0)
@@ -155,15 +181,15 @@ void collector_free(struct collector *collector) {
   if (!collector)
     return;
 
-  const int fds[] = {collector->signals, collector->events,
+  const int fds[] = {collector->folder, collector->signals, collector->events,
                      collector->stop_scrapers};
   watch_done(&collector->watch);
   close_control(collector);
+  if (collector->folder >= 0 && !collector->begun)
+    run_discard(&collector->collection.run);
   for (size_t i = 0; i < COUNT_OF(fds); i++)
     if (fds[i] >= 0)
       close(fds[i]);
-  if (collector->created && !collector->begun)
-    run_discard(&collector->collection.run);
   run_done(&collector->collection.run);
   pthread_mutex_destroy(&collector->collection.lock);
   free(collector->collection.token);
@@ -191,24 +217,35 @@ static int open_events(struct collector *collector, struct error *error) {
   return 0;
 }
 
+/* A mistyped URL should be seen now, though the server may come up later. */
+static void try_prometheus(const struct collector *collector) {
+  struct alerts trial = collector->collection.run.alerts;
+
+  prometheus_read_alerts(collector->prometheus.base,
+                         &collector->collection.plan, 1, &trial);
+  alerts_done(&trial);
+}
+
 int collector_open(struct collector *collector, struct error *error) {
+  const struct run_plan *plan = &collector->collection.plan;
   struct run *run = &collector->collection.run;
 
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
-  if (collector->nr_scrapers && curl_global_init(CURL_GLOBAL_DEFAULT))
+  if ((collector->nr_scrapers || plan->prometheus) &&
+      curl_global_init(CURL_GLOBAL_DEFAULT))
     return fail(error, EIO, "libcurl cannot start");
-
-  int status = run_create(run, collector->collection.plan.dir,
-                          collector->collection.plan.name, error);
-  if (status < 0)
-    return status;
-  collector->created = true;
+  if (plan->prometheus)
+    try_prometheus(collector);
+  collector->folder = run_create(run, plan->dir, plan->name, error);
+  if (collector->folder < 0)
+    return collector->folder;
   collector->collection.began = clock_now();
   collector->control = control_open(run, error);
   if (collector->control < 0)
     return collector->control;
-  status = open_events(collector, error);
+
+  int status = open_events(collector, error);
   return status < 0 ? status : watch_try(&collector->watch, error);
 }
 
@@ -240,34 +277,47 @@ static void save_manifest(struct collector *collector) {
     log_once(&collector->said_unsaved, LOG_WARNING, "%s", error.text);
 }
 
-static void note_length(struct collection *collection) {
-  collection->run.seconds = clock_seconds(clock_now() - collection->began);
+static void begin_to_watch_host(struct collector *collector) {
+  const struct host *host = collector->collection.plan.host;
+  struct run_host *about = &collector->collection.run.host;
+  struct model model;
+
+  about->is_known = model_detect(host, &model) == 0 &&
+                    host_busy_time(host, NULL, &collector->busy_before) == 0;
+  about->may_be_vm = about->is_known && model.may_be_vm;
+}
+
+static double seconds_between(uint64_t before, uint64_t after) {
+  return clock_seconds(after - MIN(before, after));
+}
+
+static void note_times(struct collector *collector) {
+  const struct busy_time *before = &collector->busy_before;
+  struct run *run = &collector->collection.run;
+  struct busy_time now;
+
+  run->seconds = collection_seconds(&collector->collection);
+  if (host_busy_time(collector->collection.plan.host, NULL, &now) == 0) {
+    run->host.busy = seconds_between(before->total, now.total);
+    run->host.stolen = seconds_between(before->stolen, now.stolen);
+  }
 }
 
 static int take_rounds(struct collector *collector, struct error *error) {
   struct collection *collection = &collector->collection;
-  uint64_t interval = collection->plan.interval,
-           tick = collection->began + interval;
-  uint64_t look = collection->began + LOOK_INTERVAL;
+  uint64_t interval = collection->plan.interval;
+  uint64_t tick = collection->began + interval;
 
   while (!is_to_stop(collector) && collection_is_open(collection)) {
-    uint64_t now = clock_now();
-
-    if (now >= MIN(look, tick)) {
-      watch_look(&collector->watch);
-      look = clock_now() + LOOK_INTERVAL;
-      if (now < tick)
-        watch_prime(&collector->watch);
-    }
-    if (now >= tick) {
+    if (clock_now() >= tick) {
       watch_tick(&collector->watch);
-      note_length(collection);
+      note_times(collector);
       save_manifest(collector);
       tick += ((clock_now() - tick) / interval + 1) * interval;
     }
     if (collection->run.seconds > MAX_RUN_DAYS * 86400.0)
       return fail(error, ETIME, "a run ends after %d days", MAX_RUN_DAYS);
-    watch_wait(&collector->watch, MIN(look, tick));
+    watch_wait(&collector->watch, tick);
   }
   return 0;
 }
@@ -285,7 +335,7 @@ static bool sit_out_delay(struct collector *collector) {
 }
 
 static void let_work_begin(struct collector *collector) {
-  if (collector->command && collector->command->gate >= 0)
+  if (collector->command)
     wrapped_release(collector->command);
   if (collector->ready >= 0 && write(collector->ready, "", 1) == 1)
     collector->ready = -1;
@@ -300,19 +350,17 @@ static int collect(struct collector *collector, struct error *error) {
     log_message(LOG_WARNING, "the run ended within its --delay");
     return 0;
   }
+  collector->collection.began = UINT64_MAX; /* what is stored now is at 0 */
   watch_begin(&collector->watch);
+  begin_to_watch_host(collector);
   collector->collection.began = clock_now();
-  /* A command that is still held is a copy of this process. */
-  if (!collector->command || !*collector->command->cgroup ||
-      collector->collection.plan.delay > 0)
-    watch_prime(&collector->watch);
   for (size_t i = 0; status == 0 && i < collector->nr_scrapers; i++)
     status = scraper_start(&collector->scrapers[i], collector->stop_scrapers);
   let_work_begin(collector);
   status =
       status < 0 ? fail_errno(error, status) : take_rounds(collector, error);
 
-  note_length(&collector->collection);
+  note_times(collector);
   eventfd_write(collector->stop_scrapers, 1);
   watch_finish(&collector->watch);
   save_manifest(collector);
@@ -325,18 +373,41 @@ static int collect(struct collector *collector, struct error *error) {
   return status;
 }
 
+static void wait_for_command(struct collector *collector) {
+  const struct wrapped *command = collector->command;
+  struct run_command *about = &collector->collection.run.command;
+
+  while (!take_signals(collector))
+    poll(&(struct pollfd){.fd = collector->signals, .events = POLLIN}, 1, -1);
+  about->has_ended = true;
+  about->status = command->status;
+  about->seconds =
+      seconds_between(collector->collection.began, command->ended_at);
+  collector->begun = !command->could_not_start;
+}
+
 int collector_collect(struct collector *collector, struct wrapped *command,
                       int ready, struct error *error) {
+  struct collection *collection = &collector->collection;
+
   collector->begun = true;
   collector->ready = ready;
   collector->command = command;
 
   int status = collect(collector, error);
-  collector->collection.run.finished = status == 0;
+  if (collection->plan.prometheus)
+    prometheus_read_alerts(collector->prometheus.base, &collection->plan,
+                           collection_seconds(collection),
+                           &collection->run.alerts);
+  collection->run.finished = status == 0;
+  if (command && wrapped_has_ended(command))
+    wait_for_command(collector);
   save_manifest(collector);
   close_control(collector);
-  while (!take_signals(collector) && command)
-    poll(&(struct pollfd){.fd = collector->signals, .events = POLLIN}, 1, -1);
+  if (command && !collection->run.command.has_ended) {
+    wait_for_command(collector);
+    save_manifest(collector);
+  }
   sigprocmask(SIG_UNBLOCK, &collector->caught, NULL);
   return status;
 }

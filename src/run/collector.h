@@ -14,12 +14,16 @@ struct collector;
 int collector_new(const struct run_plan *plan, struct collector **ret,
                   struct error *error);
 
-/* Removes the folder of a run that never began. */
+/* Removes the folder of a run that never began, or whose command could not. */
 void collector_free(struct collector *collector);
 
 /* "[LABEL=]SOURCE". */
 int collector_add(struct collector *collector, const char *argument,
                   struct error *error);
+
+/* The cgroup that was made for the run's command. */
+int collector_add_command(struct collector *collector, const char *cgroup,
+                          struct error *error);
 
 /* Makes the run's folder, and fails now for what would fail later. */
 int collector_open(struct collector *collector, struct error *error);

@@ -9,11 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define CONTROL "control"
 #define FLAGS (O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW)
 
 int control_open(const struct run *run, struct error *error) {
-  struct run_path path = run_file(run, CONTROL);
+  struct run_path path = run_file(run, RUN_CONTROL);
 
   int fd = mkfifo(path.text, 0600) < 0 ? -1 : open(path.text, O_RDWR | FLAGS);
   if (fd < 0)
@@ -22,13 +21,13 @@ int control_open(const struct run *run, struct error *error) {
 }
 
 void control_close(const struct run *run, int fd) {
-  unlink(run_file(run, CONTROL).text);
+  unlink(run_file(run, RUN_CONTROL).text);
   close(fd);
 }
 
 /* -ENOENT without the FIFO, and -ENXIO if nobody reads it. */
 static int open_to_write(const struct run *run) {
-  struct run_path path = run_file(run, CONTROL);
+  struct run_path path = run_file(run, RUN_CONTROL);
   struct stat about;
 
   if (lstat(path.text, &about) < 0 || !S_ISFIFO(about.st_mode))
@@ -66,6 +65,6 @@ int control_stop(const struct run *run, double patience, struct error *error) {
       return fail(error, ETIMEDOUT, "the collector of %s has not ended in %g s",
                   run->name, patience);
   }
-  unlink(run_file(run, CONTROL).text); /* a killed collector leaves it */
+  unlink(run_file(run, RUN_CONTROL).text); /* a killed collector leaves it */
   return 0;
 }

@@ -1,9 +1,31 @@
 // SPDX-License-Identifier: MIT
 #include "run/follower.h"
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "cgroup/paths.h"
 #include "profile/save.h"
-#include "sampler/heap.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* The stack of CPU time in which no sample was taken. */
+#define NOT_SAMPLED "[not sampled]"
+
+static const struct run_plan *plan_of(const struct follower *follower) {
+  return &follower->progress.collection->plan;
+}
+
+void follower_done(struct follower *follower) {
+  free(follower->argument);
+  extract_done(&follower->cpu);
+  heap_reader_free(follower->snapshot);
+  block_done(&follower->selection);
+  strings_done(&follower->cgroups);
+  strings_done(&follower->fixed_cgroups);
+  strings_done(&follower->target.cgroups);
+}
 
 /* Takes the result of making a profile, and the profile. */
 static void store(struct follower *follower, enum profile_kind kind, int status,
@@ -17,7 +39,7 @@ static void store(struct follower *follower, enum profile_kind kind, int status,
     progress->stored[kind] += status == 0;
     if (status == 0)
       progress_deliver(progress);
-  } else if (status == 0 && !progress->collection->plan.wanted[KIND_CPU]) {
+  } else if (status == 0 && !plan_of(follower)->wanted[KIND_CPU]) {
     progress_deliver(progress);
   }
   if (status < 0) {
@@ -27,93 +49,184 @@ static void store(struct follower *follower, enum profile_kind kind, int status,
   profile_free(profile);
 }
 
-static void end_window(struct follower *follower) {
-  struct profile *profile = NULL;
+/* Its cgroups */
+
+static void remember(struct follower *follower, const char *path) {
   struct error error;
 
-  if (!follower->cpu.profile)
-    return;
-  follower->progress.source->lost_samples += follower->cpu.totals.lost_samples;
-
-  int status = extract_finish(&follower->cpu, true, &profile);
-  store(follower, KIND_CPU, status < 0 ? fail_errno(&error, status) : 0,
-        profile, &error);
+  if (strings_add(&follower->target.cgroups, path) < 0)
+    store(follower, KIND_CPU, fail_errno(&error, -ENOMEM), NULL, &error);
 }
 
-static void take_snapshot(struct follower *follower) {
-  struct scope scope = {.cgroups = &follower->target.cgroups};
-  struct profile *profile = NULL;
-  struct error error;
-
-  if (!follower->target.cgroups.count ||
-      !follower->progress.collection->plan.wanted[KIND_HEAP])
+static void remember_present_cgroups(struct follower *follower) {
+  if (!plan_of(follower)->wanted[KIND_CPU])
     return;
-
-  int status = heap_snapshot(follower->host, &scope, &profile, &error);
-  if (status != -ENOENT) /* it went a moment ago */
-    store(follower, KIND_HEAP, status, profile, &error);
+  ARRAY_FOREACH (path, &follower->cgroups)
+    remember(follower, *path);
+  cgroup_paths_keep_outermost(&follower->target.cgroups);
 }
 
-void follower_point(struct follower *follower, strings_t *cgroups,
-                    uint64_t identity) {
-  end_window(follower);
-  follower_done(follower);
-  text_format(follower->target.name, NAME_SIZE, "%s",
-              follower->progress.source->label);
-  follower->target.cgroups = *cgroups;
-  follower->identity = identity;
+void follower_set_cgroups(struct follower *follower, strings_t *cgroups) {
+  strings_done(&follower->cgroups);
+  follower->cgroups = *cgroups;
   *cgroups = (strings_t){0};
+  remember_present_cgroups(follower);
 }
 
-bool follower_wants_samples(const struct follower *follower) {
-  return follower->target.cgroups.count &&
-         follower->progress.collection->plan.wanted[KIND_CPU];
+bool follower_fits_path(const struct follower *follower, const char *path) {
+  const struct selector *selector = follower->selection.match.items;
+
+  return follower->selection.match.count && !selector->is_name &&
+         pattern_match(selector->pattern, path, &(struct captures){0});
 }
 
-void follower_add(struct follower *follower, const struct window *window,
-                  const struct error *failure) {
+/* A cgroup can come and go between two looks, but its samples have its path. */
+static void remember_brief_cgroups(struct follower *follower,
+                                   const struct window *window) {
+  char path[PATH_MAX];
+
+  ARRAY_FOREACH (part, &window->parts) {
+    text_format(path, sizeof(path), "%s", (*part)->cgroup);
+    while (strchr(path, '/') && !follower_fits_path(follower, path))
+      *strrchr(path, '/') = '\0';
+    if (*path)
+      remember(follower, path);
+  }
+  cgroup_paths_keep_outermost(&follower->target.cgroups);
+}
+
+/* CPU time */
+
+void follower_add_samples(struct follower *follower,
+                          const struct window *window,
+                          const struct error *failure) {
   struct choice choice = {.targets = &follower->target, .nr_targets = 1};
   struct error error;
+  int status = 0;
 
-  if (!follower_wants_samples(follower))
+  text_format(follower->target.name, NAME_SIZE, "%s",
+              follower->progress.source->label);
+  if (window)
+    remember_brief_cgroups(follower, window);
+  if (!follower->target.cgroups.count && !follower->cpu.profile)
     return;
   if (!window)
-    error = *failure;
+    status = fail(&error, EIO, "%s", failure->text);
   else if (extract_add(&follower->cpu, window, &choice) < 0)
-    fail_errno(&error, -ENOMEM);
-  else
-    return;
+    status = fail_errno(&error, -ENOMEM);
   /* A profile with a gap would understate the CPU time. */
-  extract_done(&follower->cpu);
-  store(follower, KIND_CPU, -EIO, NULL, &error);
+  if (status < 0) {
+    extract_done(&follower->cpu);
+    store(follower, KIND_CPU, status, NULL, &error);
+  }
+  strings_done(&follower->target.cgroups);
+  remember_present_cgroups(follower);
 }
 
-void follower_prime(struct follower *follower) {
-  const struct progress *progress = &follower->progress;
-
-  if (!progress->stored[KIND_HEAP] && !progress->source->failures)
-    take_snapshot(follower);
+void follower_add_counters(struct follower *follower, struct readout reading) {
+  if (follower->appeared)
+    readout_shorten(&reading, clock_seconds(clock_now() - follower->appeared));
+  if (!isnan(reading.values[COUNTER_CPUS])) {
+    follower->counted_cpu += reading.seconds * reading.values[COUNTER_CPUS];
+    follower->counted_seconds += reading.seconds;
+  }
+  if (readings_add(&follower->progress.source->readings, &reading) < 0)
+    log_message(LOG_WARNING, "no memory for the counters");
 }
 
-void follower_tick(struct follower *follower, const struct error *absence) {
+/* The kernel's counter is exact, and samples only say how to divide it. */
+static int scale_to_counter(struct profile *profile, double cpu_seconds) {
+  size_t type = profile->default_type;
+  double sampled = (double)profile_total(profile, type);
+  double counted = cpu_seconds * NS_PER_SECOND;
+
+  if (counted < 1)
+    return 0;
+  if (sampled > 0) {
+    int status = profile_comment(profile,
+                                 "the values are scaled by %.3f, to add up to "
+                                 "the CPU time that the kernel counted",
+                                 counted / sampled);
+    return status < 0 ? status
+                      : profile_scale(profile, type, counted / sampled);
+  }
+
+  uint32_t frame = profile_add_frame(profile, 0, NOT_SAMPLED);
+  return profile_add_sample(
+      profile,
+      &(struct profile_sample){.stack = &frame,
+                               .depth = 1,
+                               .values = (int64_t[]){0, llround(counted)}});
+}
+
+/* The kernel does not say whose samples it lost, so each source takes its
+ * share. */
+static uint64_t own_lost_samples(const struct extract *cpu) {
+  double all = (double)(cpu->samples + cpu->others);
+  double share = all > 0 ? (double)cpu->samples / all : 1;
+
+  return (uint64_t)llround(share * (double)cpu->totals.lost_samples);
+}
+
+void follower_store_cpu(struct follower *follower) {
+  struct profile *profile = NULL;
+  struct error error;
+
+  if (follower->cpu.profile) {
+    int64_t *duration = &follower->cpu.profile->duration;
+
+    if (follower->appeared)
+      *duration = MIN(*duration, (int64_t)(clock_now() - follower->appeared));
+    follower->progress.source->lost_samples += own_lost_samples(&follower->cpu);
+
+    int status = extract_finish(&follower->cpu, true, &profile);
+    if (status == 0 &&
+        counter_covers(follower->counted_seconds,
+                       clock_seconds((uint64_t)profile->duration)))
+      status = scale_to_counter(profile, follower->counted_cpu);
+    store(follower, KIND_CPU, status < 0 ? fail_errno(&error, status) : 0,
+          profile, &error);
+  }
+  follower->counted_cpu = follower->counted_seconds = 0;
+}
+
+/* Memory */
+
+void follower_begin_snapshot(struct follower *follower) {
+  struct scope scope = {.cgroups = &follower->cgroups};
+  struct error error;
+
+  if (follower->snapshot || !follower->cgroups.count ||
+      !plan_of(follower)->wanted[KIND_HEAP])
+    return;
+
+  int status = heap_reader_new(plan_of(follower)->host, &scope,
+                               &follower->snapshot, &error);
+  if (status < 0 && status != -ENOENT) /* which means that it has just gone */
+    store(follower, KIND_HEAP, status, NULL, &error);
+}
+
+void follower_step_snapshot(struct follower *follower) {
+  struct profile *profile = NULL;
+  struct error error;
+
+  int status = heap_reader_step(follower->snapshot, &profile, &error);
+  if (status > 0)
+    return;
+  heap_reader_free(follower->snapshot);
+  follower->snapshot = NULL;
+  store(follower, KIND_HEAP, status, profile, &error);
+}
+
+void follower_end_round(struct follower *follower) {
   struct progress *progress = &follower->progress;
 
-  end_window(follower);
-  take_snapshot(follower);
-  if (follower->target.cgroups.count || progress->delivered ||
-      !progress_await(progress, absence))
+  if (follower->snapshot && !plan_of(follower)->wanted[KIND_CPU])
+    progress_deliver(progress);
+  if (follower->cgroups.count || progress->delivered ||
+      !progress_await(progress, &follower->absence))
     progress_end_round(progress);
-  if (!progress_is_open(progress))
-    follower_done(follower);
-}
-
-void follower_finish(struct follower *follower) {
-  end_window(follower);
-  take_snapshot(follower);
-}
-
-void follower_done(struct follower *follower) {
-  extract_done(&follower->cpu);
-  follower->identity = 0;
-  strings_done(&follower->target.cgroups);
+  /* A pattern that fits nothing between two jobs has missed nothing. */
+  if (follower->presence.is_pattern)
+    progress->absences = 0;
 }

@@ -1,38 +1,62 @@
 // SPDX-License-Identifier: MIT
-/* Collects from the cgroups of one source, as they come and go. */
+/* Takes the profiles of one source, whose cgroups come and go. */
 #ifndef CGPERF_RUN_FOLLOWER_H
 #define CGPERF_RUN_FOLLOWER_H
 
-#include "run/progress.h"
+#include "run/presence.h"
 #include "sampler/extract.h"
+#include "sampler/heap.h"
 
+/* Set `progress` and `argument`, which it frees, and zero the rest. */
 struct follower {
   struct progress progress;
-  const struct host *host;
-  struct roster_entry target; /* its label, and the cgroups that it has now */
+  char *argument;       /* a TARGET: see finder.h */
+  struct error absence; /* why it has no cgroups, while that is so */
+  struct presence presence;
+  struct block selection; /* its selector, if it has one, as the only Match */
+  strings_t cgroups;      /* those that it has now, sorted */
+  /* Those, if the selector does not stand for them. They are kept when they go.
+   */
+  strings_t fixed_cgroups;
   uint64_t identity; /* changes whenever a cgroup does, even at the same path */
-  struct extract cpu; /* the samples since the last profile was stored */
+  bool has_appeared;
+  uint64_t
+      appeared; /* when, by clock_now(); 0 if it was there from the start */
+
+  /* Its label, and each cgroup that it has had during the sampler's window. */
+  struct roster_entry target;
+
+  /* Since its last CPU profile was stored: its samples, and its counter. */
+  struct extract cpu;
+  double counted_cpu, counted_seconds;
+
+  struct heap_reader *snapshot; /* the one under way, or NULL */
 };
 
-/* Stores the samples so far, and takes the list as the cgroups from now on. */
-void follower_point(struct follower *follower, strings_t *cgroups,
-                    uint64_t identity);
+void follower_done(struct follower *follower);
 
-/* Whether it has cgroups to sample now. */
-bool follower_wants_samples(const struct follower *follower);
+/* Takes the list as its cgroups from now on. */
+void follower_set_cgroups(struct follower *follower, strings_t *cgroups);
+
+/* Whether its selector is a path that fits this one. */
+bool follower_fits_path(const struct follower *follower, const char *path);
 
 /* Takes its samples from a window. NULL means that sampling failed so. */
-void follower_add(struct follower *follower, const struct window *window,
-                  const struct error *failure);
+void follower_add_samples(struct follower *follower,
+                          const struct window *window,
+                          const struct error *failure);
 
-/* Takes the first snapshot of memory, as soon as there is a process. */
-void follower_prime(struct follower *follower);
+void follower_add_counters(struct follower *follower, struct readout reading);
 
-/* Ends an interval. `absence` says why, if the source has no cgroups. */
-void follower_tick(struct follower *follower, const struct error *absence);
+/* Stores the samples so far, scaled so that they add up to its counted time. */
+void follower_store_cpu(struct follower *follower);
 
-/* Stores what it has. follower_done() drops that. */
-void follower_finish(struct follower *follower);
-void follower_done(struct follower *follower);
+/* Begins a snapshot of memory, if none is under way. Each step reads a process.
+ */
+void follower_begin_snapshot(struct follower *follower);
+void follower_step_snapshot(struct follower *follower);
+
+/* Ends an interval. */
+void follower_end_round(struct follower *follower);
 
 #endif

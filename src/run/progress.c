@@ -6,6 +6,12 @@
 #include <string.h>
 #include <sys/param.h>
 
+double collection_seconds(const struct collection *collection) {
+  uint64_t now = clock_now();
+
+  return clock_seconds(now - MIN(collection->began, now));
+}
+
 int collection_save(struct collection *collection, struct error *error) {
   pthread_mutex_lock(&collection->lock);
   int status = run_save(&collection->run, error);
@@ -25,7 +31,7 @@ bool collection_is_open(struct collection *collection) {
 
 struct run_path progress_path(struct progress *progress,
                               enum profile_kind kind) {
-  uint64_t ms = (clock_now() - progress->collection->began) / NS_PER_MS;
+  uint64_t ms = (uint64_t)(1000 * collection_seconds(progress->collection));
 
   ms = MAX(ms, progress->next_ms[kind]);
   progress->next_ms[kind] = ms + 1;
@@ -38,22 +44,24 @@ void progress_deliver(struct progress *progress) {
   progress->delivered = true;
   pthread_mutex_lock(&progress->collection->lock);
   source->state = SOURCE_UP;
+  source->failures += progress->absences;
+  progress->absences = 0;
   if (!source->failures)
     *source->problem.text = '\0';
   pthread_mutex_unlock(&progress->collection->lock);
 }
 
-/* Returns whether it is news. */
+/* Returns whether the problem differs from the one before. */
 static bool note(struct progress *progress, const struct error *error,
                  unsigned failures) {
   struct run_source *source = progress->source;
-  bool news = strcmp(source->problem.text, error->text) != 0;
+  bool is_new = strcmp(source->problem.text, error->text) != 0;
 
   pthread_mutex_lock(&progress->collection->lock);
   source->problem = *error;
   source->failures += failures;
   pthread_mutex_unlock(&progress->collection->lock);
-  return news;
+  return is_new;
 }
 
 void progress_fail(struct progress *progress, const struct error *error) {
@@ -73,7 +81,9 @@ bool progress_await(struct progress *progress, const struct error *error) {
   const struct collection *collection = progress->collection;
 
   if (progress->source->state != SOURCE_AWAITED) {
-    progress_fail(progress, error);
+    progress->absences++;
+    if (note(progress, error, 0))
+      log_message(LOG_WARNING, "%s: %s", progress->source->label, error->text);
     return false;
   }
   if (note(progress, error, 0))
@@ -90,4 +100,10 @@ void progress_end_round(struct progress *progress) {
   progress->delivered = false;
   if (progress->failed_rounds == MAX_FAILED_ROUNDS)
     give_up(progress, "three failures in a row");
+}
+
+void progress_note_end(struct progress *progress) {
+  pthread_mutex_lock(&progress->collection->lock);
+  progress->source->ended = MAX(progress->last_seen, 0.001);
+  pthread_mutex_unlock(&progress->collection->lock);
 }

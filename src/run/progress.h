@@ -23,7 +23,8 @@ struct run_plan {
   uint64_t patience; /* with a source that has never been up */
   uint64_t timeout;  /* of a download, beyond its sampling time */
 
-  const char *token_file, *ca_file; /* or NULL */
+  uint64_t frequency; /* of samples, or 0 to choose one for this host */
+  const char *token_file, *ca_file, *prometheus; /* or NULL */
 };
 
 struct collection {
@@ -34,15 +35,20 @@ struct collection {
   pthread_mutex_t lock; /* for the sources of `run` */
 };
 
-/* One source's part. Each belongs to one thread. */
+/* How one source fares. Each belongs to one thread. */
 struct progress {
   struct collection *collection;
   struct run_source *source;
   uint64_t stored[NR_KINDS];
   uint64_t next_ms[NR_KINDS];
   unsigned failed_rounds;
-  bool delivered; /* in this round */
+  unsigned absences; /* since it last delivered */
+  double last_seen;  /* seconds into the run */
+  bool delivered;    /* in this round */
 };
+
+/* How long it has been collecting. */
+double collection_seconds(const struct collection *collection);
 
 /* Writes the manifest as it is now. */
 int collection_save(struct collection *collection, struct error *error);
@@ -59,13 +65,17 @@ void progress_deliver(struct progress *progress);
 void progress_fail(struct progress *progress, const struct error *error);
 
 /*
- * Records that the source is not there. That is a failure, unless it has never
- * been: then it gives true, and the round does not count.
+ * Records that the source is not there. If it comes back, that counts as a
+ * failure. If it has never been up, this gives true and the round does not
+ * count.
  */
 bool progress_await(struct progress *progress, const struct error *error);
 
 /* Gives up after MAX_FAILED_ROUNDS in a row in which nothing was delivered. */
 void progress_end_round(struct progress *progress);
+
+/* Records that the source has gone before the end of the run. */
+void progress_note_end(struct progress *progress);
 
 static inline bool progress_is_open(const struct progress *progress) {
   return progress->source->state != SOURCE_GIVEN_UP;

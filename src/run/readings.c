@@ -6,18 +6,23 @@
 #include <string.h>
 
 const struct counter counters[NR_COUNTERS] = {
-    {"os-cpus", "CPUs", "count", NULL},
+    [COUNTER_CPUS] = {"os-cpus", "CPUs", "count", NULL},
     {"os-context_switches", "Context switches a second", "count", NULL},
     {"os-page_faults", "Page faults a second", "count", NULL},
     {"core-cpi", "Cycles per instruction", "count", "core-instructions"},
-    {"core-instructions", "Instructions a second", "count", NULL},
+    [COUNTER_INSTRUCTIONS] = {"core-instructions", "Instructions a second",
+                              "count", NULL},
     {"cache-references", "Cache references a second", "count", NULL},
     {"cache-misses", "Cache misses a second", "count", NULL},
     {"cache-miss", "Cache misses, percent", "count", "cache-references"},
     {"cache-mpki", "Cache misses per 1000 instructions", "count",
      "core-instructions"},
     {"rdt-bandwidth", "Memory bandwidth a second", "bytes", NULL},
-    {"rdt-llc_occupancy", "Cache occupancy", "bytes", NULL},
+    [COUNTER_OCCUPANCY] = {"rdt-llc_occupancy", "Cache occupancy", "bytes",
+                           NULL},
+    [COUNTER_WAITING] = {"sched-waiting_others",
+                         "Seconds a second spent waiting behind other cgroups",
+                         "count", NULL},
 };
 
 static double weight_of(const struct readout *reading, size_t counter) {
@@ -46,6 +51,28 @@ static double mean_of(const struct readout *first, size_t count,
 
 double readings_mean(const readings_t *readings, size_t counter) {
   return mean_of(readings->items, readings->count, counter);
+}
+
+double readings_sum(const readings_t *readings, enum counter_id counter,
+                    double seconds) {
+  double sum = 0, measured = 0;
+
+  ARRAY_FOREACH (reading, readings) {
+    if (reading->values[counter] >= 0) {
+      sum += reading->seconds * reading->values[counter];
+      measured += reading->seconds;
+    }
+  }
+  return counter_covers(measured, seconds) && isfinite(sum) ? sum : NAN;
+}
+
+void readout_shorten(struct readout *reading, double seconds) {
+  if (seconds <= 0 || seconds >= reading->seconds)
+    return;
+  for (size_t i = 0; i < NR_COUNTERS; i++)
+    if (!counters[i].divisor && i != COUNTER_OCCUPANCY)
+      reading->values[i] *= reading->seconds / seconds;
+  reading->seconds = seconds;
 }
 
 static void join(readings_t *readings, struct readout *pair) {

@@ -6,7 +6,14 @@
 #include "base/array.h"
 #include "base/json.h"
 
-#define NR_COUNTERS 11
+enum counter_id {
+  COUNTER_CPUS,
+  COUNTER_INSTRUCTIONS = 4,
+  COUNTER_OCCUPANCY = 10,
+  COUNTER_WAITING,
+  NR_COUNTERS
+};
+
 #define MAX_READINGS 256
 
 /* A span of under this part of the one before it is too short to show. */
@@ -34,6 +41,22 @@ int readings_add(readings_t *readings, const struct readout *reading);
 
 /* Over the time in which it was measured, or NaN. */
 double readings_mean(const readings_t *readings, size_t counter);
+
+/*
+ * The sum of a rate over time, such as CPU seconds from COUNTER_CPUS. It is NaN
+ * unless the counter was measured for very nearly `seconds`, or for longer.
+ */
+double readings_sum(const readings_t *readings, enum counter_id counter,
+                    double seconds);
+
+/* Whether a counter that was measured for so long has missed next to nothing.
+ */
+static inline bool counter_covers(double measured, double seconds) {
+  return measured > 0 && measured >= 0.98 * seconds - 0.02;
+}
+
+/* For a source that has existed only for the reading's last so many seconds. */
+void readout_shorten(struct readout *reading, double seconds);
 
 void readings_put_json(const readings_t *readings, yajl_gen json);
 int readings_from_json(readings_t *readings, yajl_val array);

@@ -6,7 +6,10 @@
 #include <curl/curl.h>
 #include <string.h>
 
-#define ROUTES "profile heap allocs flamegraph"
+/* A URL that was copied from a browser ends in one of these. */
+#define PPROF_PAGES "profile heap allocs flamegraph"
+#define PROMETHEUS_PAGES "graph query alerts rules targets"
+
 #define OUR_PARAMETERS "seconds gc debug type"
 
 void label_from(const char *text, char ret[RUN_NAME_SIZE]) {
@@ -40,14 +43,16 @@ static bool get_part(CURLU *url, CURLUPart part, char ret[REMOTE_SIZE]) {
   return found;
 }
 
-static void find_base(char path[REMOTE_SIZE]) {
+static void find_base(char path[REMOTE_SIZE], enum remote_kind kind) {
   for (size_t end = strlen(path); end > 0 && path[end - 1] == '/';)
     path[--end] = '\0';
 
   char *last = strrchr(path, '/');
-  if (last && text_has_word(ROUTES, " ", last + 1))
+  if (last &&
+      text_has_word(kind == REMOTE_PPROF ? PPROF_PAGES : PROMETHEUS_PAGES, " ",
+                    last + 1))
     *last = '\0';
-  else if (!text_ends_with(path, "/pprof"))
+  else if (kind == REMOTE_PPROF && !text_ends_with(path, "/pprof"))
     text_append(path, REMOTE_SIZE, "/debug/pprof");
 }
 
@@ -68,7 +73,7 @@ static const char *split_query(char *query, char ret[REMOTE_SIZE]) {
   return target;
 }
 
-static bool take_apart(CURLU *url, struct remote *ret) {
+static bool take_apart(CURLU *url, enum remote_kind kind, struct remote *ret) {
   char part[REMOTE_SIZE], query[REMOTE_SIZE], name[3 * REMOTE_SIZE];
 
   get_part(url, CURLUPART_SCHEME, part);
@@ -84,12 +89,14 @@ static bool take_apart(CURLU *url, struct remote *ret) {
 
   ret->has_user = get_part(url, CURLUPART_USER, part);
   get_part(url, CURLUPART_PATH, part);
-  find_base(part);
+  find_base(part, kind);
   if (curl_url_set(url, CURLUPART_PATH, part, 0))
     return false;
   curl_url_set(url, CURLUPART_QUERY, NULL, 0);
   curl_url_set(url, CURLUPART_FRAGMENT, NULL, 0);
   get_part(url, CURLUPART_URL, ret->base);
+  if (text_ends_with(ret->base, "/")) /* libcurl adds it to an empty path */
+    *strrchr(ret->base, '/') = '\0';
   curl_url_set(url, CURLUPART_USER, NULL, 0);
   curl_url_set(url, CURLUPART_PASSWORD, NULL, 0);
   get_part(url, CURLUPART_URL, ret->shown);
@@ -104,7 +111,8 @@ static const char *after_scheme(const char *text) {
   return slashes ? slashes + strlen("://") : text;
 }
 
-int remote_parse(const char *text, struct remote *ret, struct error *error) {
+int remote_parse(const char *text, enum remote_kind kind, struct remote *ret,
+                 struct error *error) {
   const char *host = after_scheme(text);
 
   *ret = (struct remote){0};
@@ -124,7 +132,7 @@ int remote_parse(const char *text, struct remote *ret, struct error *error) {
     return fail_errno(error, -ENOMEM);
 
   CURLUcode result = curl_url_set(url, CURLUPART_URL, text, 0);
-  if (result == CURLUE_OK && !take_apart(url, ret))
+  if (result == CURLUE_OK && !take_apart(url, kind, ret))
     result = CURLUE_UNSUPPORTED_SCHEME;
   curl_url_cleanup(url);
   if (result != CURLUE_OK)

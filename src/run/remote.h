@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The URL of a pprof endpoint, in any of the ways in which people write it. */
+/* The URL of a server, in any of the ways in which people write it. */
 #ifndef CGPERF_RUN_REMOTE_H
 #define CGPERF_RUN_REMOTE_H
 
@@ -7,8 +7,12 @@
 
 #define REMOTE_SIZE 4096
 
+enum remote_kind { REMOTE_PPROF, REMOTE_PROMETHEUS };
+
 struct remote {
-  char base[REMOTE_SIZE];  /* up to ".../debug/pprof"; it may hold a password */
+  /* What stands before a route, such as ".../debug/pprof". It may hold a
+   * password. */
+  char base[REMOTE_SIZE];
   char query[REMOTE_SIZE]; /* each parameter that is not ours, after a '&' */
   bool has_user;
 
@@ -18,7 +22,8 @@ struct remote {
 };
 
 /* An error does not repeat the URL. */
-int remote_parse(const char *text, struct remote *ret, struct error *error);
+int remote_parse(const char *text, enum remote_kind kind, struct remote *ret,
+                 struct error *error);
 
 /* Makes a label of any text. */
 void label_from(const char *text, char ret[RUN_NAME_SIZE]);

@@ -9,9 +9,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
 
 const char *const kind_names[NR_KINDS] = {"cpu", "heap"};
 
@@ -34,8 +31,8 @@ struct run_path run_file(const struct run *run, const char *name) {
   return path;
 }
 
-static struct run_path folder_of(const struct run *run,
-                                 const struct run_source *source) {
+struct run_path run_folder(const struct run *run,
+                           const struct run_source *source) {
   struct run_path path = run_file(run, "sources/");
 
   text_append(path.text, sizeof(path.text), "%s", source->label);
@@ -45,64 +42,11 @@ static struct run_path folder_of(const struct run *run,
 struct run_path run_profile(const struct run *run,
                             const struct run_source *source,
                             enum profile_kind kind, uint64_t ms) {
-  struct run_path path = folder_of(run, source);
+  struct run_path path = run_folder(run, source);
 
   text_append(path.text, sizeof(path.text), "/%s-%09" PRIu64 ".pb.gz",
               kind_names[kind], ms);
   return path;
-}
-
-static int cannot_make(const char *path, struct error *error) {
-  return fail(error, errno, "cannot make %s: %s", path, strerror(errno));
-}
-
-int run_make_folder(const char *path, struct error *error) {
-  char part[PATH_MAX];
-
-  for (const char *end = path; *end;) {
-    end = strchrnul(end + 1, '/');
-    if (!text_format(part, sizeof(part), "%.*s", (int)(end - path), path))
-      return fail_errno(error, -ENAMETOOLONG);
-    if (mkdir(part, 0777) < 0 && errno != EEXIST)
-      return cannot_make(part, error);
-  }
-  return 0;
-}
-
-int run_create(struct run *run, const char *dir, const char *name,
-               struct error *error) {
-  time_t now = time(NULL);
-
-  strftime(run->started, sizeof(run->started), "%FT%TZ",
-           gmtime_r(&now, &(struct tm){0}));
-  text_format(run->name, sizeof(run->name), "%s", name);
-  if (!text_format(run->path, sizeof(run->path), "%s/%s", dir, name))
-    return fail_errno(error, -ENAMETOOLONG);
-
-  int status = run_make_folder(dir, error);
-  if (status < 0)
-    return status;
-  if (mkdir(run->path, 0777) < 0)
-    return errno != EEXIST ? cannot_make(run->path, error)
-                           : fail(error, EEXIST,
-                                  "%s exists, and a run is never overwritten: "
-                                  "choose another name, or remove it",
-                                  run->path);
-  for (size_t i = 0; status == 0 && i < run->nr_sources; i++)
-    status = run_make_folder(folder_of(run, &run->sources[i]).text, error);
-  if (status == 0)
-    status = run_save(run, error);
-  if (status < 0)
-    run_discard(run);
-  return status;
-}
-
-void run_discard(const struct run *run) {
-  for (size_t i = 0; i < run->nr_sources; i++)
-    rmdir(folder_of(run, &run->sources[i]).text);
-  if (rmdir(run_file(run, "sources").text) == 0 || errno == ENOENT)
-    unlink(run_file(run, RUN_MANIFEST).text);
-  rmdir(run->path);
 }
 
 void run_put_source(const struct run_source *source, yajl_gen json) {
@@ -112,6 +56,33 @@ void run_put_source(const struct run_source *source, yajl_gen json) {
   put_number(json, "failures", (double)source->failures);
   put_number(json, "lost_samples", (double)source->lost_samples);
   put_string(json, "problem", source->problem.text);
+  if (source->restarts)
+    put_number(json, "restarts", (double)source->restarts);
+  if (source->ended > 0)
+    put_number(json, "ended", source->ended);
+  if (source->memory_is_slow)
+    put_bool(json, "memory_is_slow", true);
+}
+
+void run_put_surroundings(const struct run *run, yajl_gen json) {
+  const struct run_command *command = &run->command;
+
+  if (command->is_source || command->has_ended) {
+    open_object(json, "command");
+    put_bool(json, "is_source", command->is_source);
+    put_number(json, "status",
+               command->has_ended ? (double)command->status : NAN);
+    put_number(json, "seconds", command->has_ended ? command->seconds : NAN);
+    yajl_gen_map_close(json);
+  }
+  if (run->host.is_known) {
+    open_object(json, "host");
+    put_bool(json, "may_be_vm", run->host.may_be_vm);
+    put_number(json, "busy", run->host.busy);
+    put_number(json, "stolen", run->host.stolen);
+    yajl_gen_map_close(json);
+  }
+  alerts_put_json(&run->alerts, json);
 }
 
 int run_save(const struct run *run, struct error *error) {
@@ -131,6 +102,7 @@ int run_save(const struct run *run, struct error *error) {
   put_number(json, "interval", run->interval);
   put_number(json, "seconds", run->seconds);
   put_bool(json, "finished", run->finished);
+  run_put_surroundings(run, json);
   open_array(json, "sources");
   for (size_t i = 0; i < run->nr_sources; i++) {
     yajl_gen_map_open(json);
@@ -143,12 +115,6 @@ int run_save(const struct run *run, struct error *error) {
   yajl_gen_map_close(json);
   yajl_gen_free(json);
   return draft_close(&draft, 0, error);
-}
-
-static const char *member_text(yajl_val object, const char *key) {
-  const char *text = json_get_string(object, key);
-
-  return text ? text : "";
 }
 
 static uint64_t member_count(yajl_val object, const char *key) {
@@ -171,6 +137,9 @@ static int parse_source(struct run_source *source, yajl_val object,
               member_text(object, "problem"));
   source->failures = member_count(object, "failures");
   source->lost_samples = member_count(object, "lost_samples");
+  source->restarts = member_count(object, "restarts");
+  source->ended = fmax(member_number(object, "ended"), 0);
+  source->memory_is_slow = member_is_true(object, "memory_is_slow");
   source->state = SOURCE_UP;
   for (size_t i = 0; i < COUNT_OF(state_names); i++)
     if (strcmp(member_text(object, "state"), state_names[i]) == 0)
@@ -181,9 +150,36 @@ static int parse_source(struct run_source *source, yajl_val object,
   return status < 0 ? fail_errno(error, status) : 0;
 }
 
+/* Call it after the sources. */
+static int parse_surroundings(struct run *run, yajl_val tree,
+                              struct error *error) {
+  yajl_val command = json_get(tree, "command"), host = json_get(tree, "host");
+  double status = member_number(command, "status");
+
+  run->command = (struct run_command){
+      .is_source = member_is_true(command, "is_source"),
+      .has_ended = status >= 0 && status <= UINT8_MAX,
+      .seconds = fmax(member_number(command, "seconds"), 0)};
+  run->command.status = run->command.has_ended ? (int)status : 0;
+  /* cgperf 0.1.0 does not write "command", but names its cgroup like this. */
+  if (!command && run->nr_sources == 1)
+    run->command.is_source =
+        strcmp(run->sources->label, "command") == 0 &&
+        text_after(basename(run->sources->origin), "cgperf-run-");
+  run->host =
+      (struct run_host){.is_known = host != NULL,
+                        .may_be_vm = member_is_true(host, "may_be_vm"),
+                        .busy = fmax(member_number(host, "busy"), 0),
+                        .stolen = fmax(member_number(host, "stolen"), 0)};
+
+  int result = alerts_from_json(&run->alerts, tree);
+  if (result == -E2BIG)
+    return fail(error, E2BIG, "more than %d alerts", MAX_ALERTS);
+  return result < 0 ? fail_errno(error, result) : 0;
+}
+
 static int parse_tree(struct run *run, yajl_val tree, struct error *error) {
   yajl_val sources = json_get(tree, "sources");
-  yajl_val finished = json_get(tree, "finished");
   double format = member_number(tree, "format");
   int status = 0;
 
@@ -198,13 +194,13 @@ static int parse_tree(struct run *run, yajl_val tree, struct error *error) {
     return fail(error, EINVAL, "not the manifest of a run");
   if (json_length(sources) > RUN_MAX_SOURCES)
     return fail(error, E2BIG, "more than %d sources", RUN_MAX_SOURCES);
-  run->finished = YAJL_IS_TRUE(finished);
+  run->finished = member_is_true(tree, "finished");
   text_format(run->started, sizeof(run->started), "%s",
               member_text(tree, "started"));
   for (size_t i = 0; status == 0 && i < json_length(sources); i++)
     status = parse_source(&run->sources[run->nr_sources++],
                           sources->u.array.values[i], error);
-  return status;
+  return status < 0 ? status : parse_surroundings(run, tree, error);
 }
 
 int run_parse(struct run *run, const char *manifest, struct error *error) {
@@ -240,6 +236,7 @@ void run_done(struct run *run) {
   for (size_t i = 0; i < run->nr_sources; i++)
     free(run->sources[i].readings.items);
   run->nr_sources = 0;
+  alerts_done(&run->alerts);
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -251,7 +248,7 @@ int run_list(const struct run *run, const struct run_source *source,
   int status = 0;
 
   /* Archives drop empty folders. */
-  DIR *dir = dir_open(AT_FDCWD, folder_of(run, source).text);
+  DIR *dir = dir_open(AT_FDCWD, run_folder(run, source).text);
   if (!dir)
     return errno == ENOENT ? 0 : -errno;
   for (struct dirent *entry; status == 0 && (entry = readdir(dir));) {

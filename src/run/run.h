@@ -5,12 +5,15 @@
 #ifndef CGPERF_RUN_RUN_H
 #define CGPERF_RUN_RUN_H
 
+#include "run/alerts.h"
 #include "run/readings.h"
 
 #include <limits.h>
 
 #define RUN_FORMAT 1
 #define RUN_MANIFEST "manifest.json"
+#define RUN_CONTROL "control"
+#define RUN_LOG "collector.log"
 #define RUN_NAME_SIZE 128 /* for labels too */
 #define RUN_MAX_SOURCES 32
 
@@ -25,9 +28,26 @@ struct run_source {
   char label[RUN_NAME_SIZE];
   char origin[512]; /* for people, and without credentials */
   enum source_state state;
-  uint64_t failures, lost_samples;
+  uint64_t failures; /* profiles that could not be taken or stored */
+  uint64_t lost_samples, restarts;
+  double ended; /* when it was last seen, if it went before the end; else 0 */
+  bool memory_is_slow; /* some snapshots were left out, as they cost too much */
   struct error problem; /* the latest */
   readings_t readings;
+};
+
+/* The command that `cgperf profile run` was given. */
+struct run_command {
+  bool is_source; /* it ran in a cgroup of its own, which is the one source */
+  bool has_ended;
+  int status;     /* then, as a shell gives it: 139 after SIGSEGV */
+  double seconds; /* and for how long it ran after the delay */
+};
+
+/* The machine on which the run was collected. Times are of all its CPUs. */
+struct run_host {
+  bool is_known, may_be_vm;
+  double busy, stolen; /* seconds */
 };
 
 /* A zeroed run is empty. */
@@ -37,6 +57,9 @@ struct run {
   char started[32]; /* in UTC */
   double interval, seconds;
   bool finished; /* its collector came to an orderly end */
+  struct run_command command;
+  struct run_host host;
+  struct alerts alerts;
   size_t nr_sources;
   struct run_source sources[RUN_MAX_SOURCES];
 };
@@ -44,19 +67,11 @@ struct run {
 /* Names and labels become file names and links. `what` is for the message. */
 int run_check_name(const char *name, const char *what, struct error *error);
 
-/* Makes a folder, and those above it. */
-int run_make_folder(const char *path, struct error *error);
-
-/* Claims DIR/NAME for a run that has its sources; -EEXIST if that is taken. */
-int run_create(struct run *run, const char *dir, const char *name,
-               struct error *error);
-
-/* Undoes run_create(), for a run that never began. It deletes no profile. */
-void run_discard(const struct run *run);
-
 int run_save(const struct run *run, struct error *error);
 
-/* Adds all but its counters to the object that is open. */
+/* Both add to the object that is open: the run's command, host and alerts, and
+ * all of a source but its counters. */
+void run_put_surroundings(const struct run *run, yajl_gen json);
 void run_put_source(const struct run_source *source, yajl_gen json);
 
 /* For both, call run_done() even if they fail. -ENOENT: there is no run. */
@@ -70,6 +85,9 @@ struct run_path {
 };
 
 struct run_path run_file(const struct run *run, const char *name);
+
+struct run_path run_folder(const struct run *run,
+                           const struct run_source *source);
 
 /* Of the profile that was taken so many milliseconds into the run. */
 struct run_path run_profile(const struct run *run,

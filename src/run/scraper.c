@@ -68,6 +68,8 @@ static int download(struct scraper *scraper, uint64_t seconds, int cancel,
   if (status < 0)
     return fail_in(error, status, "%s profile", kind_names[kind]);
   scraper->progress.stored[kind]++;
+  scraper->progress.last_seen =
+      collection_seconds(scraper->progress.collection);
   progress_deliver(&scraper->progress);
   return 0;
 }
@@ -131,9 +133,11 @@ static void *scrape(void *context) {
   } while (progress_is_open(progress) &&
            !is_stopped_before(scraper->stop, due));
 
-  /* A test often ends its service first, so a failure here is none. */
-  if (progress->stored[KIND_HEAP] && progress->failed_rounds == 0)
-    download(scraper, 0, -1, &(struct error){0});
+  /* A test often ends its service first, so a failure here is no gap. */
+  if (progress->absences ||
+      (progress->stored[KIND_HEAP] && progress->failed_rounds == 0 &&
+       download(scraper, 0, -1, &(struct error){0}) == -ECONNREFUSED))
+    progress_note_end(progress);
   return NULL;
 }
 

@@ -2,6 +2,7 @@
 #include "run/watch.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cgroup/paths.h"
 #include "profile/store.h"
@@ -9,31 +10,38 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#define RUN_GROUPS "os core cache rdt" /* those that readings.c stores */
+/* Between two looks at the cgroups: usually, and after one has come or gone. */
+#define LOOK_INTERVAL NS_PER_SECOND
+#define LEAST_LOOK_INTERVAL (50 * NS_PER_MS)
+
+/* Snapshots of memory may take a twentieth of a CPU, and this much at once. */
+#define SNAPSHOT_TIME_DIVISOR 20
+#define SNAPSHOT_BURST (500 * NS_PER_MS)
+#define FIRST_EARLY_SNAPSHOT (125 * NS_PER_MS)
+
+/* A short run needs many samples, and a large host must not be flooded. */
+#define SAMPLES_OF_ALL_CPUS 2000
+#define HIGHEST_DEFAULT_FREQUENCY 499
 
 #define FOREACH_OPEN(source, watch)                                            \
-  for (struct watched *source = (watch)->sources;                              \
+  for (struct follower *source = (watch)->sources;                             \
        source < (watch)->sources + (watch)->count; source++)                   \
-    if (progress_is_open(&source->follower.progress))
+    if (progress_is_open(&source->progress))
 
 int watch_add(struct watch *watch, const char *argument,
               struct progress progress, struct error *error) {
-  struct watched *source = &watch->sources[watch->count++];
+  struct follower *source = &watch->sources[watch->count++];
 
-  source->follower =
-      (struct follower){.progress = progress, .host = watch->plan->host};
-  source->argument = strdup(argument);
+  *source = (struct follower){.progress = progress,
+                              .argument = strdup(argument),
+                              .presence.is_pattern = strchr(argument, '*')};
   if (!source->argument)
     return fail_errno(error, -ENOMEM);
-  return finder_check(watch->plan->host, argument, error);
-}
-
-static void close_monitor(struct watch *watch) {
-  monitor_free(watch->monitor);
-  watch->monitor = NULL;
+  return finder_check(watch->collection->plan.host, argument, error);
 }
 
 static void close_sampler(struct watch *watch) {
@@ -41,23 +49,47 @@ static void close_sampler(struct watch *watch) {
   watch->sampler = NULL;
 }
 
+void watch_done(struct watch *watch) {
+  close_sampler(watch);
+  counting_stop(&watch->counting);
+  finder_close(&watch->finder);
+  for (size_t i = 0; i < watch->count; i++)
+    follower_done(&watch->sources[i]);
+}
+
+/* Samples */
+
+/* It is odd, so that it is out of step with timers of round frequencies. */
+static uint64_t default_frequency(void) {
+  uint64_t cpus = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+  uint64_t share = (SAMPLES_OF_ALL_CPUS / cpus - 1) | 1;
+
+  return cpus * SAMPLER_DEFAULT_FREQUENCY >= SAMPLES_OF_ALL_CPUS
+             ? SAMPLER_DEFAULT_FREQUENCY
+             : MIN(share, HIGHEST_DEFAULT_FREQUENCY);
+}
+
 /* Starts the sampler if need be, and gives it the cgroups of all sources. */
 static int aim_sampler(struct watch *watch, struct error *error) {
+  const struct run_plan *plan = &watch->collection->plan;
+  const struct sampling sampling = {
+      .frequency = plan->frequency ? plan->frequency : default_frequency(),
+      .samples_new_cgroups = !watch->collection->run.command.is_source};
   strings_t cgroups = {0};
   struct scope scope = {.cgroups = &cgroups};
   int status = 0;
 
+  if (!watch->count || !plan->wanted[KIND_CPU])
+    return 0;
   FOREACH_OPEN(source, watch) {
-    ARRAY_FOREACH (path, &source->follower.target.cgroups)
-      if (status == 0 && follower_wants_samples(&source->follower) &&
-          strings_add(&cgroups, *path) < 0)
+    ARRAY_FOREACH (path, &source->cgroups)
+      if (status == 0 && strings_add(&cgroups, *path) < 0)
         status = fail_errno(error, -ENOMEM);
   }
   if (status == 0 && watch->sampler) {
     status = sampler_set_scope(watch->sampler, &scope, error);
-  } else if (status == 0 && cgroups.count) {
-    status = sampler_new(watch->plan->host, &scope, &(struct sampling){0},
-                         &watch->sampler, error);
+  } else if (status == 0) {
+    status = sampler_new(plan->host, &scope, &sampling, &watch->sampler, error);
     if (status == 0)
       status = sampler_run_in_background(watch->sampler, error);
   }
@@ -67,38 +99,45 @@ static int aim_sampler(struct watch *watch, struct error *error) {
   return status;
 }
 
-/* A sampler that could not start is tried again, and each source is told. */
+/* A sampler that has failed is started again, and each source is told of the
+ * gap. */
 static void share_out_window(struct watch *watch) {
   struct window *window = NULL;
   struct error error;
-  int status = watch->sampler ? sampler_take(watch->sampler, &window, &error)
-                              : aim_sampler(watch, &error);
 
+  if (!watch->collection->plan.wanted[KIND_CPU])
+    return;
+  if (watch->sampler)
+    sampler_take(watch->sampler, &window, &error);
+  else if (aim_sampler(watch, &error) == 0)
+    fail(&error, EIO, "the sampler had to be started again");
   FOREACH_OPEN(source, watch) {
-    if (window || status < 0)
-      follower_add(&source->follower, window, &error);
+    follower_add_samples(source, window, &error);
   }
   window_free(window);
 }
 
-void watch_done(struct watch *watch) {
-  close_sampler(watch);
-  close_monitor(watch);
-  snapshot_done(&watch->snapshot);
-  finder_close(&watch->finder);
-  for (size_t i = 0; i < watch->count; i++) {
-    follower_done(&watch->sources[i].follower);
-    free(watch->sources[i].argument);
-  }
-}
+/* Finding the cgroups */
 
 struct found {
   strings_t cgroups;
   uint64_t identity; /* changes if one of them is made anew */
+  bool has_processes;
+  bool by_selector;
 };
 
+/* Cgroup v1 does not say, so there every cgroup counts as populated. */
+static bool is_populated(const struct tree *tree, const char *path) {
+  char events[PATH_MAX + 32];
+  uint64_t populated = 1;
+
+  text_format(events, sizeof(events), ".%s/cgroup.events", path);
+  file_read_keyed(tree->mount, events, "populated", &populated);
+  return populated;
+}
+
 /* The plugin's list of targets may be older than a cgroup's removal. */
-static void drop_removed(const struct tree *tree, struct found *found) {
+static void inspect(const struct tree *tree, struct found *found) {
   size_t kept = 0;
 
   ARRAY_FOREACH (path, &found->cgroups) {
@@ -109,33 +148,92 @@ static void drop_removed(const struct tree *tree, struct found *found) {
       continue;
     }
     found->identity += hash_bytes(0, &about.st_ino, sizeof(about.st_ino));
+    found->has_processes = found->has_processes || is_populated(tree, *path);
     found->cgroups.items[kept++] = *path;
   }
   found->cgroups.count = kept;
 }
 
-/* What is under a cgroup is sampled with it, so its coming and going is no
- * change. */
-static int find(struct watch *watch, struct watched *source,
+/* What is under a cgroup is sampled with it, so only the outermost are given.
+ */
+static int find(struct watch *watch, struct follower *source,
                 struct found *ret) {
   struct error *error = &source->absence;
   struct roster targets = {0};
+  struct block used = {0};
 
   *ret = (struct found){0};
   int status =
-      finder_find(&watch->finder, source->argument, &targets, NULL, error);
+      finder_find(&watch->finder, source->argument, &targets, &used, error);
   if (status == 0 && roster_paths(&targets, &ret->cgroups) < 0)
     status = fail_errno(error, -ENOMEM);
   roster_done(&targets);
   cgroup_paths_keep_outermost(&ret->cgroups);
-  drop_removed(watch->finder.tree, ret);
+  inspect(watch->finder.tree, ret);
+  ret->by_selector =
+      used.match.count || (ret->cgroups.count == 1 &&
+                           follower_fits_path(source, *ret->cgroups.items));
+  block_done(&used);
   if (status == 0 && ret->cgroups.count == 0)
     status = fail(error, ENOENT, "no cgroup fits \"%s\"", source->argument);
   if (status < 0) {
     strings_done(&ret->cgroups);
-    ret->identity = 0;
+    *ret = (struct found){0};
   }
   return status;
+}
+
+static bool are_equal(const strings_t *a, const strings_t *b) {
+  bool equal = a->count == b->count;
+
+  for (size_t i = 0; equal && i < a->count; i++)
+    equal = strcmp(a->items[i], b->items[i]) == 0;
+  return equal;
+}
+
+/* Returns whether they have changed, so that the counters must start again. */
+static bool update_fixed_cgroups(struct follower *source,
+                                 const struct found *found) {
+  const strings_t *fixed =
+      found->by_selector ? &(strings_t){0} : &found->cgroups;
+
+  if (!found->cgroups.count || are_equal(fixed, &source->fixed_cgroups))
+    return false;
+  strings_done(&source->fixed_cgroups);
+  ARRAY_FOREACH (path, fixed)
+    if (strings_add(&source->fixed_cgroups, *path) < 0)
+      return false;
+  return true;
+}
+
+static void look(struct watch *watch) {
+  bool is_first = !watch->last_look, changed = is_first, recount = is_first;
+
+  if (watch->count == 0)
+    return;
+  finder_refresh(&watch->finder);
+  FOREACH_OPEN(source, watch) {
+    struct found found;
+
+    find(watch, source, &found);
+    presence_note(&source->presence, &source->progress, found.has_processes,
+                  found.identity);
+    recount |= update_fixed_cgroups(source, &found);
+    changed |= found.identity != source->identity;
+    source->identity = found.identity;
+    if (!is_first && found.cgroups.count && !source->has_appeared)
+      source->appeared =
+          watch->change_seen ? watch->change_seen : watch->last_look;
+    source->has_appeared |= found.cgroups.count > 0;
+    follower_set_cgroups(source, &found.cgroups);
+  }
+  /* A failure is counted at the end of the interval. */
+  if (changed)
+    aim_sampler(watch, &(struct error){0});
+  if (recount)
+    counting_start(&watch->counting, &watch->finder, watch->events);
+  watch->change_seen = 0;
+  watch->last_look = clock_now();
 }
 
 int watch_try(struct watch *watch, struct error *error) {
@@ -143,187 +241,174 @@ int watch_try(struct watch *watch, struct error *error) {
     return 0;
 
   /* No sooner, as a run in the background closes what it has inherited. */
-  int status = finder_open(&watch->finder, watch->plan->host, error);
+  int status = finder_open(&watch->finder, watch->collection->plan.host, error);
   if (status < 0)
     return status;
   watch->finder.follows = true;
   FOREACH_OPEN(source, watch) {
-    const char *label = source->follower.progress.source->label;
     struct found found;
 
+    /* Some arguments, such as _host, are no selector. */
+    finder_parse(&watch->finder, source->argument, &source->selection.match,
+                 error);
     status = find(watch, source, &found);
-    if (status == -ENOENT) {
-      progress_await(&source->follower.progress, &source->absence);
-      continue;
-    }
-    if (status < 0) {
-      *error = source->absence;
-      return fail_in(error, status, "%s", label);
-    }
-    follower_point(&source->follower, &found.cgroups, found.identity);
+    strings_done(&found.cgroups);
+    if (status == -ENOENT)
+      progress_await(&source->progress, &source->absence);
+    else if (status < 0)
+      return fail(error, -status, "%s: %s", source->progress.source->label,
+                  source->absence.text);
   }
   status = aim_sampler(watch, error);
   close_sampler(watch);
-  FOREACH_OPEN(source, watch) {
-    follower_done(&source->follower);
-  }
   return status;
 }
 
-/* The monitor knows a source by its place in the list. */
-static const char *target_of(const struct watch *watch,
-                             const struct watched *source,
-                             char ret[NAME_SIZE]) {
-  text_format(ret, NAME_SIZE, "source%td", source - watch->sources);
-  return ret;
+/* Snapshots of memory */
+
+/* When the next process may be read; UINT64_MAX if there is none. */
+static uint64_t next_snapshot_step(struct watch *watch) {
+  uint64_t ahead = SNAPSHOT_BURST * SNAPSHOT_TIME_DIVISOR;
+
+  FOREACH_OPEN(source, watch) {
+    if (source->snapshot)
+      return watch->snapshots_paid - MIN(ahead, watch->snapshots_paid);
+  }
+  return UINT64_MAX;
 }
 
-static void read_counters(struct watch *watch) {
-  if (!watch->monitor)
-    return;
-  monitor_read(watch->monitor, &watch->snapshot);
-  FOREACH_OPEN(source, watch) {
-    const struct progress *progress = &source->follower.progress;
-    struct readout reading = {
-        .at = clock_seconds(clock_now() - progress->collection->began),
-        .seconds = watch->snapshot.seconds};
-    char target[NAME_SIZE];
-    bool measured = false;
+/* Reads processes until none is left, or until the budget is spent. */
+static void work_on_snapshots(struct watch *watch) {
+  while (next_snapshot_step(watch) <= clock_now()) {
+    uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
-    target_of(watch, source, target);
-    for (size_t i = 0; i < NR_COUNTERS; i++) {
-      reading.values[i] =
-          snapshot_value(&watch->snapshot, target, counters[i].label);
-      measured |= !isnan(reading.values[i]);
+    FOREACH_OPEN(source, watch) {
+      if (source->snapshot)
+        follower_step_snapshot(source);
     }
-    if (measured && readings_add(&progress->source->readings, &reading) < 0)
-      log_message(LOG_WARNING, "no memory for the counters");
+    watch->snapshots_paid =
+        MAX(watch->snapshots_paid, clock_now()) +
+        SNAPSHOT_TIME_DIVISOR * (clock_read(CLOCK_THREAD_CPUTIME_ID) - before);
   }
 }
 
-/* So that the next monitor does not say again what this host lacks. */
-static void drop_unavailable_groups(struct watch *watch) {
-  struct settings *settings = watch->plan->counters;
-  strings_t *groups = &settings->collect;
-  size_t kept = 0;
-
-  ARRAY_FOREACH (group, groups) {
-    char label[VALUE_LABEL_SIZE];
-
-    text_format(label, sizeof(label), "%s-available", *group);
-    if (snapshot_value(&watch->snapshot, NAME_SELF, label) == 0)
-      free(*group);
-    else
-      groups->items[kept++] = *group;
-  }
-  groups->count = kept;
-  watch->with_counters = kept > 0;
-}
-
-static int open_monitor(struct watch *watch, struct error *error) {
-  struct settings *settings = watch->plan->counters;
-  char target[NAME_SIZE];
-  int status = 0;
-
-  settings_drop_blocks(settings);
+static void take_snapshots(struct watch *watch) {
   FOREACH_OPEN(source, watch) {
-    if (status == 0 && source->follower.target.cgroups.count)
-      status =
-          settings_select_exactly(settings, target_of(watch, source, target),
-                                  &source->follower.target.cgroups, error);
+    follower_begin_snapshot(source);
   }
-  if (status < 0 || settings->blocks.count == 0)
-    return status;
-  status = settings_default_groups(settings, RUN_GROUPS, error);
-  if (status == 0)
-    status = monitor_new_for_command(settings, watch->plan->host,
-                                     &watch->monitor, error);
-  if (status < 0)
-    return status;
-  monitor_read(watch->monitor, &watch->snapshot);
-  drop_unavailable_groups(watch);
-  if (epoll_ctl(watch->events, EPOLL_CTL_ADD, monitor_fd(watch->monitor),
-                &(struct epoll_event){.events = EPOLLIN}) < 0)
-    return fail_errno(error, -errno);
-  return 0;
+  work_on_snapshots(watch);
 }
 
-void watch_look(struct watch *watch) {
-  bool changed = false;
-  struct error error;
+/*
+ * A source's first snapshot is taken as soon as it has a process. A command may
+ * not last for an interval, so it gets one every second, and at first more
+ * often.
+ */
+static void take_early_snapshots(struct watch *watch) {
+  const struct collection *collection = watch->collection;
+  uint64_t now = clock_now(), age = now - collection->began;
+  bool is_due = now >= watch->next_early_snapshot;
 
   FOREACH_OPEN(source, watch) {
-    struct found found;
-
-    find(watch, source, &found);
-    if (found.identity != source->follower.identity) {
-      if (!changed && watch->sampler)
-        share_out_window(watch);
-      follower_point(&source->follower, &found.cgroups, found.identity);
-      changed = true;
-    }
-    strings_done(&found.cgroups);
+    if (is_due || (!collection->run.command.is_source &&
+                   !source->progress.stored[KIND_HEAP] &&
+                   !source->progress.source->failures))
+      follower_begin_snapshot(source);
   }
-  /* A failure is counted at the tick. */
-  if (changed)
-    aim_sampler(watch, &error);
-  else if (watch->sampler &&
-           sampler_count(watch->sampler) >= SAMPLER_WINDOW_SAMPLES)
-    share_out_window(watch);
-  if (!changed || !watch->with_counters)
-    return;
-  read_counters(watch);
-  close_monitor(watch);
-  if (open_monitor(watch, &error) < 0) {
-    log_message(LOG_WARNING, "no counters: %s", error.text);
-    close_monitor(watch);
-    watch->with_counters = false;
-  }
+  if (is_due)
+    watch->next_early_snapshot = age + NS_PER_SECOND < collection->plan.interval
+                                     ? now + MIN(age, NS_PER_SECOND)
+                                     : UINT64_MAX;
 }
+
+/* The course of a run */
 
 void watch_begin(struct watch *watch) {
+  const struct collection *collection = watch->collection;
+  bool is_command = collection->run.command.is_source;
   struct window *window = NULL;
 
-  watch_look(watch);
+  watch->counting = (struct counting){.plan = &collection->plan,
+                                      .followers = watch->sources,
+                                      .nr_followers = watch->count};
+  look(watch);
+  /* A command that is still held is a copy of this process. */
+  if (!is_command || collection->plan.delay)
+    take_snapshots(watch);
+
+  /* The time that all this took is in no profile and in no counter. */
   if (watch->sampler)
     sampler_take(watch->sampler, &window, &(struct error){0});
   window_free(window);
+  counting_skip(&watch->counting);
+  watch->next_early_snapshot =
+      is_command ? clock_now() + FIRST_EARLY_SNAPSHOT : UINT64_MAX;
 }
 
-void watch_prime(struct watch *watch) {
-  FOREACH_OPEN(source, watch) {
-    follower_prime(&source->follower);
-  }
+static uint64_t next_look(const struct watch *watch) {
+  return MIN(watch->last_look +
+                 (watch->change_seen ? LEAST_LOOK_INTERVAL : LOOK_INTERVAL),
+             watch->next_early_snapshot);
 }
 
 void watch_wait(struct watch *watch, uint64_t deadline) {
-  uint64_t now = clock_now();
-  struct timespec timeout = clock_timespec(now < deadline ? deadline - now : 0);
+  const struct tree *tree = watch->finder.tree;
+  bool has_begun = watch->last_look != 0;
+  struct pollfd fds[] = {
+      {.fd = watch->events, .events = POLLIN},
+      {.fd = has_begun && !watch->change_seen ? tree->inotify : -1,
+       .events = POLLIN}};
 
-  ppoll(&(struct pollfd){.fd = watch->events, .events = POLLIN}, 1, &timeout,
-        NULL);
-  if (watch->monitor)
-    monitor_follow(watch->monitor);
+  if (has_begun)
+    deadline = MIN(deadline, MIN(next_look(watch), next_snapshot_step(watch)));
+
+  struct timespec timeout =
+      clock_timespec(deadline - MIN(clock_now(), deadline));
+  ppoll(fds, COUNT_OF(fds), &timeout, NULL);
+  if (fds[1].revents)
+    watch->change_seen = clock_now();
+  if (watch->counting.monitor)
+    monitor_follow(watch->counting.monitor);
+  if (has_begun && clock_now() >= next_look(watch)) {
+    look(watch);
+    take_early_snapshots(watch);
+    if (watch->sampler &&
+        sampler_count(watch->sampler) >= SAMPLER_WINDOW_SAMPLES)
+      share_out_window(watch);
+  }
+  work_on_snapshots(watch);
+}
+
+static void store_cpu(struct watch *watch) {
+  look(watch);
+  counting_read(&watch->counting);
+  share_out_window(watch);
+  FOREACH_OPEN(source, watch) {
+    follower_store_cpu(source);
+  }
 }
 
 void watch_tick(struct watch *watch) {
-  read_counters(watch);
-  share_out_window(watch);
+  store_cpu(watch);
+  take_snapshots(watch);
   FOREACH_OPEN(source, watch) {
-    follower_tick(&source->follower, &source->absence);
+    follower_end_round(source);
   }
 }
 
 void watch_finish(struct watch *watch) {
-  read_counters(watch);
-  if (watch->sampler)
-    share_out_window(watch);
+  store_cpu(watch);
   close_sampler(watch);
-  FOREACH_OPEN(source, watch) {
-    follower_finish(&source->follower);
+  counting_stop(&watch->counting);
+  /* One that is still under way is too slow to be waited for. */
+  if (next_snapshot_step(watch) == UINT64_MAX)
+    watch->snapshots_paid = 0;
+  take_snapshots(watch);
+  for (size_t i = 0; i < watch->count; i++) {
+    struct follower *source = &watch->sources[i];
+
+    source->progress.source->memory_is_slow = source->snapshot != NULL;
+    if (!watch->collection->run.command.is_source)
+      presence_finish(&source->presence, &source->progress);
   }
-  FOREACH_OPEN(source, watch) {
-    follower_done(&source->follower);
-  }
-  close_monitor(watch);
 }

@@ -1,31 +1,27 @@
 // SPDX-License-Identifier: MIT
-/* The cgroup sources of a run: follows them, and reads their counters. */
+/* The cgroup sources of a run: finds their cgroups, and shares one sampler. */
 #ifndef CGPERF_RUN_WATCH_H
 #define CGPERF_RUN_WATCH_H
 
-#include "monitor/finder.h"
-#include "monitor/monitor.h"
-#include "run/follower.h"
+#include "run/counting.h"
 #include "sampler/sampler.h"
 
-struct watched {
-  struct follower follower;
-  char *argument;
-  struct error absence;
-};
-
-/* Set the first three, and zero the rest. */
+/* Set the first two, and zero the rest. */
 struct watch {
-  const struct run_plan *plan;
-  bool with_counters;
+  const struct collection *collection;
   int events; /* the caller's epoll, to which the monitor is added */
 
   size_t count;
-  struct watched sources[RUN_MAX_SOURCES];
+  struct follower sources[RUN_MAX_SOURCES];
   struct finder finder;
-  struct sampler *sampler; /* for all sources; NULL until one has cgroups */
-  struct monitor *monitor;
-  struct snapshot snapshot;
+  struct sampler *sampler; /* or NULL */
+  struct counting counting;
+
+  /* By clock_now(). */
+  uint64_t last_look;
+  uint64_t change_seen; /* when a cgroup came or went since that look; or 0 */
+  uint64_t next_early_snapshot;
+  uint64_t snapshots_paid; /* when their time so far is within the budget */
 };
 
 /* A TARGET: see finder.h. -EINVAL means wrong usage. */
@@ -33,19 +29,16 @@ int watch_add(struct watch *watch, const char *argument,
               struct progress progress, struct error *error);
 void watch_done(struct watch *watch);
 
-/* Tries to sample the sources that are there already, and keeps nothing. */
+/* Finds out whether the sources can be sampled, and keeps nothing running. */
 int watch_try(struct watch *watch, struct error *error);
 
-/* Looks for cgroups that have come or gone. */
-void watch_look(struct watch *watch);
-
-/* The first look. The time that it takes is in no window. */
+/* Starts the sampler and the counters, and takes the first snapshots. */
 void watch_begin(struct watch *watch);
 
-/* Takes the first snapshot of each source that has none yet. */
-void watch_prime(struct watch *watch);
-
-/* Waits until the deadline, or until `events` is readable. */
+/*
+ * Follows the cgroups and works on snapshots. It returns by the deadline, and
+ * as soon as `events` is readable.
+ */
 void watch_wait(struct watch *watch, uint64_t deadline);
 
 /* Ends an interval, or the last one. */

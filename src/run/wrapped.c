@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "run/wrapped.h"
 
+#include "base/clock.h"
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "cgroup/tasks.h"
 #include "sampler/maps.h"
 
@@ -43,15 +46,13 @@ static pid_t fork_with_line(int *ret) {
   return pid;
 }
 
-/* False if the other side has gone without a word. */
-static bool wait_for_word(int line) {
+/* Waits for one byte. Gives false if the other side has closed its end. */
+static bool wait_for_byte(int line) {
   return TEMP_FAILURE_RETRY(read(line, &(char){0}, 1)) == 1;
 }
 
-static void say_word(int *line) {
-  send(*line, "", 1, MSG_NOSIGNAL);
-  close(*line);
-  *line = -1;
+static void send_byte(int line) {
+  send(line, "", 1, MSG_NOSIGNAL);
 }
 
 int wrapped_init(struct wrapped *wrapped, char *const *argv,
@@ -67,12 +68,14 @@ int wrapped_init(struct wrapped *wrapped, char *const *argv,
     return 0;
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (!wait_for_word(wrapped->gate))
+  if (!wait_for_byte(wrapped->gate))
     _exit(STATUS_CANNOT_RUN);
+  fd_restore_limit();
   execvp(*argv, argv);
 
   int code = errno;
   log_message(LOG_ERR, "cannot run %s: %s", *argv, strerror(code));
+  send_byte(wrapped->gate);
   _exit(code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
@@ -128,7 +131,7 @@ _Noreturn static void be_janitor(const struct wrapped *wrapped,
   setsid();
   close(wrapped->gate);
   text_format(parent, sizeof(parent), "%s/..", wrapped->folder);
-  if (wait_for_word(wrapped->lifeline)) {
+  if (wait_for_byte(wrapped->lifeline)) {
     refuge = open(parent, O_PATH | O_CLOEXEC);
     if (refuge < 0)
       _exit(0);
@@ -200,19 +203,40 @@ int wrapped_make_cgroup(struct wrapped *wrapped, const struct host *host,
   return 0;
 }
 
+/* The collector may be busy when the command ends, so a thread notes the time.
+ */
+static void *time_the_end(void *data) {
+  struct wrapped *wrapped = data;
+
+  waitid(P_PID, (id_t)wrapped->command, &(siginfo_t){0}, WEXITED | WNOWAIT);
+  wrapped->ended_at = clock_now();
+  return NULL;
+}
+
 void wrapped_release(struct wrapped *wrapped) {
-  say_word(&wrapped->gate);
+  if (wrapped->is_released)
+    return;
+  wrapped->is_released = true;
+  wrapped->has_timer = thread_start("cgperf command", time_the_end, wrapped,
+                                    &wrapped->timer, &(struct error){0}) == 0;
+  send_byte(wrapped->gate);
 }
 
 bool wrapped_has_ended(struct wrapped *wrapped) {
   int status;
 
-  if (wrapped->command && waitpid(wrapped->command, &status, WNOHANG) > 0) {
-    wrapped->command = 0;
-    wrapped->status = WIFEXITED(status) ? WEXITSTATUS(status)
-                                        : STATUS_SIGNALLED + WTERMSIG(status);
-  }
-  return !wrapped->command;
+  if (!wrapped->command || waitpid(wrapped->command, &status, WNOHANG) <= 0)
+    return !wrapped->command;
+  if (wrapped->has_timer)
+    pthread_join(wrapped->timer, NULL);
+  else
+    wrapped->ended_at = clock_now();
+  wrapped->command = 0;
+  wrapped->status = WIFEXITED(status) ? WEXITSTATUS(status)
+                                      : STATUS_SIGNALLED + WTERMSIG(status);
+  wrapped->could_not_start =
+      recv(wrapped->gate, &(char){0}, 1, MSG_DONTWAIT) == 1;
+  return true;
 }
 
 void wrapped_done(struct wrapped *wrapped) {
@@ -221,7 +245,8 @@ void wrapped_done(struct wrapped *wrapped) {
   if (wrapped->command)
     TEMP_FAILURE_RETRY(waitpid(wrapped->command, NULL, 0));
   if (wrapped->janitor) {
-    say_word(&wrapped->lifeline);
+    send_byte(wrapped->lifeline);
+    close(wrapped->lifeline);
     TEMP_FAILURE_RETRY(waitpid(wrapped->janitor, NULL, 0));
   }
 }

@@ -5,10 +5,17 @@
 
 #include "cgroup/tree.h"
 
+#include <pthread.h>
+
 struct wrapped {
-  pid_t command; /* 0 once it has ended */
-  int status;    /* then, as a shell would give it */
-  int gate;
+  pid_t command;     /* 0 once it has ended */
+  int status;        /* then, as a shell would give it */
+  uint64_t ended_at; /* and by clock_now() */
+  bool could_not_start;
+
+  int gate; /* a socket, on which it waits to be released */
+  bool is_released, has_timer;
+  pthread_t timer;
 
   char cgroup[PATH_MAX]; /* from the hierarchy's root; or "" */
   char folder[2 * PATH_MAX];
@@ -28,6 +35,7 @@ int wrapped_init(struct wrapped *wrapped, char *const *argv,
 int wrapped_make_cgroup(struct wrapped *wrapped, const struct host *host,
                         struct error *error);
 
+/* Lets the command begin. A further call does nothing. */
 void wrapped_release(struct wrapped *wrapped);
 
 /* Never waits. */

@@ -16,9 +16,13 @@ int capture_init(struct capture *capture, const struct host *host,
   int status = cpus_init(&capture->cpus, host, sampling->ignored_cpus, error);
 
   capture->cpus.event_table = sampling->event_table;
-  capture->newborn_time = sampling->is_continuous ? NEWBORN_TIME : 0;
+  capture->newborn_time =
+      sampling->samples_new_cgroups || sampling->is_continuous ? NEWBORN_TIME
+                                                               : 0;
   if (status == 0)
     status = subject_init(&capture->subject, host, error);
+  if (status == 0 && sampling->samples_new_cgroups)
+    status = subject_find_hierarchy(&capture->subject, error);
   return status < 0 ? status
                     : plan_make(sampling, scope, &capture->cpus, &capture->plan,
                                 error);

@@ -33,10 +33,10 @@ struct sampling {
   uint64_t period;    /* or one sample for so many events */
   uint64_t stack_bytes; /* the most that is copied of a user stack */
   uint64_t max_memory;  /* lowers the limit on the stacks helper's memory */
-  /*
-   * It will run for weeks, so it wakes less often and keeps smaller tables. It
-   * also samples every new cgroup for some seconds, in case that joins the
-   * scope.
+  /* It samples every new cgroup for some seconds, in case it joins the scope.
+   */
+  bool samples_new_cgroups;
+  /* The same; and as it runs for weeks, it wakes less and has smaller tables.
    */
   bool is_continuous;
   const struct event_table *event_table; /* or NULL; borrowed */

@@ -53,7 +53,7 @@ static int find_process(struct subject *subject, pid_t pid,
   return 0;
 }
 
-static int find_hierarchy(struct subject *subject, struct error *error) {
+int subject_find_hierarchy(struct subject *subject, struct error *error) {
   struct stat about;
   int status =
       tree_new(subject->host, (struct tree_observer){0}, &subject->tree, error);
@@ -88,7 +88,7 @@ int subject_set(struct subject *subject, const struct scope *scope,
   if (scope->pid && scope->pid != subject->pid)
     status = find_process(subject, scope->pid, error);
   if (status == 0 && !subject->tree && scope->cgroups && scope->cgroups->count)
-    status = find_hierarchy(subject, error);
+    status = subject_find_hierarchy(subject, error);
   if (status < 0)
     return status;
   subject->pid = scope->pid;

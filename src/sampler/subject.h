@@ -47,6 +47,9 @@ int subject_init(struct subject *subject, const struct host *host,
                  struct error *error);
 void subject_done(struct subject *subject);
 
+/* Call it once to learn of new cgroups even while the scope has none. */
+int subject_find_hierarchy(struct subject *subject, struct error *error);
+
 /*
  * Replaces the scope. If `ret_added` is not NULL, it gets the paths that were
  * not in the scope before. It fails if the process does not exist.

@@ -3,8 +3,10 @@
 #include "fuzz.h"
 
 #include "profile/folded.h"
+#include "profile/load.h"
 #include "profile/pprof.h"
 #include "profile/save.h"
+#include "report/function_names.h"
 #include "run/run.h"
 #include "sampler/records.h"
 #include "stacks/golang.h"
@@ -13,7 +15,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#define FOLDED "main;work;<a&b> 30\r\nmain;rest_[k] 7\n"
+#define FOLDED "main;work;<a&b> 30\r\nmain;rest_[k] 7.5\n"
 #define TEXT_AT 0x1000
 
 static struct error error;
@@ -157,8 +159,14 @@ static void write_pprof(FILE *out) {
 static void folded(char *input, size_t size) {
   struct profile *profile;
 
-  if (folded_parse(input, size, &profile, &error) == 0)
-    write_every_way(profile);
+  if (profile_parse(input, size, &profile, &error) < 0)
+    return;
+  ARRAY_FOREACH (function, &profile->functions) {
+    char lasting[PROFILE_MAX_STRING];
+
+    function_lasting_name(function->name, lasting);
+  }
+  write_every_way(profile);
 }
 
 static void manifest(char *input, size_t size) {
@@ -182,6 +190,8 @@ const struct fuzzer profile_fuzzers[] = {
     {"manifest", manifest,
      .seed = "{\"format\": 1, \"cgperf\": \"0.1.0\", \"started\": "
              "\"2026-12-25T08:23:49Z\", \"interval\": 1, \"seconds\": 2.5, "
+             "\"command\": {\"status\": 1}, \"alerts\": [{\"name\": \"A\", "
+             "\"labels\": {\"a\": \"b\"}}], "
              "\"finished\": true, \"sources\": [{\"label\": \"web\", "
              "\"origin\": \"/a\", \"state\": \"up\", \"failures\": 0, "
              "\"lost_samples\": 0, \"problem\": \"\", \"counters\": [{\"at\": "

@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import pytest
@@ -15,9 +15,9 @@ import pytest
 from harness import SOURCE, cgperf
 
 STORED_RUN = SOURCE / "tests/system/runs/format-1"
-CPU = [("samples", "count"), ("cpu", "nanoseconds")]
 HEAP = [("alloc_space", "bytes"), ("inuse_space", "bytes")]
 TICK = 10_000_000
+MIB = 1 << 20
 
 Stacks = Mapping[tuple[str | bytes, ...], int]
 
@@ -41,7 +41,9 @@ def _message(*fields: tuple[int, int | bytes]) -> bytes:
     )
 
 
-def pprof(stacks: Stacks, seconds: float | None = 1) -> bytes:
+def pprof(
+    stacks: Stacks, seconds: float | None = 1, unit: str = "nanoseconds"
+) -> bytes:
     """Samples of CPU time by stack, the root first. Without seconds: heap bytes."""
     strings: dict[str | bytes, int] = {"": 0}
 
@@ -49,8 +51,10 @@ def pprof(stacks: Stacks, seconds: float | None = 1) -> bytes:
         return strings.setdefault(value, len(strings))
 
     types = [
-        _message((1, text(name)), (2, text(unit)))
-        for name, unit in (CPU if seconds else HEAP)
+        _message((1, text(name)), (2, text(its_unit)))
+        for name, its_unit in (
+            [("samples", "count"), ("cpu", unit)] if seconds else HEAP
+        )
     ]
     fields = [(1, kind) for kind in types] + [(11, types[1])]
     if seconds:
@@ -64,6 +68,36 @@ def pprof(stacks: Stacks, seconds: float | None = 1) -> bytes:
         fields.append((5, _message((1, at), (2, at))))
     fields += [(6, s if isinstance(s, bytes) else s.encode()) for s in strings]
     return gzip.compress(_message(*fields))
+
+
+def work(seconds: float | None = 1, **samples: int) -> bytes:
+    """A CPU profile in which main calls each of these functions."""
+    return pprof({("main", name): count for name, count in samples.items()}, seconds)
+
+
+def memory(**mebibytes: int) -> bytes:
+    return work(None, **{name: size * MIB for name, size in mebibytes.items()})
+
+
+def make_run(
+    name: str, cpu: Sequence[bytes] = (), heap: Sequence[bytes] = (), **members: object
+) -> Path:
+    """A run of one source, with one profile of each list a second.
+
+    `first` is the second of the first profile, `seconds` the run's length, and `run`
+    has more members for the manifest. The other members are the source's.
+    """
+    source = {"label": "s", **members}
+    folder = Path("profiles", name, "sources", source["label"])
+    folder.mkdir(parents=True)
+    first, seconds = source.pop("first", 0), source.pop("seconds", 3)
+    for kind, profiles in [("cpu", cpu), ("heap", heap)]:
+        for second, data in enumerate(profiles, first):
+            (folder / f"{kind}-{1000 * second:09}.pb.gz").write_bytes(data)
+    manifest = {"format": 1, "interval": 1, "seconds": seconds, "finished": True}
+    manifest |= source.pop("run", {}) | {"sources": [source]}
+    (folder.parents[1] / "manifest.json").write_text(json.dumps(manifest))
+    return folder
 
 
 def go_top(kind: str, *files: Path) -> tuple[int, dict[str, tuple[int, int]]]:

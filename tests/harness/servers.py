@@ -214,8 +214,10 @@ class InfluxDB(Server):
 class Prometheus(Server):
     """Scrapes the port `exporter` with the shipped files, but ten times a second."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, rules: str = "") -> None:
+        """`rules` take the place of the shipped alerts."""
         super().__init__(folder)
+        self.rules = rules
         self.http, self.exporter = free_ports(2)
 
     def start(self) -> None:
@@ -225,7 +227,9 @@ class Prometheus(Server):
             assert text.count(old) == 1
             text = text.replace(old, new)
         (here / "prometheus.yml").write_text(text)
-        (here / "alerts.yml").symlink_to(shipped / "alerts.yml")
+        (here / "alerts.yml").write_text(
+            self.rules or (shipped / "alerts.yml").read_text()
+        )
         command = [
             "prometheus",
             f"--config.file={here}/prometheus.yml",

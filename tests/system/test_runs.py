@@ -4,8 +4,10 @@ import contextlib
 import itertools
 import json
 import os
+import resource
 import signal
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +18,7 @@ from harness import BUILD, COMMAND, resctrl, stop, wait_for
 from harness.cgroups import find_hierarchy
 from harness.endpoint import profile_block
 from harness.hardware import paused
-from harness.profiling import PROGRAMS, build
+from harness.profiling import PROGRAMS, build, launch
 from harness.runs import Stub, go_top, need, pprof, profile, report
 from harness.servers import free_ports, is_listening
 from harness.steal import undisturbed
@@ -247,10 +249,11 @@ def test_the_hardware_counters_are_in_the_report(cgroups):
 def test_compare_names_a_planted_slowdown(root, paced):
     with undisturbed():
         profile("run", "a", "--interval", 1, "--", paced, 50, 4)
-        profile("run", "b", "--interval", 1, "--", paced, 30, 24)
+        profile("run", "b", "--interval", 1, "--", paced, 50, 8)
 
     result = profile("compare", "--fail-over", 10, "a", "b", status=3)
     findings = [line for line in result.stdout.splitlines() if "Regression" in line]
+    assert result.stdout.startswith("# Failed: `parse`, called from `main`, went")
     assert "CPU: `parse` went from" in findings[0]
     assert "respond" not in "".join(findings)
     assert Path("profiles/b/compare-a.md").read_text() == result.stdout
@@ -261,16 +264,21 @@ def test_twenty_pairs_of_like_runs_raise_no_alarm(root, paced):
     def run(number):
         # Several intervals, so that a late collector still gets a snapshot of memory.
         options = ["--no-counters", "--interval", 0.4]
-        profile("run", number, *options, "--", paced, 24 + number % 3 * 4, 4)
+        profile("run", number, *options, "--", paced, 48 + number % 3 * 4, 4)
 
     with undisturbed(), ThreadPoolExecutor(4) as pool:
         list(pool.map(run, range(40)))
     over_the_limit = 0
     for pair in range(20):
-        result = report("compare", "--fail-over", 5, 2 * pair, 2 * pair + 1)
+        command = [COMMAND, "profile", "compare", "--json", "--steady-load"]
+        command += ["--fail-over", "1", str(2 * pair), str(2 * pair + 1)]
+        result = json.loads(
+            subprocess.run(command, capture_output=True, check=False).stdout
+        )
+        assert not result["regressed"], result["summary"]
         cpu = result["sources"][0]["cpu"]
         flat = cpu["functions"][0]["flat"]
-        over_the_limit += flat["after"] - flat["before"] > cpu["total"]["before"] / 20
+        over_the_limit += flat["after"] - flat["before"] > cpu["total"]["before"] / 100
     assert over_the_limit > 0, "so it was the allowance for noise that held"
 
 
@@ -286,7 +294,187 @@ def test_run_passes_on_a_failure_and_leaves_no_cgroup(root):
     assert now_in == Path("/proc/self/cgroup").read_text()
     assert not (find_hierarchy()[0] / cgroup[1:]).exists()
     assert Path("profiles/r/report.html").exists()
-    assert "cannot run" in profile("run", "s", "--", "./absent", status=127).stderr
+
+
+def test_a_run_with_nothing_in_it_does_not_block_its_name(root):
+    assert "cannot run" in profile("run", "r", "--", "./absent", status=127).stderr
+    assert not Path("profiles/r").exists()
+
+    profile("start", "r", "/no-such-cgroup")
+    assert "never overwritten" in profile("run", "r", "--", "true", status=1).stderr
+    profile("stop", status=1)
+    Path("profiles/r/notes").write_text("kept")
+    profile("run", "r", "--delay", 600, "--", "true", status=1)
+    profile("run", "r", "--", "true")
+    assert [path.name for path in Path("profiles/r/sources").iterdir()] == ["command"]
+    assert Path("profiles/r/notes").read_text() == "kept"
+    assert "never overwritten" in profile("run", "r", "--", "true", status=1).stderr
+
+
+def test_the_command_keeps_its_limit_on_descriptors(root):
+    command = ["prlimit", "--nofile=200:4000", COMMAND, "profile", "run", "r", "--"]
+    printed = subprocess.check_output([*command, "sh", "-c", "ulimit -Sn"], text=True)
+    assert printed.splitlines()[0] == "200"
+
+
+def test_a_crash_is_on_record_and_fails_the_comparison(root):
+    profile("run", "a", "--", "true")
+    crash = profile(
+        "run", "b", "--", "sh", "-c", "ulimit -c 0; kill -SEGV $$", status=139
+    )
+    assert "the command of `b` died of SIGSEGV" in crash.stdout
+    result = report("compare", "--fail-over", 5, "a", "b", status=1)
+    assert "SIGSEGV" in result["summary"]
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_service_that_dies_just_before_the_end_is_warned_of(cgroups, is_removed):
+    cgroups.start("lives", "threads", 0).ready()
+    service = cgroups.start("dies", "threads", 0).ready()
+    cgroups.make("jobs")
+    names = "lives", "dies", "jobs"
+    profile("start", "r", *(f"{name}={cgroups.path}/{name}" for name in names))
+    service.end()
+    if is_removed:
+        cgroups.remove("dies")
+    (warning,) = report("stop")["warnings"]
+    assert "dies died or was stopped before the end" in warning
+
+
+def test_a_restart_is_warned_of(cgroups):
+    service = cgroups.start("a", "threads", 0).ready()
+    profile("start", "r", f"a={cgroups.path}/a")
+    service.end()
+    cgroups.remove("a")
+    cgroups.start("a", "threads", 0).ready()
+    assert report("stop")["warnings"] == ["in r, a was restarted 1 time"]
+
+
+def test_an_endpoint_that_dies_just_before_the_end_is_warned_of():
+    with Stub(lambda request: request.send(SNAPSHOT)) as stub:
+        profile("start", "r", "--mode", "heap", "--interval", 600, f"s={stub.url}")
+        wait_for(lambda: files("s"), "a profile")
+    (warning,) = report("stop")["warnings"]
+    assert "s died or was stopped before the end" in warning
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize(("seconds", "count"), [(1.5, 3), (0.03, 80)])
+def test_jobs_that_each_have_a_new_cgroup_are_counted_whole(cgroups, seconds, count):
+    script = """
+        for n in $(seq $2); do
+            mkdir "$0/$n"
+            timeout $1 sh -c 'echo $$ >"$0/cgroup.procs"; while :; do :; done' "$0/$n"
+            rmdir "$0/$n"
+        done
+    """
+    command = "sh", "-c", script, cgroups.make("jobs"), seconds, count
+    with undisturbed():
+        source = f"jobs={cgroups.path}/jobs/*"
+        analysis = report("run", "r", "--interval", 1, source, "--", *command)
+    cpu, used = analysis["sources"][0]["cpu"], cgroups.usage_seconds("jobs")
+    assert cpu["total"] / 1e9 == pytest.approx(used, rel=0.01)
+    assert cpu["samples"] / 499 == pytest.approx(used, rel=0.05)
+    assert analysis["warnings"] == []
+
+
+@pytest.mark.timed
+def test_a_service_that_starts_late_is_not_diluted_by_the_wait(cgroups):
+    profile("start", "r", f"a={cgroups.path}/a")
+    time.sleep(2)
+    with undisturbed():
+        cgroups.start("a", "spin")
+        wait_for(lambda: cgroups.usage_seconds("a") > 2, "CPU time")
+        (source,) = report("stop")["sources"]
+    assert source["cpu"]["seconds"] == pytest.approx(2, abs=0.3)
+    assert source["counters"]["os-cpus"] == pytest.approx(1, abs=0.1)
+
+
+SHARERS = """
+import mmap, os, sys, time
+shared = mmap.mmap(-1, 1 << 30, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+for _ in range(600):
+    done, tell = os.pipe()
+    if os.fork() == 0:
+        shared.madvise(22)  # MADV_POPULATE_READ
+        os.write(tell, b"x")
+        sys.stdin.read()
+        os._exit(0)
+    os.read(done, 1)
+    os.close(done), os.close(tell)
+print("ready", flush=True)
+while True:
+    pass
+"""
+
+
+@pytest.mark.timed
+def test_processes_that_share_much_memory_do_not_hold_up_the_run(cgroups):
+    launch(cgroups, "db", sys.executable, "-c", SHARERS).ready()
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    with undisturbed():
+        began = time.monotonic()
+        analysis = report("run", "r", f"db={cgroups.path}/db", "--", "sleep", 15)
+        took = time.monotonic() - began
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cost = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    cpu = analysis["sources"][0]["cpu"]
+    print(f"took {took:.1f} s and {cost:.1f} s of CPU:", analysis["warnings"])
+    assert cpu["seconds"] == pytest.approx(15, abs=0.3)
+    assert cpu["total"] / 1e9 / cpu["seconds"] == pytest.approx(1, abs=0.1)
+    assert took < 19
+    assert cost < 4
+    assert "snapshots of memory" in analysis["warnings"][0]
+
+
+@pytest.mark.timed
+def test_twice_the_cpu_time_or_a_sleep_fails_and_the_same_passes(root, paced):
+    with undisturbed():
+        for name, arguments in ("a", "20 40"), ("same", "20 40"), ("cpu", "20 84"):
+            profile("run", name, "--", paced, *arguments.split())
+        profile("run", "sleep", "--", "sh", "-c", '"$0" 20 40; sleep 5', paced)
+    profile("compare", "--fail-over", 5, "a", "same")
+    for name, cause in ("cpu", "parse, called from"), ("sleep", "the wall time went"):
+        result = report("compare", "--fail-over", 5, "a", name, status=3)
+        assert result["summary"].startswith(f"Failed: {cause}")
+
+
+@pytest.mark.timed
+def test_a_disk_that_was_full_for_a_while_fails_the_comparison(root, paced):
+    script = """
+        mkdir profiles && mount -t tmpfs -o size=4m none profiles
+        "$0" profile run a --interval 0.5 -- "$1" 60 20
+        "$0" profile run b --interval 0.5 -- "$1" 60 20 2>said &
+        until ls profiles/b/sources/command/cpu-*; do sleep 0.05; done
+        ! cat /dev/zero >profiles/filler
+        until grep "No space" said; do sleep 0.05; done
+        rm profiles/filler
+        wait $!
+        "$0" profile compare --json --fail-over 5 a b >json || echo $? >status
+    """
+    command = ["unshare", "--mount", "sh", "-ec", script, COMMAND, paced]
+    subprocess.run(command, check=True, timeout=90)
+    result = json.loads(Path("json").read_text())
+    assert (Path("status").read_text(), result["incomplete"]) == ("1\n", True)
+    assert "No space left on device" in result["summary"]
+
+
+@pytest.mark.on("guest")
+def test_instructions_from_the_pmu_can_be_the_gate(cgroups):
+    for name, cpi in ("a", 2), ("same", 2), ("more", 1):
+        spinner = cgroups.start(name, "spin", cpu=1, cpi=cpi)
+        profile(
+            "start", name, "--mode", "heap", "--interval", 1, f"s={cgroups.path}/{name}"
+        )
+        wait_for(lambda name=name: len(files("s", "heap", name)) > 3, "profiles")
+        profile("stop", name)
+        spinner.end()
+    options = "--instructions", "--fail-over", 20
+    profile("compare", *options, "a", "same")
+    counts = report("compare", *options, "a", "more", status=3)["sources"][0][
+        "instructions"
+    ]
+    assert counts["after"] / counts["before"] == pytest.approx(2, rel=0.15)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -525,6 +713,8 @@ def test_a_full_disk_leaves_only_whole_profiles(root):
         ("start r ftp://me:secret@127.0.0.1", "source 1: not an http"),
         ("start r /a/***", "the wildcards are"),
         ("start r --mode all /a", "cpu, heap or both"),
+        ("start r --prometheus localhost:9090 /a", "--prometheus: not an http"),
+        ("start r --frequency 5000 /a", "from 1 to 1000"),
         ("run r /a", 'after "--", a COMMAND'),
         ("compare a b --fail-over many", "not a percentage"),
     ],

@@ -37,7 +37,7 @@ TEST(text_is_read_as_editors_save_it) {
 
 TEST(a_bad_line_is_named) {
   static const char *const texts[] = {"a 1\nb", "a 1\n7", "a 1\r\nb -1",
-                                      "a 1\nb 1.5",
+                                      "a 1\nb 1,5",
                                       "a 1\nb 9223372036854775807"};
   struct profile *profile;
   struct error error;

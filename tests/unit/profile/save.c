@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "profile/example.h"
+#include "profile/load.h"
 
 #include "base/file.h"
 #include "base/text.h"

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: MIT
+/* Whether the same work took longer, for a reason other than a busy machine. */
+#include "report/comparison.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+
+/* In seconds. `start` and `stop` add delays of their own to a run. */
+#define LEAST_NOISE_OF_COMMAND 0.05
+#define LEAST_NOISE_OF_RUN 1.0
+
+/* Waits that both sides have still vary by this share. */
+#define WAITING_NOISE 0.5
+
+/* The means of one side's runs, in seconds. */
+struct times {
+  double waited;      /* for a CPU that another cgroup or the hypervisor had */
+  double unexplained; /* what others used, in runs that did not measure waits */
+};
+
+static void add_times(struct times *times, const struct run *run,
+                      double weight) {
+  double waited = run->nr_sources ? 0 : NAN;
+
+  for (size_t i = 0; i < run->nr_sources; i++)
+    waited += readings_sum(&run->sources[i].readings, COUNTER_WAITING, 0);
+  times->waited += weight * (fmax(waited, 0) + run->host.stolen);
+  times->unexplained += isnan(waited) ? weight * run_others_seconds(run) : 0;
+}
+
+/* What a slower machine adds to the part of the time that is spent on a CPU. */
+static double noise_of_machine(const struct comparison *comparison,
+                               double wall) {
+  double noise = 0;
+
+  ARRAY_FOREACH (source, &comparison->sources) {
+    const struct change *cpu = &(*source)->changes[KIND_CPU];
+
+    noise =
+        fmax(noise, cpu->machine_noise * fmin(cpu->total.values[BEFORE], wall));
+  }
+  return fmax(noise, LEAST_RELATIVE_NOISE * wall);
+}
+
+/* A load test that is given its length does not take longer for more work. */
+static bool is_a_cost(const struct run *run, enum basis basis) {
+  return *run->path && (basis == BASIS_FIXED_WORK ||
+                        (basis == BASIS_GIVEN_WORK && run->command.is_source));
+}
+
+void comparison_judge_wall_time(struct comparison *comparison) {
+  const struct side_runs *sides = comparison->sides;
+  enum basis basis = comparison->criteria.basis;
+  double least = LEAST_NOISE_OF_COMMAND, work = 0;
+  struct times times[NR_SIDES] = {0};
+  struct difference wall = {0};
+
+  for (size_t i = 0; i < sides[AFTER].count; i++)
+    work += sides[AFTER].work[i] / (double)sides[AFTER].count;
+  for (enum side side = 0; side < NR_SIDES; side++) {
+    for (size_t i = 0; i < sides[side].count; i++) {
+      const struct run *run = &sides[side].digests[i]->run;
+      double scale = basis == BASIS_GIVEN_WORK ? work / sides[side].work[i] : 1;
+
+      if (!is_a_cost(run, basis))
+        return;
+      difference_add_run(
+          &wall, side,
+          scale * NS_PER_SECOND *
+              (run->command.has_ended ? run->command.seconds : run->seconds));
+      add_times(&times[side], run, scale / (double)sides[side].count);
+      if (!run->command.has_ended)
+        least = LEAST_NOISE_OF_RUN;
+    }
+  }
+
+  double before = wall.values[BEFORE];
+  double common = fmin(times[BEFORE].waited, times[AFTER].waited);
+  difference_judge(
+      &wall,
+      (struct noise){.assumed = noise_of_machine(comparison, before) +
+                                WAITING_NOISE * common * NS_PER_SECOND,
+                     .least = least * NS_PER_SECOND,
+                     .excused = (times[AFTER].waited - common) * NS_PER_SECOND},
+      before * fmax(comparison->criteria.percent, 0) / 100);
+
+  /* Others cannot have delayed it for longer than they ran. */
+  wall.noise += times[AFTER].unexplained * NS_PER_SECOND;
+  if (wall.assessment == ASSESSED_WORSE && growth(wall.values) <= wall.noise)
+    wall.assessment = ASSESSED_UNSURE;
+  comparison->wall_time = wall;
+}
