@@ -8,8 +8,8 @@
  * longest window gives every window the variety of real stacks.
  */
 #include "history/archive.h"
+#include "profile/load.h"
 #include "profile/merge.h"
-#include "profile/save.h"
 
 #include <err.h>
 #include <inttypes.h>
