@@ -23,7 +23,7 @@ enum exit_status analyze(char *const *arguments, size_t count,
   enum exit_status result =
       analysis_init(&analysis, digest, &error) < 0
           ? complain(EXIT_FAILED, "%s", error.text)
-          : publish(&(struct publication){digest, REPORT_NAME, &analysis,
+          : publish(&(struct publication){digest, RUN_REPORT, &analysis,
                                           put_page, put_json},
                     printing);
   analysis_done(&analysis);

@@ -19,8 +19,8 @@ extern const struct option collector_options[];
   "  --wait N           wait N seconds for a source to appear (default 600)\n" \
   "  --prometheus URL   list the alerts that this server fires during the "    \
   "run\n"                                                                      \
-  "  --frequency N      for cgroups: samples a second on each CPU (99 to "     \
-  "499)\n"                                                                     \
+  "  --frequency N      for cgroups: samples a second on each CPU, up to "     \
+  "1000\n"                                                                     \
   "  --no-counters      for cgroups: take profiles only\n"                     \
   "  --timeout N        for URLs: seconds for each download (default 30)\n"    \
   "  --token-file FILE  for pprof endpoints: a Bearer token\n"                 \

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define MAX_WORK_RATIO 10000
+
 static void put_page(const void *comparison, struct page *page) {
   comparison_put_page(comparison, page);
 }
@@ -37,7 +39,7 @@ static enum exit_status judge(const struct comparison *comparison,
   struct sentence headline = sentence_plain(&comparison->headline);
   char name[2 * RUN_NAME_SIZE];
 
-  text_format(name, sizeof(name), COMPARISON_PREFIX "%s",
+  text_format(name, sizeof(name), RUN_COMPARISON_PREFIX "%s",
               comparison_run(comparison, BEFORE)->name);
 
   enum exit_status result =
@@ -93,6 +95,12 @@ static int parse_work(const char *text, struct side_runs sides[NR_SIDES],
     return fail(error, EINVAL,
                 "--work takes a number above 0 for each side, as in "
                 "52000,48000, or one for each run");
+  for (size_t i = 1; i < count; i++)
+    if (fmax(numbers[i] / *numbers, *numbers / numbers[i]) > MAX_WORK_RATIO)
+      return fail(error, EINVAL,
+                  "the numbers of --work differ by more than %d times; they "
+                  "must be in the same unit",
+                  MAX_WORK_RATIO);
   for (size_t i = 0; i < runs; i++) {
     double work = numbers[count == runs ? i : i >= before];
 

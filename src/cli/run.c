@@ -3,8 +3,10 @@
 
 #include "cli/publish.h"
 
-static int enclose(struct collector *collector, struct wrapped *command,
-                   const struct host *host, struct error *error) {
+static int make_command_the_source(struct collector *collector,
+                                   struct wrapped *command,
+                                   const struct host *host,
+                                   struct error *error) {
   int status = wrapped_make_cgroup(command, host, error);
   return status < 0 ? status
                     : collector_add_command(collector, command->cgroup, error);
@@ -18,7 +20,8 @@ static enum exit_status wrap(struct collector *collector,
 
   int status = wrapped_init(&command, options->program, &error);
   if (status == 0 && options->nr_arguments == 1)
-    status = enclose(collector, &command, &options->host, &error);
+    status =
+        make_command_the_source(collector, &command, &options->host, &error);
   if (status == 0)
     status = collector_open(collector, &error);
   if (status < 0) {

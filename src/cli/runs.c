@@ -134,7 +134,7 @@ int find_run(const char *argument, char ret[PATH_MAX], struct error *error) {
 bool has_current_report(const struct run *run) {
   struct stat report, manifest;
 
-  if (stat(run_file(run, REPORT_NAME ".html").text, &report) < 0 ||
+  if (stat(run_file(run, RUN_REPORT ".html").text, &report) < 0 ||
       stat(run_file(run, RUN_MANIFEST).text, &manifest) < 0)
     return false;
   if (report.st_mtime != manifest.st_mtime)

@@ -9,9 +9,6 @@
 extern const struct command analyze_command, compare_command, run_command,
     start_command, stop_command, upload_command;
 
-#define REPORT_NAME "report"
-#define COMPARISON_PREFIX "compare-"
-
 enum run_option {
   RUN_CA_FILE = OPTION_LONG,
   RUN_DELAY,

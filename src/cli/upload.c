@@ -14,8 +14,8 @@
 static int is_page(const struct dirent *entry) {
   const char *name = entry->d_name;
 
-  return (text_after(name, REPORT_NAME ".") ||
-          text_after(name, COMPARISON_PREFIX)) &&
+  return (text_after(name, RUN_REPORT ".") ||
+          text_after(name, RUN_COMPARISON_PREFIX)) &&
          (text_ends_with(name, ".html") || text_ends_with(name, ".md"));
 }
 
@@ -60,7 +60,7 @@ static int send_pages(const struct s3 *s3, const struct run *run,
     return fail(error, errno, "%s: %s", run->path, strerror(errno));
   for (int i = 0; i < count; i++) {
     const char *name = entries[i]->d_name;
-    bool is_report = strcmp(name, REPORT_NAME ".html") == 0;
+    bool is_report = strcmp(name, RUN_REPORT ".html") == 0;
 
     if (status == 0)
       status = send_page(s3, run, name, is_report ? report : link, error);

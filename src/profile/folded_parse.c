@@ -86,7 +86,7 @@ static int parse_line(struct parser *parser, char *line, struct error *error) {
   char *word = last_word(line);
   int64_t count = 0;
 
-  if (!*line)
+  if (!*line || text_after(line, "# "))
     return 0;
 
   int status =
@@ -118,7 +118,7 @@ static int parse_lines(struct parser *parser, char *text, struct error *error) {
     if (crlf)
       text++;
   }
-  if (parser->lines && parser->lines_with_two_counts == parser->lines)
+  if (2 * parser->lines_with_two_counts > parser->lines)
     return fail(error, EINVAL,
                 "this is a differential file, with two counts on each line; "
                 "compare the two files that it was made from, or split it: "
@@ -153,30 +153,35 @@ static int64_t guess_period(const int64_t *sorted, size_t count,
                             double divisor) {
   int64_t factor = 0, small = sorted[count / 4];
   bool many = count >= MANY_STACKS;
+  double sum = 0;
 
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < count; i++) {
     factor = common_factor(sorted[i], factor);
+    sum += (double)sorted[i];
+  }
+  /* A fraction may be a sample's time, in seconds or in milliseconds. */
   if (divisor > 1)
-    return many ? small : (int64_t)divisor;
-  if (many ? factor > 1
-           : factor >= 100000 || (count > 2 && factor >= 1000 && factor % 100))
+    return many && (double)small <= 100 * divisor ? small : (int64_t)divisor;
+  if (many
+          ? factor > 1
+          : factor >= 100000 || (factor >= 1000 && sum >= 100 * (double)factor))
     return factor;
-  return small >= (many ? 10000 : 1000000) ? small : 1;
+  return small >= (many ? 100000 : 1000000) ? small : 1;
 }
 
 static int find_period(struct profile *profile) {
-  ARRAY(int64_t) counts = {0};
-  int status = profile_set_period_type(profile, "samples", "count");
+  int64_t *counts = calloc(profile->samples.count + 1, sizeof(*counts));
+  size_t count = 0;
 
+  if (!counts)
+    return -ENOMEM;
   ARRAY_FOREACH (sample, &profile->samples)
-    if (status == 0 && *sample->values > 0)
-      status = array_push(&counts, *sample->values);
-  array_sort(&counts, compare_counts);
-  profile->period =
-      counts.count ? guess_period(counts.items, counts.count, profile->divisor)
-                   : 1;
-  free(counts.items);
-  return status;
+    if (*sample->values > 0)
+      counts[count++] = *sample->values;
+  qsort(counts, count, sizeof(*counts), compare_counts);
+  profile->period = count ? guess_period(counts, count, profile->divisor) : 1;
+  free(counts);
+  return profile_set_period_type(profile, "samples", "count");
 }
 
 int folded_parse(const char *text, size_t size, struct profile **ret,
@@ -184,23 +189,22 @@ int folded_parse(const char *text, size_t size, struct profile **ret,
   if (memchr(text, '\0', size))
     return fail(error, EINVAL, "has NUL bytes; folded text is UTF-8");
 
-  struct parser parser = {.profile = profile_new()};
+  struct profile *profile = profile_new();
   char *copy = strndup(text, size);
-  int status;
+  int status = -ENOMEM;
 
-  if (!parser.profile || !copy ||
-      profile_add_type(parser.profile, "samples", "count") < 0) {
-    status = fail_errno(error, -ENOMEM);
+  if (!profile || !copy || profile_add_type(profile, "samples", "count") < 0) {
+    fail_errno(error, status);
   } else {
-    parser.profile->max_bytes = PROFILE_MAX_READ_BYTES;
-    status = parse_lines(&parser, copy, error);
+    profile->max_bytes = PROFILE_MAX_READ_BYTES;
+    status = parse_lines(&(struct parser){.profile = profile}, copy, error);
+    if (status == 0 && find_period(profile) < 0)
+      status = fail_errno(error, -ENOMEM);
   }
-  if (status == 0 && find_period(parser.profile) < 0)
-    status = fail_errno(error, -ENOMEM);
   free(copy);
   if (status < 0)
-    profile_free(parser.profile);
+    profile_free(profile);
   else
-    *ret = parser.profile;
+    *ret = profile;
   return status;
 }

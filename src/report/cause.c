@@ -90,12 +90,21 @@ static size_t choose(const struct change *change, const struct blame *blames,
   double to_explain = growth(change->total.values);
   const struct function_change *worst = NULL;
 
-  if (best != SIZE_MAX &&
-      excess_of(change, &change->functions[best]) >
-          LEAST_EXCESS * growth(change->functions[best].cum.values))
-    return best;
   for (size_t i = 0; i < count; i++)
     owner = blames[i].owned > blames[owner].owned ? i : owner;
+
+  /* One that is most of the program sets the step, so it is never out of it. */
+  bool dominates = to_explain > 0 &&
+                   blames[owner].owned >= MAIN_SHARE * to_explain &&
+                   (change->total.assessment == ASSESSED_WORSE ||
+                    is_worse(&change->functions[owner]));
+  if (best != SIZE_MAX) {
+    double grown = growth(change->functions[best].cum.values);
+
+    if (excess_of(change, &change->functions[best]) > LEAST_EXCESS * grown &&
+        !(dominates && blames[owner].owned > grown))
+      return best;
+  }
   ARRAY_FOREACH (function, &change->ranked)
     if (!worst && is_worse(*function))
       worst = *function;

@@ -165,10 +165,11 @@ void change_excuse_move(const struct change *change,
   /* It has had its callees inlined. */
   if (growth(cum) < growth(function->flat.values) / 2)
     function->flat.assessment = ASSESSED_NOT_WORSE;
-  /* It was renamed, or is no longer inlined, or has replaced other code. */
+  /* A runtime has put one of its own frames above the same code. */
   if (is_new && !function->is_own &&
       function->flat.assessment != ASSESSED_WORSE)
     function->cum.assessment = ASSESSED_NOT_WORSE;
+  /* It was renamed, or is no longer inlined, or has replaced other code. */
   if (is_new && growth(change->total.values) < growth(cum) / 2 &&
       (same_work || function->flat.assessment != ASSESSED_WORSE))
     function->flat.assessment = function->cum.assessment = ASSESSED_NOT_WORSE;

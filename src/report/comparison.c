@@ -11,6 +11,9 @@
 /* A smaller share that is missing from a total is not worth a warning. */
 #define NOTABLE_GAP 0.01
 
+/* Services that both end early may differ by this share of their runs. */
+#define NOTABLE_ABSENCE 0.1
+
 /* Plain files whose lengths differ by more are scaled only with a warning. */
 #define NOTABLE_SCALE 0.1
 
@@ -109,24 +112,33 @@ static void compare_commands(struct comparison *comparison) {
   }
 }
 
-/* A test may end or restart its service, but then it does so in every run. */
+/* The share of its run that it was gone for, at the end. */
+static double absence_of(const struct trial *one) {
+  return one->source->ended > 0 ? 1 - one->source->ended / one->run->seconds
+                                : 0;
+}
+
+/* A test may end or restart its service, but then it does so alike in every
+ * run. */
 static void compare_lives(struct comparison *comparison,
                           const struct source_comparison *source) {
   const struct trials *all = &source->trials;
 
   ARRAY_FOREACH (one, all) {
     ARRAY_FOREACH (other, all) {
-      bool ended = one->source->ended > 0 && !(other->source->ended > 0);
+      bool ended = (one->source->ended > 0 && !(other->source->ended > 0)) ||
+                   absence_of(one) > absence_of(other) + NOTABLE_ABSENCE;
 
-      if (!ended && !(one->source->restarts && !other->source->restarts))
+      if (!ended && one->source->restarts <= 2 * other->source->restarts)
         continue;
 
       struct sentence *sentence = warn(&comparison->warnings, HARM_NO_VERDICT);
       sentence_add_name(sentence, "", one->source->label);
       sentence_add_name(sentence,
-                        ended ? " ended early in " : " was restarted in ",
+                        ended ? " ended earlier in "
+                              : " was restarted more often in ",
                         one->run->name);
-      sentence_add_name(sentence, ", but not in ", other->run->name);
+      sentence_add_name(sentence, " than in ", other->run->name);
       return;
     }
   }
@@ -164,12 +176,13 @@ static bool is_too_brief_for_memory(const struct trials *all) {
   return all->runs[BEFORE] && all->runs[AFTER];
 }
 
-/* What only AFTER has is new, and so cannot have got worse. */
+/* A source that only AFTER has is new, and so cannot have got worse. */
 static void warn_of_unmatched(struct comparison *comparison,
                               const struct trials *all, const struct trial *one,
                               enum profile_kind kind) {
-  bool is_harmless =
-      one->side == AFTER || (kind == KIND_HEAP && is_too_brief_for_memory(all));
+  bool is_harmless = !all->runs[BEFORE] ||
+                     (kind == KIND_HEAP &&
+                      (one->side == AFTER || is_too_brief_for_memory(all)));
   struct sentence *sentence =
       warn(&comparison->warnings, is_harmless ? HARM_NONE : HARM_NO_PASS);
 
@@ -177,6 +190,18 @@ static void warn_of_unmatched(struct comparison *comparison,
   sentence_add_name(sentence, " profiles of ", one->source->label);
   sentence_add_name(sentence, " in ", one->run->name);
   sentence_add(sentence, " have nothing to be compared with");
+}
+
+/* Whether it would be worse, had the later side gone on as it did when sampled.
+ */
+static bool may_hide_growth(const struct comparison *comparison,
+                            const struct change *cpu) {
+  const double *total = cpu->total.values;
+  double grown = total[AFTER] * (1 + cpu->unsampled[AFTER]) - total[BEFORE];
+
+  return grown > cpu->total.noise &&
+         grown - total[BEFORE] * cpu->unsampled[BEFORE] >
+             total[BEFORE] * fmax(comparison->criteria.percent, 0) / 100;
 }
 
 static void warn_of_gaps(struct comparison *comparison,
@@ -201,7 +226,10 @@ static void warn_of_gaps(struct comparison *comparison,
   for (enum side side = NR_SIDES; side-- > 0;) {
     if (cpu->unsampled[side] <= NOTABLE_GAP)
       continue;
-    sentence = warn(&comparison->warnings, HARM_NONE);
+    sentence =
+        warn(&comparison->warnings,
+             side == AFTER && may_hide_growth(comparison, cpu) ? HARM_NO_PASS
+                                                               : HARM_NONE);
     sentence_add_name(sentence, "the total of ", source->label);
     sentence_add_name(sentence, " in ", comparison_run(comparison, side)->name);
     sentence_add(sentence, " covers only %.1f s of %.1f s",

@@ -75,6 +75,23 @@ static void put_findings(struct page *page, const char *label,
       &change->total, unit_of(change), NULL, gates);
 }
 
+static void put_wall_time(struct page *page,
+                          const struct comparison *comparison) {
+  const struct difference *wall = &comparison->wall_time;
+  struct sentence sentence = {"The wall time"};
+
+  if (difference_stands_out(wall) ||
+      growth(wall->values) <= wall->noise - comparison->wall_time_explained) {
+    put_finding(page, sentence, wall, "nanoseconds", NULL,
+                comparison->has_verdict);
+    return;
+  }
+  describe_difference(&sentence, wall, "nanoseconds", NULL);
+  page_begin(page, PAGE_ITEM);
+  page_sentence(page, &sentence);
+  page_text(page, ", in step with the time on a CPU or waiting for one.");
+}
+
 static void put_all_findings(struct page *page,
                              const struct comparison *comparison) {
   bool gates = comparison->has_verdict;
@@ -93,8 +110,7 @@ static void put_all_findings(struct page *page,
                   gates && comparison->criteria.by_instructions);
   }
   if (difference_is_known(&comparison->wall_time))
-    put_finding(page, (struct sentence){"The wall time"},
-                &comparison->wall_time, "nanoseconds", NULL, gates);
+    put_wall_time(page, comparison);
   if (comparison->new_alerts.count) {
     page_begin(page, PAGE_ITEM);
     page_text(page, "%zu new alert%s fired, beginning with ",

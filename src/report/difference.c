@@ -60,7 +60,9 @@ static double noise_of_spread(const struct difference *difference) {
 
 void difference_judge(struct difference *difference, struct noise noise,
                       double allowance) {
-  double assumed = noise.assumed / (1 + degrees_of_freedom(difference));
+  /* Only repetition on both sides shows that neither met a slow machine. */
+  unsigned fewer = MIN(difference->runs[BEFORE], difference->runs[AFTER]);
+  double assumed = noise.assumed / (2 * fewer - 1);
   double spread = noise_of_spread(difference),
          grown = growth(difference->values);
 

@@ -56,7 +56,7 @@ static const struct {
     {"CGLIB$$", "CGLIB(\\$\\$" HEX "+)[^A-Za-z0-9]"},
     /* V8's kinds and tiers; then the line and the folder of any script. */
     {":", "^((" V8_KINDS "):[*~^+]?'?)[^:]"},
-    {":", "[./][A-Za-z0-9_/-]*[A-Za-z_]((:" NUMBER "){1,2})\\)?$"},
+    {":", "[./][A-Za-z0-9_/<-]*[A-Za-z_>]((:" NUMBER "){1,2})\\)?$"},
     {":", "node:[A-Za-z0-9_]+((:" NUMBER "){1,2})$"},
     {"/", "[ (:]((file:)?/[^()]*/)[^/ ()]+\\.(c?js|mjs|ts|py|rb|php)\\)?$"},
 };

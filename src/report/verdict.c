@@ -131,20 +131,37 @@ struct outcome {
   bool has_cpu, has_enough_cpu, has_any;
 };
 
+/* More CPU time also takes more wall time, and is then the better explanation.
+ */
 static bool is_graver(const struct measure *a, const struct measure *b) {
-  return !b->total || severity_of(a) > severity_of(b);
+  return !b->total || severity_of(a) > (a->source ? 1 : 2) * severity_of(b);
+}
+
+/* Among many functions, some always grow by chance, so the total must have too.
+ */
+static const struct function_change *
+find_unsure_function(const struct measure *measure) {
+  const struct change *change = measure->change;
+
+  if (!change || measure->total != &change->total || !change->machine_noise)
+    return NULL;
+  ARRAY_FOREACH (function, &change->ranked)
+    if ((*function)->is_own &&
+        (*function)->flat.assessment == ASSESSED_UNSURE &&
+        growth(change->total.values) > growth((*function)->flat.values) / 2)
+      return *function;
+  return NULL;
 }
 
 static void consider(struct outcome *outcome, const struct measure *measure) {
   if (!measure->total || !difference_is_known(measure->total))
     return;
   outcome->has_any = true;
-  /* More CPU time also takes more wall time, and has the better explanation. */
-  if (measure->is_worse &&
-      (measure->source ? is_graver(measure, &outcome->worst)
-                       : !outcome->worst.total))
+  if (measure->is_worse && is_graver(measure, &outcome->worst))
     outcome->worst = *measure;
-  if (measure->total->assessment == ASSESSED_UNSURE && !outcome->unsure.total)
+  if (!outcome->unsure.total &&
+      (measure->total->assessment == ASSESSED_UNSURE ||
+       find_unsure_function(measure)))
     outcome->unsure = *measure;
   if (!measure->source || measure->is_memory)
     return;
@@ -195,8 +212,17 @@ static void warn_of_too_little(struct comparison *comparison,
     describe_total(sentence, &outcome->busiest);
     sentence_add(sentence, ". Run it for longer, or under more load");
   } else if (outcome->unsure.total && !isnan(comparison->criteria.percent)) {
+    const struct measure *unsure = &outcome->unsure;
+    const struct function_change *function = find_unsure_function(unsure);
+
     sentence = warn(&comparison->warnings, HARM_NO_PASS);
-    describe_total(sentence, &outcome->unsure);
+    if (function) {
+      sentence_add_name(sentence, "", function->name);
+      describe_difference(sentence, &function->flat, unsure->unit,
+                          unsure->total);
+    } else {
+      describe_total(sentence, unsure);
+    }
     sentence_add(sentence,
                  ", which may be noise or a regression. Repeat the runs, "
                  "and compare several on each side");

@@ -13,6 +13,9 @@
 #define STATUS_CANNOT_RUN 126
 #define STATUS_SIGNALLED 128
 
+/* timeout(1) gives this, and is the usual way to run a server for a while. */
+#define STATUS_TIMED_OUT 124
+
 /* Without counters, a total that lacks more of its samples cannot pass. */
 #define HARMLESS_LOSS 0.02
 
@@ -44,6 +47,9 @@ static void warn_of_command(struct warnings *warnings, const struct run *run) {
                            ? sigabbrev_np(command->status - STATUS_SIGNALLED)
                            : NULL;
 
+  if (run->finished && command->is_on_record && !command->has_ended)
+    sentence_add(warn_about(warnings, HARM_NO_VERDICT, run),
+                 " was stopped before its command had ended");
   if (command->is_source &&
       command->seconds > run->seconds + STOPPED_EARLY_SECONDS)
     sentence_add(warn_about(warnings, HARM_NO_VERDICT, run),
@@ -53,8 +59,9 @@ static void warn_of_command(struct warnings *warnings, const struct run *run) {
     return;
 
   struct sentence *sentence =
-      warn(warnings,
-           command->status >= STATUS_CANNOT_RUN ? HARM_NO_VERDICT : HARM_NONE);
+      warn(warnings, command->status >= STATUS_CANNOT_RUN  ? HARM_NO_VERDICT
+                     : command->status == STATUS_TIMED_OUT ? HARM_NONE
+                                                           : HARM_NO_PASS);
   sentence_add_name(sentence, "the command of ", run->name);
   if (signal)
     sentence_add(sentence, " died of SIG%s (status %d)", signal,
@@ -127,6 +134,13 @@ static void warn_of_source(struct warnings *warnings, const struct run *run,
     sentence_add_name(sentence, " samples of ", source->label);
     sentence_add(sentence, ", beside the %.0f that it has", cpu->samples);
   }
+  if (strcmp(cpu->type, "samples") == 0 && cpu->samples > 0 &&
+      fabs(cpu->grain - 1) > 0.01)
+    sentence_add(
+        warn_about(warnings, HARM_NONE, run),
+        " seems to have weights and not counts: it is taken to have about %.0f "
+        "samples of %s each",
+        cpu->samples, amount_of(cpu->grain, "count").text);
   if (cpu->summary && cpu->summary->full)
     sentence_add_name(warn_about(warnings, HARM_NONE, run),
                       " has too many stacks to keep; some count as ",

@@ -393,6 +393,7 @@ int collector_collect(struct collector *collector, struct wrapped *command,
   collector->begun = true;
   collector->ready = ready;
   collector->command = command;
+  collection->run.command.is_on_record = command != NULL;
 
   int status = collect(collector, error);
   if (collection->plan.prometheus)

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 /* All that we write beside the sources. The manifest is removed last. */
-static const char *const own_files[] = {"report.md", "report.html", RUN_LOG,
-                                        RUN_CONTROL, RUN_MANIFEST};
+static const char *const own_files[] = {RUN_REPORT ".md", RUN_REPORT ".html",
+                                        RUN_LOG, RUN_CONTROL, RUN_MANIFEST};
 
 static int cannot_make(const char *path, struct error *error) {
   return fail(error, errno, "cannot make %s: %s", path, strerror(errno));
@@ -46,6 +46,18 @@ static void remove_profiles(const struct run *run,
   }
 }
 
+static void remove_comparisons(const struct run *run) {
+  DIR *dir = dir_open(AT_FDCWD, run->path);
+
+  for (struct dirent *entry; dir && (entry = readdir(dir));)
+    if (text_after(entry->d_name, RUN_COMPARISON_PREFIX) &&
+        (text_ends_with(entry->d_name, ".md") ||
+         text_ends_with(entry->d_name, ".html")))
+      unlinkat(dirfd(dir), entry->d_name, 0);
+  if (dir)
+    closedir(dir);
+}
+
 /* Returns whether the folder `sources` has gone too. */
 static bool remove_contents(const struct run *run) {
   for (size_t i = 0; i < run->nr_sources; i++) {
@@ -54,6 +66,7 @@ static bool remove_contents(const struct run *run) {
   }
   if (rmdir(run_file(run, "sources").text) < 0 && errno != ENOENT)
     return false;
+  remove_comparisons(run);
   for (size_t i = 0; i < COUNT_OF(own_files); i++)
     unlink(run_file(run, own_files[i]).text);
   return true;

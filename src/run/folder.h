@@ -10,13 +10,15 @@ int run_make_folder(const char *path, struct error *error);
 
 /*
  * Makes DIR/NAME for a run that has its sources. It replaces an earlier run
- * only if that has ended with nothing in it, and otherwise gives -EEXIST. It
- * returns a descriptor, and the name stays taken for as long as that is open.
+ * only if that is not collecting and has nothing in it, and otherwise gives
+ * -EEXIST. It returns a descriptor, and the name stays taken for as long as
+ * that is open.
  */
 int run_create(struct run *run, const char *dir, const char *name,
                struct error *error);
 
-/* Removes a run, with its profiles and its log. Any other file is kept. */
+/* Removes a run, with its profiles, its reports and its log. Any other file is
+ * kept. */
 void run_discard(const struct run *run);
 
 #endif

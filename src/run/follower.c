@@ -19,6 +19,7 @@ static const struct run_plan *plan_of(const struct follower *follower) {
 
 void follower_done(struct follower *follower) {
   free(follower->argument);
+  free(follower->presence.last.pids.items);
   extract_done(&follower->cpu);
   heap_reader_free(follower->snapshot);
   block_done(&follower->selection);

@@ -1,21 +1,48 @@
 // SPDX-License-Identifier: MIT
 #include "run/presence.h"
 
+static int compare_pids(const void *a, const void *b) {
+  return ORDER(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+/* A supervisor can restart a service between two looks, in the same cgroup. */
+static bool is_replaced(const struct sighting *before,
+                        const struct sighting *now) {
+  if (before->identity != now->identity)
+    return true;
+  if (!before->pids.count || !now->pids.count)
+    return false;
+  ARRAY_FOREACH (pid, &before->pids)
+    if (bsearch(pid, now->pids.items, now->pids.count, sizeof(*pid),
+                compare_pids))
+      return false;
+  return true;
+}
+
 void presence_note(struct presence *presence, struct progress *progress,
-                   bool has_processes, uint64_t identity) {
-  if (!presence->has_looked)
-    presence->ran_at_start = has_processes;
+                   struct sighting sighting) {
+  bool is_first = !presence->has_looked;
+
   presence->has_looked = true;
-  if (!has_processes) {
+  presence->ran_at_start |= is_first && sighting.has_processes;
+  if (!sighting.has_processes) {
     presence->empty_looks++;
+    free(sighting.pids.items);
     return;
   }
-  if (presence->has_run && presence->ran_at_start && !presence->is_pattern &&
-      (presence->empty_looks || identity != presence->identity))
+  array_sort(&sighting.pids, compare_pids);
+
+  bool is_new = !presence->has_run || presence->empty_looks ||
+                is_replaced(&presence->last, &sighting);
+  /* A cgroup that only has others under it is the parent of jobs, or a pod. */
+  bool is_service = presence->ran_at_start || presence->last.pids.count;
+  if (is_new && presence->has_lasted && is_service && !presence->is_pattern)
     progress->source->restarts++;
+  presence->has_lasted = is_first || !is_new;
   presence->has_run = true;
   presence->empty_looks = 0;
-  presence->identity = identity;
+  free(presence->last.pids.items);
+  presence->last = sighting;
   progress->last_seen = collection_seconds(progress->collection);
 }
 

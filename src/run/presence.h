@@ -6,22 +6,29 @@
 #ifndef CGPERF_RUN_PRESENCE_H
 #define CGPERF_RUN_PRESENCE_H
 
+#include "cgroup/tasks.h"
 #include "run/progress.h"
+
+/* What one look at a source's cgroups has shown. */
+struct sighting {
+  bool has_processes; /* in them, or under them */
+  uint64_t identity;  /* changes whenever one of them is made anew */
+  tids_t pids; /* of those that are directly in it, if it is one cgroup */
+};
 
 /* Set `is_pattern`, and zero the rest. */
 struct presence {
   bool is_pattern;
   bool has_looked, ran_at_start, has_run;
+  bool
+      has_lasted; /* its present processes ran at the start, or for two looks */
   unsigned empty_looks; /* in a row */
-  uint64_t identity;
+  struct sighting last; /* with processes; free the items of its pids */
 };
 
-/*
- * Takes one look's result: whether the source has any process, and a number
- * that changes whenever one of its cgroups is made anew.
- */
+/* Takes over the sighting's pids. */
 void presence_note(struct presence *presence, struct progress *progress,
-                   bool has_processes, uint64_t identity);
+                   struct sighting sighting);
 
 /* Call it after the last look. */
 void presence_finish(const struct presence *presence,

@@ -67,7 +67,7 @@ void run_put_source(const struct run_source *source, yajl_gen json) {
 void run_put_surroundings(const struct run *run, yajl_gen json) {
   const struct run_command *command = &run->command;
 
-  if (command->is_source || command->has_ended) {
+  if (command->is_on_record) {
     open_object(json, "command");
     put_bool(json, "is_source", command->is_source);
     put_number(json, "status",
@@ -157,6 +157,7 @@ static int parse_surroundings(struct run *run, yajl_val tree,
   double status = member_number(command, "status");
 
   run->command = (struct run_command){
+      .is_on_record = command != NULL,
       .is_source = member_is_true(command, "is_source"),
       .has_ended = status >= 0 && status <= UINT8_MAX,
       .seconds = fmax(member_number(command, "seconds"), 0)};

@@ -13,6 +13,8 @@
 #define RUN_FORMAT 1
 #define RUN_MANIFEST "manifest.json"
 #define RUN_CONTROL "control"
+#define RUN_REPORT "report" /* and ".md" or ".html" */
+#define RUN_COMPARISON_PREFIX "compare-"
 #define RUN_LOG "collector.log"
 #define RUN_NAME_SIZE 128 /* for labels too */
 #define RUN_MAX_SOURCES 32
@@ -38,6 +40,7 @@ struct run_source {
 
 /* The command that `cgperf profile run` was given. */
 struct run_command {
+  bool is_on_record; /* false without a command, and in a run of cgperf 0.1.0 */
   bool is_source; /* it ran in a cgroup of its own, which is the one source */
   bool has_ended;
   int status;     /* then, as a shell gives it: 139 after SIGSEGV */

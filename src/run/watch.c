@@ -206,6 +206,21 @@ static bool update_fixed_cgroups(struct follower *source,
   return true;
 }
 
+static struct sighting sight(const struct watch *watch,
+                             const struct found *found) {
+  struct sighting sighting = {.has_processes = found->has_processes,
+                              .identity = found->identity};
+  char procs[PATH_MAX + 32];
+
+  if (found->cgroups.count == 1) {
+    text_format(procs, sizeof(procs), ".%s/cgroup.procs",
+                *found->cgroups.items);
+    if (tids_read(watch->finder.tree->mount, procs, &sighting.pids) < 0)
+      sighting.pids.count = 0;
+  }
+  return sighting;
+}
+
 static void look(struct watch *watch) {
   bool is_first = !watch->last_look, changed = is_first, recount = is_first;
 
@@ -216,8 +231,7 @@ static void look(struct watch *watch) {
     struct found found;
 
     find(watch, source, &found);
-    presence_note(&source->presence, &source->progress, found.has_processes,
-                  found.identity);
+    presence_note(&source->presence, &source->progress, sight(watch, &found));
     recount |= update_fixed_cgroups(source, &found);
     changed |= found.identity != source->identity;
     source->identity = found.identity;

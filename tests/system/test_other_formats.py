@@ -94,6 +94,22 @@ def test_weights_are_not_taken_for_numbers_of_samples(weigh):
     profile("compare", "--fail-over", 5, "a", "worse", status=3)
 
 
+@pytest.mark.parametrize(
+    ("counts", "samples"),
+    [
+        ([1010000, 970000, 520000], 250),
+        ([9000, 1000], 10000),
+        (range(10000, 10100), 1004950),
+        ([*range(1000, 1100), 0.5], 104950.5),
+    ],
+)
+def test_large_counts_are_weights_only_with_good_reason(counts, samples):
+    Path("a").write_text("# total 5\n" + "".join(f"f{n} {n}\n" for n in counts))
+    analysis = report("analyze", "a")
+    assert analysis["sources"][0]["cpu"]["samples"] == samples
+    assert bool(analysis["warnings"]) == (samples != sum(counts))
+
+
 def test_a_file_with_two_counts_is_refused_and_can_be_split():
     Path("diff").write_text("main 274 280\nmain;operator new 30 50\n")
     assert "two counts on each line" in profile("analyze", "diff", status=1).stderr

@@ -177,7 +177,7 @@ def test_only_a_long_report_has_contents_and_each_link_finds_its_heading(browser
     assert "- [`api`](#api): [Heap in use](#heap-in-use), " in markdown
     browser.get(Path("long.html").resolve().as_uri())
     links = browser.find_elements("css selector", "li a")
-    headings = browser.find_elements("css selector", "h2, h3")
+    headings = browser.find_elements("css selector", "body > h2, body > h3")
     assert [(a.text, a.get_dom_attribute("href")) for a in links] == [
         (heading.text, "#" + heading.get_dom_attribute("id")) for heading in headings
     ]

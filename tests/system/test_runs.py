@@ -341,13 +341,31 @@ def test_a_service_that_dies_just_before_the_end_is_warned_of(cgroups, is_remove
     assert "dies died or was stopped before the end" in warning
 
 
-def test_a_restart_is_warned_of(cgroups):
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_restart_is_warned_of(cgroups, is_removed):
     service = cgroups.start("a", "threads", 0).ready()
     profile("start", "r", f"a={cgroups.path}/a")
     service.end()
-    cgroups.remove("a")
+    if is_removed:
+        cgroups.remove("a")
     cgroups.start("a", "threads", 0).ready()
     assert report("stop")["warnings"] == ["in r, a was restarted 1 time"]
+
+
+def test_a_service_that_came_up_late_and_restarts_is_warned_of(cgroups):
+    profile("start", "r", *QUICK, f"a={cgroups.path}/a")
+    service = cgroups.start("a", "threads", 0).ready()
+    wait_for_more(4, "a", "heap")
+    service.end()
+    cgroups.start("a", "threads", 0).ready()
+    assert report("stop")["warnings"] == ["in r, a was restarted 1 time"]
+
+
+def test_a_run_that_is_stopped_before_its_command_is_not_whole(root):
+    command = [COMMAND, "profile", "run", "r", "--interval", "0.1", "--", "cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE):
+        wait_for(lambda: files("command", "cpu"), "a profile")
+        assert "before its command had ended" in profile("stop").stdout
 
 
 def test_an_endpoint_that_dies_just_before_the_end_is_warned_of():

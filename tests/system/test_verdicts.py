@@ -244,9 +244,11 @@ def test_a_command_that_failed_gets_no_verdict(before, after, status, words):
     [
         ({"run": {"finished": False}}, "was cut short", 1),
         ({"failures": 1, "problem": "No space left"}, "No space left", 1),
+        ({"run": {"command": {"is_source": True}}}, "before its command had ended", 1),
+        ({"run": {"command": {"status": 1, "seconds": 3}}}, "exited with 1", 1),
         ({"lost_samples": 100}, "lost 100 samples", 1),
-        ({"ended": 2.5}, "ended early in `bad`", 0),
-        ({"restarts": 1}, "was restarted in `bad`", 0),
+        ({"ended": 2.5}, "ended earlier in `bad`", 0),
+        ({"restarts": 1}, "was restarted more often in `bad`", 0),
         (
             {"run": {"command": {"is_source": True, "status": 0, "seconds": 9}}},
             "stopped collecting after 3.0 s",
@@ -261,6 +263,53 @@ def test_no_damaged_run_passes(damage, words, status_of_two):
     assert words in gate("bad", "whole", status=1)
     assert "Warning" in profile("analyze", "bad").stdout
     gate("bad", "bad", status=status_of_two)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [({"ended": 2.9}, {"ended": 1}), ({"restarts": 1}, {"restarts": 40})],
+)
+def test_damage_on_both_sides_must_be_alike(before, after):
+    make_run("a", [work(a=900)], **before)
+    make_run("b", [work(a=900)], **after)
+    assert "in `b` than in `a`" in gate("a", "b", status=1)
+
+
+def test_profiles_that_have_gone_missing_do_not_pass():
+    make_run("without", heap=[memory(a=9)])
+    make_run("with", [work(a=900)], [memory(a=9)])
+    assert "nothing to be compared with" in gate("without", "with", status=1)
+
+    make_run("a", [work(a=900)] * 10, seconds=10, origin="http://h")
+    folder = make_run("b", [work(a=1800)] * 10, seconds=10, origin="http://h")
+    for path in sorted(folder.iterdir())[2:7]:
+        path.unlink()
+    assert "covers only 5.0 s" in gate("--fixed-work", "a", "b", status=1)
+
+
+def test_the_waits_of_many_threads_and_cpus_do_not_hide_a_sleep():
+    host = {"host": {"may_be_vm": False, "busy": 1000, "stolen": 20}}
+    command_run("a", 2, {"a": 200}, machine=host, waited=30)
+    command_run("sleeps", 6, {"a": 200}, machine=host, waited=32)
+    command_run("waits", 6, {"a": 200}, machine=host, waited=94)
+    assert "the wall time went" in gate("a", "sleeps", status=3)
+    gate("a", "waits", status=0)
+
+
+def test_the_first_line_has_the_largest_regression():
+    command_run("a", 100, {"hot": 9000})
+    command_run("hot", 190, {"hot": 18000, "log": 600})
+    command_run("sleeps", 600, {"hot": 9000, "log": 800})
+    assert gate("a", "hot", status=3).startswith("# Failed: `hot`")
+    assert gate("a", "sleeps", status=3).startswith("# Failed: the wall time")
+
+
+@pytest.mark.parametrize("grown", [{"a": 4000, "b": 4000}, {"a": 3250}])
+def test_on_a_vm_functions_that_grew_beside_unchanged_ones_do_not_pass(grown):
+    equal = dict.fromkeys("abcd", 2500)
+    command_run("a", 100, equal, machine=VM)
+    command_run("b", 100, equal | grown, machine=VM)
+    assert gate("a", "b", status=1).startswith("# Incomplete: `a` went from 25 s")
 
 
 def test_a_run_without_profiles_is_incomplete_in_json_too():
@@ -315,7 +364,8 @@ def test_a_shared_machine_slows_all_functions_together(machine, samples, status,
         ((1000, 1010, 990), (1150, 1160, 1140), 3),  # one pair of these would pass
         ((1000, 1300, 700), (1150, 850, 1450), 0),
         ((1000, 1100, 900), (1250, 1350, 1150), 1),
-        ((1000, 1010, 990, 1005), (1500,), 3),
+        ((1000, 1010, 990, 1005), (1700,), 3),
+        ((1000, 1010, 990, 1005), (1250,), 0),  # that one may have met a slow machine
     ],
 )
 def test_several_runs_give_the_noise(before, after, status):
@@ -357,6 +407,7 @@ def test_each_run_can_have_its_own_work_and_one_damaged_run_spoils_a_side():
         ("--work 1,2k a b", "a number above 0 for each side"),
         ("--work 1,2 --fixed-work a b", "give only one of"),
         ("--steady-load --fixed-work a b", "give only one of"),
+        ("--work 1,1e9 a b", "in the same unit"),
         ("a,a b", "named twice"),
         (", b", "names no run"),
     ],
@@ -372,7 +423,7 @@ def test_instructions_can_decide_in_place_of_cpu_time():
     command_run("none", 9, {"a": 450, "b": 450}, machine=VM)
     gate("a", "slow", status=3)
     gate("--instructions", "a", "slow", status=0)
-    gate("a", "more", status=0)
+    gate("a", "more", status=1)
     line = gate("--instructions", "a", "more", status=3)
     assert "from 1 G to 1.08 G (+8.0%), mostly in `a`" in line
     assert "not counted throughout `none`" in gate(

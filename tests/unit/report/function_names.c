@@ -57,6 +57,7 @@ TEST(what_a_build_appends_is_dropped) {
       {"JS:~emit node:events:467:44", "emit node:events"},
       {"JS:~tick node:internal/timers:524:25", "tick node:internal/timers"},
       {"parse (/build/7/app.py:12)", "parse (app.py)"},
+      {"JS:~f evalmachine.<anonymous>:1:5", "f evalmachine.<anonymous>"},
       {"parse (app.py:12)", "parse (app.py)"},
       {"py::parse:/build/7/app.py", "py::parse:app.py"},
       {"void [app] A::Run()[OptimizedTier1]", "void [app] A::Run()"},
