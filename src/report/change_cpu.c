@@ -49,8 +49,7 @@ static double find_unsampled(const struct trial *one) {
   const struct stored_window *first = track->windows.items;
   const struct stored_window *last = first + track->windows.count - 1;
   const struct run *run = one->run;
-  double seconds =
-      (double)(track->nr_refused + one->source->failures) * run->interval;
+  double seconds = (double)track->nr_refused * run->interval;
 
   if (strstr(one->source->origin, "://"))
     seconds =
@@ -173,7 +172,7 @@ static void judge(struct change *change, struct yardstick *yardstick,
     const double *cum = change->functions[i].cum.values;
 
     if (strcmp(change->functions[i].name, PROFILE_FULL) == 0)
-      yardstick->unnamed = fmax(cum[BEFORE], cum[AFTER]);
+      yardstick->unnamed += fmax(cum[BEFORE], cum[AFTER]);
   }
   for (size_t i = 0; i < count; i++) {
     struct function_change *function = &change->functions[i];
@@ -199,6 +198,13 @@ int change_of_cpu(struct change *change, const struct trials *all,
     parts[i] = contribution_of(change, all, one, basis);
     if (one->side == BEFORE)
       change->scale += trial_scale(all, one, basis) / runs;
+    /* The time of a refused profile is counted, but may be in any function. */
+    if (change->is_counted && one->tracks[KIND_CPU].nr_refused)
+      yardstick.unnamed +=
+          fmax(parts[i].total -
+                   trial_scale(all, one, basis) * one->tracks[KIND_CPU].total,
+               0) /
+          runs;
     if (change->is_counted)
       continue;
     if (basis != BASIS_STEADY_LOAD)

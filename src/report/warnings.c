@@ -77,8 +77,11 @@ static void warn_of_failures(struct warnings *warnings, const struct run *run,
   if (source->state == SOURCE_UP && !has_gaps)
     return;
 
-  struct sentence *sentence =
-      warn_about(warnings, has_gaps ? HARM_NO_PASS : HARM_NONE, run);
+  /* What is left is only some phases of the work, and may lack the peak. */
+  enum harm harm = source->failures ? HARM_NO_VERDICT
+                   : has_gaps       ? HARM_NO_PASS
+                                    : HARM_NONE;
+  struct sentence *sentence = warn_about(warnings, harm, run);
   sentence_add_name(sentence,
                     source->state == SOURCE_GIVEN_UP  ? " gave up on "
                     : source->state == SOURCE_AWAITED ? " never reached "

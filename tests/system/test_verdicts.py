@@ -275,6 +275,15 @@ def test_damage_on_both_sides_must_be_alike(before, after):
     assert "in `b` than in `a`" in gate("a", "b", status=1)
 
 
+@pytest.mark.parametrize(("second", "failures"), [([b"corrupt"], 0), ([], 1)])
+def test_a_missing_phase_is_no_regression_of_the_other(second, failures):
+    rows = counted(2, 20)
+    make_run("a", [work(load=1000), work(solve=1000)], counters=rows)
+    make_run("b", [work(load=1000), *second], counters=rows, failures=failures)
+    gate("--fixed-work", "a", "b", status=1)
+    gate("--fixed-work", "b", "a", status=1)
+
+
 def test_profiles_that_have_gone_missing_do_not_pass():
     make_run("without", heap=[memory(a=9)])
     make_run("with", [work(a=900)], [memory(a=9)])
