@@ -2,7 +2,7 @@
 `make bench`: the figures of docs/performance.md, as ratios from one run.
 
 Usage: python3 -m bench [MEASURE]...
-It needs root and a quiet host, and takes about two and a half hours; new_binaries takes one.
+It needs root and a quiet host. It takes about 150 minutes, and new_binaries 60.
 """
 
 import os
