@@ -10,18 +10,18 @@
 #define NEW_FUNCTION_SHARE 0.05
 
 /* The time for which it was profiled. */
-static double seconds_of(const struct trial *one) {
+static double seconds_of(const struct recorded_source *one) {
   const struct track *cpu = &one->tracks[KIND_CPU];
 
   return cpu->windows.count ? cpu->seconds : one->run->seconds;
 }
 
-static double length_of(const struct trial *one, enum basis basis) {
+static double length_of(const struct recorded_source *one, enum basis basis) {
   return basis == BASIS_STEADY_LOAD ? seconds_of(one) : one->work;
 }
 
-double trial_scale(const struct trials *all, const struct trial *one,
-                   enum basis basis) {
+double recorded_scale(const struct recorded_sources *all,
+                      const struct recorded_source *one, enum basis basis) {
   double mean = 0;
 
   ARRAY_FOREACH (other, all) {
@@ -33,8 +33,8 @@ double trial_scale(const struct trials *all, const struct trial *one,
   return mean / length_of(one, basis);
 }
 
-double trial_count(const struct trial *one, enum basis basis,
-                   enum counter_id counter) {
+double recorded_count(const struct recorded_source *one, enum basis basis,
+                      enum counter_id counter) {
   const readings_t *readings = &one->source->readings;
   double seconds = seconds_of(one);
   double sum = readings_sum(readings, counter, seconds);
@@ -55,8 +55,8 @@ double run_others_seconds(const struct run *run) {
   return fmax(seconds, 0);
 }
 
-static int add_run(struct change *change, const struct trials *all,
-                   const struct trial *one, enum profile_kind kind,
+static int add_run(struct change *change, const struct recorded_sources *all,
+                   const struct recorded_source *one, enum profile_kind kind,
                    const struct contribution *part, struct error *error) {
   const struct track *track = &one->tracks[kind];
   struct addition how = {.side = one->side,
@@ -119,7 +119,7 @@ static int compare_growth(const void *left, const void *right) {
   return order ? order : strcmp(a->name, b->name);
 }
 
-int change_sum_up(struct change *change, const struct trials *all,
+int change_sum_up(struct change *change, const struct recorded_sources *all,
                   enum profile_kind kind, const struct contribution *parts,
                   double ret_grain[NR_SIDES], struct error *error) {
   double largest = 0;

@@ -17,7 +17,7 @@ enum basis {
 };
 
 /* One source in one run. */
-struct trial {
+struct recorded_source {
   enum side side;
   const struct run *run;
   const struct run_source *source;
@@ -26,8 +26,8 @@ struct trial {
 };
 
 /* One source in all the runs that have it. */
-struct trials {
-  struct trial items[NR_SIDES * MAX_RUNS_OF_A_SIDE];
+struct recorded_sources {
+  struct recorded_source items[NR_SIDES * MAX_RUNS_OF_A_SIDE];
   size_t count;
   unsigned runs[NR_SIDES];
 };
@@ -64,9 +64,9 @@ struct change {
  * up to `percent` of the earlier total is allowed. Call change_done() even if
  * they fail.
  */
-int change_of_cpu(struct change *change, const struct trials *all,
+int change_of_cpu(struct change *change, const struct recorded_sources *all,
                   enum basis basis, double percent, struct error *error);
-int change_of_memory(struct change *change, const struct trials *all,
+int change_of_memory(struct change *change, const struct recorded_sources *all,
                      enum basis basis, double percent, struct error *error);
 void change_done(struct change *change);
 
@@ -77,12 +77,12 @@ bool change_is_worse(const struct change *change);
  * What a run's totals are multiplied by, to stand for the same work as those of
  * AFTER, or under a steady load for the same time.
  */
-double trial_scale(const struct trials *all, const struct trial *one,
-                   enum basis basis);
+double recorded_scale(const struct recorded_sources *all,
+                      const struct recorded_source *one, enum basis basis);
 
 /* The sum of one of its rates, or NaN if that was not always measured. */
-double trial_count(const struct trial *one, enum basis basis,
-                   enum counter_id counter);
+double recorded_count(const struct recorded_source *one, enum basis basis,
+                      enum counter_id counter);
 
 /* The CPU seconds that the host spent on anything but the run's sources. */
 double run_others_seconds(const struct run *run);
@@ -97,8 +97,8 @@ struct contribution {
   const struct stored_window *snapshot; /* or NULL for all its CPU profiles */
 };
 
-/* Fills in the summary and the values. `parts` go with the trials. */
-int change_sum_up(struct change *change, const struct trials *all,
+/* Fills in the summary and the values. `parts` go with the items of `all`. */
+int change_sum_up(struct change *change, const struct recorded_sources *all,
                   enum profile_kind kind, const struct contribution *parts,
                   double ret_grain[NR_SIDES], struct error *error);
 

@@ -30,12 +30,13 @@
  */
 #define LEAST_VARYING_SHARE 0.2
 
-static double counted_time(const struct trial *one, enum basis basis) {
+static double counted_time(const struct recorded_source *one,
+                           enum basis basis) {
   const struct track *track = &one->tracks[KIND_CPU];
 
   return strcmp(track->type, "cpu") == 0 &&
                  strcmp(track->unit, "nanoseconds") == 0
-             ? trial_count(one, basis, COUNTER_CPUS) * NS_PER_SECOND
+             ? recorded_count(one, basis, COUNTER_CPUS) * NS_PER_SECOND
              : NAN;
 }
 
@@ -44,7 +45,7 @@ static double counted_time(const struct trial *one, enum basis basis) {
  * left out. An endpoint has gaps between its windows, and its last is dropped.
  * For the rest of the run, the source was not there.
  */
-static double find_unsampled(const struct trial *one) {
+static double find_unsampled(const struct recorded_source *one) {
   const struct track *track = &one->tracks[KIND_CPU];
   const struct stored_window *first = track->windows.items;
   const struct stored_window *last = first + track->windows.count - 1;
@@ -60,11 +61,11 @@ static double find_unsampled(const struct trial *one) {
 
 /* Counted time and sampled time can differ, so all runs must use the same. */
 static struct contribution contribution_of(const struct change *change,
-                                           const struct trials *all,
-                                           const struct trial *one,
+                                           const struct recorded_sources *all,
+                                           const struct recorded_source *one,
                                            enum basis basis) {
   const struct track *track = &one->tracks[KIND_CPU];
-  double scale = trial_scale(all, one, basis);
+  double scale = recorded_scale(all, one, basis);
   double total = counted_time(one, basis);
 
   if (!change->is_counted)
@@ -89,7 +90,7 @@ static double count_busy_functions(const struct change *change) {
 
 /* Plain files say nothing of their machine, and only their samples count. */
 static double find_machine_noise(const struct change *change,
-                                 const struct trials *all) {
+                                 const struct recorded_sources *all) {
   bool is_known = false, is_shared = false;
 
   ARRAY_FOREACH (one, all) {
@@ -183,7 +184,7 @@ static void judge(struct change *change, struct yardstick *yardstick,
   }
 }
 
-int change_of_cpu(struct change *change, const struct trials *all,
+int change_of_cpu(struct change *change, const struct recorded_sources *all,
                   enum basis basis, double percent, struct error *error) {
   struct contribution parts[COUNT_OF(all->items)];
   struct yardstick yardstick = {0};
@@ -192,17 +193,17 @@ int change_of_cpu(struct change *change, const struct trials *all,
   ARRAY_FOREACH (one, all)
     change->is_counted &= !isnan(counted_time(one, basis));
   for (size_t i = 0; i < all->count; i++) {
-    const struct trial *one = &all->items[i];
+    const struct recorded_source *one = &all->items[i];
     double samples = one->tracks[KIND_CPU].samples, runs = all->runs[one->side];
 
     parts[i] = contribution_of(change, all, one, basis);
     if (one->side == BEFORE)
-      change->scale += trial_scale(all, one, basis) / runs;
+      change->scale += recorded_scale(all, one, basis) / runs;
     /* The time of a refused profile is counted, but may be in any function. */
     if (change->is_counted && one->tracks[KIND_CPU].nr_refused)
       yardstick.unnamed +=
-          fmax(parts[i].total -
-                   trial_scale(all, one, basis) * one->tracks[KIND_CPU].total,
+          fmax(parts[i].total - recorded_scale(all, one, basis) *
+                                    one->tracks[KIND_CPU].total,
                0) /
           runs;
     if (change->is_counted)

@@ -26,7 +26,8 @@ static double span_of(const struct track *track) {
  * A longer run has had more time to grow, so its end is left out. This gives
  * the seconds in which it did as much as the shortest run did in all.
  */
-static double span_to_compare(const struct trials *all, const struct trial *one,
+static double span_to_compare(const struct recorded_sources *all,
+                              const struct recorded_source *one,
                               enum basis basis) {
   double own = span_of(&one->tracks[KIND_HEAP]), shortest = own, slack = 0;
 
@@ -73,7 +74,7 @@ static bool shows_garbage_collector(const struct profile *summary) {
   return false;
 }
 
-static void judge(struct change *change, const struct trials *all,
+static void judge(struct change *change, const struct recorded_sources *all,
                   const double grain[NR_SIDES], double percent) {
   double before = change->total.values[BEFORE],
          allowance = before * percent / 100;
@@ -102,7 +103,7 @@ static void judge(struct change *change, const struct trials *all,
   }
 }
 
-int change_of_memory(struct change *change, const struct trials *all,
+int change_of_memory(struct change *change, const struct recorded_sources *all,
                      enum basis basis, double percent, struct error *error) {
   struct contribution parts[COUNT_OF(all->items)];
   double grain[NR_SIDES] = {0};
@@ -110,7 +111,7 @@ int change_of_memory(struct change *change, const struct trials *all,
   change->scale = 1;
   change->has_enough = true;
   for (size_t i = 0; i < all->count; i++) {
-    const struct trial *one = &all->items[i];
+    const struct recorded_source *one = &all->items[i];
     const struct track *track = &one->tracks[KIND_HEAP];
     double span = span_to_compare(all, one, basis);
     const struct stored_window *peak = track_peak(track, span);

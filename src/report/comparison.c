@@ -59,15 +59,15 @@ static int pair_sources(struct comparison *comparison) {
       if (!source)
         return -ENOMEM;
 
-      struct trials *all = &source->trials;
+      struct recorded_sources *all = &source->recorded;
       if (all->runs[side] > i) /* a damaged manifest has the label twice */
         continue;
       all->runs[side]++;
-      all->items[all->count++] =
-          (struct trial){side, run, &run->sources[s], digest->tracks[s],
-                         comparison->criteria.basis == BASIS_GIVEN_WORK
-                             ? comparison->sides[side].work[i]
-                             : 1};
+      all->items[all->count++] = (struct recorded_source){
+          side, run, &run->sources[s], digest->tracks[s],
+          comparison->criteria.basis == BASIS_GIVEN_WORK
+              ? comparison->sides[side].work[i]
+              : 1};
     }
   }
   return 0;
@@ -103,7 +103,8 @@ static void compare_commands(struct comparison *comparison) {
       continue;
 
     const struct run *failed = run->command.status ? run : first;
-    struct sentence *sentence = warn(&comparison->warnings, HARM_NO_VERDICT);
+    struct sentence *sentence =
+        warnings_add(&comparison->warnings, HARM_NO_VERDICT);
     sentence_add_name(sentence, "the command of ", failed->name);
     sentence_add(sentence, " exited with %d", failed->command.status);
     sentence_add_name(sentence, ", unlike that of ",
@@ -113,7 +114,7 @@ static void compare_commands(struct comparison *comparison) {
 }
 
 /* The share of its run that it was gone for, at the end. */
-static double absence_of(const struct trial *one) {
+static double absence_of(const struct recorded_source *one) {
   return one->source->ended > 0 ? 1 - one->source->ended / one->run->seconds
                                 : 0;
 }
@@ -122,7 +123,7 @@ static double absence_of(const struct trial *one) {
  * run. */
 static void compare_lives(struct comparison *comparison,
                           const struct source_comparison *source) {
-  const struct trials *all = &source->trials;
+  const struct recorded_sources *all = &source->recorded;
 
   ARRAY_FOREACH (one, all) {
     ARRAY_FOREACH (other, all) {
@@ -132,7 +133,8 @@ static void compare_lives(struct comparison *comparison,
       if (!ended && one->source->restarts <= 2 * other->source->restarts)
         continue;
 
-      struct sentence *sentence = warn(&comparison->warnings, HARM_NO_VERDICT);
+      struct sentence *sentence =
+          warnings_add(&comparison->warnings, HARM_NO_VERDICT);
       sentence_add_name(sentence, "", one->source->label);
       sentence_add_name(sentence,
                         ended ? " ended earlier in "
@@ -146,10 +148,10 @@ static void compare_lives(struct comparison *comparison,
 
 /* Gives a run that has profiles of the kind, unless every run has the same
  * type. */
-static const struct trial *find_unmatched(const struct comparison *comparison,
-                                          const struct trials *all,
-                                          enum profile_kind kind) {
-  const struct trial *first = NULL;
+static const struct recorded_source *
+find_unmatched(const struct comparison *comparison,
+               const struct recorded_sources *all, enum profile_kind kind) {
+  const struct recorded_source *first = NULL;
   size_t alike = 0;
 
   ARRAY_FOREACH (one, all) {
@@ -167,7 +169,7 @@ static const struct trial *find_unmatched(const struct comparison *comparison,
              : first;
 }
 
-static bool is_too_brief_for_memory(const struct trials *all) {
+static bool is_too_brief_for_memory(const struct recorded_sources *all) {
   ARRAY_FOREACH (one, all)
     if (!one->tracks[KIND_HEAP].windows.count &&
         !(one->run->command.is_source &&
@@ -178,13 +180,14 @@ static bool is_too_brief_for_memory(const struct trials *all) {
 
 /* A source that only AFTER has is new, and so cannot have got worse. */
 static void warn_of_unmatched(struct comparison *comparison,
-                              const struct trials *all, const struct trial *one,
+                              const struct recorded_sources *all,
+                              const struct recorded_source *one,
                               enum profile_kind kind) {
   bool is_harmless = !all->runs[BEFORE] ||
                      (kind == KIND_HEAP &&
                       (one->side == AFTER || is_too_brief_for_memory(all)));
-  struct sentence *sentence =
-      warn(&comparison->warnings, is_harmless ? HARM_NONE : HARM_NO_PASS);
+  struct sentence *sentence = warnings_add(
+      &comparison->warnings, is_harmless ? HARM_NONE : HARM_NO_PASS);
 
   sentence_add(sentence, "the %s", kind_names[kind]);
   sentence_add_name(sentence, " profiles of ", one->source->label);
@@ -213,8 +216,8 @@ static void warn_of_gaps(struct comparison *comparison,
   if (memory->unseen > NOTABLE_GAP * memory->total.values[BEFORE] &&
       growth(memory->total.values) >
           NOTABLE_GAP * memory->total.values[BEFORE]) {
-    sentence = warn(&comparison->warnings, HARM_NONE);
-    sentence_add_name(sentence, "", source->trials.items->source->label);
+    sentence = warnings_add(&comparison->warnings, HARM_NONE);
+    sentence_add_name(sentence, "", source->recorded.items->source->label);
     sentence_add_name(sentence, " in ",
                       comparison_run(comparison, BEFORE)->name);
     sentence_add(
@@ -226,10 +229,10 @@ static void warn_of_gaps(struct comparison *comparison,
   for (enum side side = NR_SIDES; side-- > 0;) {
     if (cpu->unsampled[side] <= NOTABLE_GAP)
       continue;
-    sentence =
-        warn(&comparison->warnings,
-             side == AFTER && may_hide_growth(comparison, cpu) ? HARM_NO_PASS
-                                                               : HARM_NONE);
+    sentence = warnings_add(&comparison->warnings,
+                            side == AFTER && may_hide_growth(comparison, cpu)
+                                ? HARM_NO_PASS
+                                : HARM_NONE);
     sentence_add_name(sentence, "the total of ", source->label);
     sentence_add_name(sentence, " in ", comparison_run(comparison, side)->name);
     sentence_add(sentence, " covers only %.1f s of %.1f s",
@@ -245,7 +248,7 @@ static void warn_of_guessed_basis(struct comparison *comparison) {
     if (cpu->summary && fabs(cpu->scale - 1) > NOTABLE_SCALE &&
         !*comparison_run(comparison, BEFORE)->path)
       sentence_add(
-          warn(&comparison->warnings, HARM_NONE),
+          warnings_add(&comparison->warnings, HARM_NONE),
           "the files differ in length, and are taken to be of a steady "
           "load. If they are of the same work, add --fixed-work");
   }
@@ -256,15 +259,16 @@ static void warn_of_guessed_basis(struct comparison *comparison) {
 static void compare_instructions(struct comparison *comparison,
                                  struct source_comparison *source,
                                  double percent) {
-  const struct trials *all = &source->trials;
+  const struct recorded_sources *all = &source->recorded;
   enum basis basis = comparison->criteria.basis;
   struct difference sums = {0};
 
   ARRAY_FOREACH (one, all) {
-    double count = trial_count(one, basis, COUNTER_INSTRUCTIONS);
+    double count = recorded_count(one, basis, COUNTER_INSTRUCTIONS);
 
     if (isnan(count) && comparison->criteria.by_instructions) {
-      struct sentence *sentence = warn(&comparison->warnings, HARM_NO_PASS);
+      struct sentence *sentence =
+          warnings_add(&comparison->warnings, HARM_NO_PASS);
 
       sentence_add_name(sentence, "the instructions of ", one->source->label);
       sentence_add_name(sentence, " were not counted throughout ",
@@ -273,7 +277,8 @@ static void compare_instructions(struct comparison *comparison,
     }
     if (isnan(count))
       return;
-    difference_add_run(&sums, one->side, count * trial_scale(all, one, basis));
+    difference_add_run(&sums, one->side,
+                       count * recorded_scale(all, one, basis));
   }
   if (!difference_is_known(&sums))
     return;
@@ -287,13 +292,14 @@ static void compare_instructions(struct comparison *comparison,
 static int compare_source(struct comparison *comparison,
                           struct source_comparison *source,
                           struct error *error) {
-  const struct trials *all = &source->trials;
+  const struct recorded_sources *all = &source->recorded;
   double percent = fmax(comparison->criteria.percent, 0);
   int status = 0;
 
   compare_lives(comparison, source);
   for (enum profile_kind kind = 0; status == 0 && kind < NR_KINDS; kind++) {
-    const struct trial *unmatched = find_unmatched(comparison, all, kind);
+    const struct recorded_source *unmatched =
+        find_unmatched(comparison, all, kind);
 
     if (unmatched)
       warn_of_unmatched(comparison, all, unmatched, kind);
@@ -330,7 +336,7 @@ static int find_new_alerts(struct comparison *comparison) {
 
   comparison->knows_alerts = knows_alerts(before) && knows_alerts(after);
   if (knows_alerts(before) != knows_alerts(after)) {
-    struct sentence *sentence = warn(&comparison->warnings, HARM_NONE);
+    struct sentence *sentence = warnings_add(&comparison->warnings, HARM_NONE);
 
     sentence_add_name(
         sentence, "only ",
@@ -387,8 +393,8 @@ double comparison_counter(const struct source_comparison *source,
                           enum side side, size_t counter) {
   double sum = 0;
 
-  ARRAY_FOREACH (one, &source->trials)
+  ARRAY_FOREACH (one, &source->recorded)
     if (one->side == side)
       sum += readings_mean(&one->source->readings, counter);
-  return source->trials.runs[side] ? sum / source->trials.runs[side] : NAN;
+  return source->recorded.runs[side] ? sum / source->recorded.runs[side] : NAN;
 }

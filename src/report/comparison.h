@@ -21,7 +21,7 @@ struct criteria {
 
 struct source_comparison {
   const char *label;
-  struct trials trials;
+  struct recorded_sources recorded;
   struct change changes[NR_KINDS];
   struct difference instructions;
 };

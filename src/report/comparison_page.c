@@ -237,7 +237,7 @@ static void put_change(struct page *page, const struct change *change,
 
 static void put_counters(struct page *page,
                          const struct source_comparison *source) {
-  const struct trials *all = &source->trials;
+  const struct recorded_sources *all = &source->recorded;
   const readings_t *firsts[] = {
       &all->items->source->readings,
       &all->items[all->runs[BEFORE]].source->readings};
@@ -261,7 +261,7 @@ static void put_counters(struct page *page,
 
 static void put_source(struct page *page,
                        const struct source_comparison *source, bool timed) {
-  if (!source->trials.runs[BEFORE] || !source->trials.runs[AFTER])
+  if (!source->recorded.runs[BEFORE] || !source->recorded.runs[AFTER])
     return;
   page_section(page, source->label, true);
   for (size_t kind = 0; kind < NR_KINDS; kind++)

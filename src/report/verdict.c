@@ -199,7 +199,7 @@ static void warn_of_too_little(struct comparison *comparison,
   struct sentence *sentence;
 
   if (!outcome->has_any && !comparison->criteria.by_instructions) {
-    sentence = warn(&comparison->warnings, HARM_NO_VERDICT);
+    sentence = warnings_add(&comparison->warnings, HARM_NO_VERDICT);
     sentence_add_name(sentence, "", comparison_run(comparison, BEFORE)->name);
     sentence_add_name(sentence, " and ",
                       comparison_run(comparison, AFTER)->name);
@@ -207,7 +207,7 @@ static void warn_of_too_little(struct comparison *comparison,
   } else if (outcome->worst.total) {
     return;
   } else if (outcome->has_cpu && !outcome->has_enough_cpu) {
-    sentence = warn(&comparison->warnings, HARM_NO_PASS);
+    sentence = warnings_add(&comparison->warnings, HARM_NO_PASS);
     sentence_add(sentence, "there is too little to judge by: ");
     describe_total(sentence, &outcome->busiest);
     sentence_add(sentence, ". Run it for longer, or under more load");
@@ -215,7 +215,7 @@ static void warn_of_too_little(struct comparison *comparison,
     const struct measure *unsure = &outcome->unsure;
     const struct function_change *function = find_unsure_function(unsure);
 
-    sentence = warn(&comparison->warnings, HARM_NO_PASS);
+    sentence = warnings_add(&comparison->warnings, HARM_NO_PASS);
     if (function) {
       sentence_add_name(sentence, "", function->name);
       describe_difference(sentence, &function->flat, unsure->unit,

@@ -23,7 +23,7 @@
  */
 #define STOPPED_EARLY_SECONDS 1
 
-struct sentence *warn(struct warnings *warnings, enum harm harm) {
+struct sentence *warnings_add(struct warnings *warnings, enum harm harm) {
   static struct sentence unkept;
 
   if (array_push(&warnings->all, (struct warning){.harm = harm}) < 0) {
@@ -35,7 +35,7 @@ struct sentence *warn(struct warnings *warnings, enum harm harm) {
 
 static struct sentence *warn_about(struct warnings *warnings, enum harm harm,
                                    const struct run *run) {
-  struct sentence *sentence = warn(warnings, harm);
+  struct sentence *sentence = warnings_add(warnings, harm);
 
   sentence_add_name(sentence, "", run->name);
   return sentence;
@@ -58,10 +58,10 @@ static void warn_of_command(struct warnings *warnings, const struct run *run) {
   if (command->status == 0)
     return;
 
-  struct sentence *sentence =
-      warn(warnings, command->status >= STATUS_CANNOT_RUN  ? HARM_NO_VERDICT
-                     : command->status == STATUS_TIMED_OUT ? HARM_NONE
-                                                           : HARM_NO_PASS);
+  struct sentence *sentence = warnings_add(
+      warnings, command->status >= STATUS_CANNOT_RUN  ? HARM_NO_VERDICT
+                : command->status == STATUS_TIMED_OUT ? HARM_NONE
+                                                      : HARM_NO_PASS);
   sentence_add_name(sentence, "the command of ", run->name);
   if (signal)
     sentence_add(sentence, " died of SIG%s (status %d)", signal,
@@ -97,7 +97,7 @@ static void warn_of_failures(struct warnings *warnings, const struct run *run,
 static struct sentence *warn_about_source(struct warnings *warnings,
                                           const struct run *run,
                                           const struct run_source *source) {
-  struct sentence *sentence = warn(warnings, HARM_NONE);
+  struct sentence *sentence = warnings_add(warnings, HARM_NONE);
 
   sentence_add_name(sentence, "in ", run->name);
   sentence_add_name(sentence, ", ", source->label);

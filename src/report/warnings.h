@@ -25,7 +25,7 @@ struct warnings {
 };
 
 /* Adds a warning, and gives its sentence for the caller to write. */
-struct sentence *warn(struct warnings *warnings, enum harm harm);
+struct sentence *warnings_add(struct warnings *warnings, enum harm harm);
 
 /* Adds those that one run gives rise to by itself. */
 void warn_of_run(struct warnings *warnings, const struct digest *digest);

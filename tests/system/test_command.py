@@ -1,5 +1,6 @@
 """The cgperf command, as a user runs it."""
 
+import collections
 import json
 import re
 import signal
@@ -7,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import COMMAND, SOURCE, cgperf, has_pmu, wait_for
+from harness import BUILD, COMMAND, SOURCE, cgperf, has_pmu, wait_for
 from harness.host_root import HostRoot
 from harness.terminal import Terminal
 from pytest import approx
@@ -285,3 +286,13 @@ def test_completion(line, expected):
     )
     command = ["bash", "-c", script, "-", SOURCE / "src/cli/completion/cgperf", COMMAND]
     assert subprocess.check_output(command, text=True).strip() == expected
+
+
+def test_no_two_functions_have_one_name():
+    """From static libraries, the linker would take the first without a word."""
+    libraries = [BUILD / f".libs/{name}.a" for name in ("libcgperf", "libprofiler")]
+    command = ["nm", "--extern-only", "--defined-only", "--just-symbols", *libraries]
+    names = subprocess.check_output(command, text=True).split()
+    counts = collections.Counter(name for name in names if not name.endswith(":"))
+    assert len(counts) > 500
+    assert [name for name, count in counts.items() if count > 1] == []
