@@ -143,7 +143,7 @@ static const struct function_change *
 find_unsure_function(const struct measure *measure) {
   const struct change *change = measure->change;
 
-  if (!change || measure->total != &change->total || !change->machine_noise)
+  if (!change || measure->total != &change->total || change->machine_noise == 0)
     return NULL;
   ARRAY_FOREACH (function, &change->ranked)
     if ((*function)->is_own &&
