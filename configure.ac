@@ -37,7 +37,10 @@ AC_CHECK_LIB([pfm], [pfm_initialize], [:], [AC_MSG_ERROR([libpfm is missing; ins
 PKG_CHECK_MODULES([YAJL], [yajl >= 2.1])
 PKG_CHECK_MODULES([NCURSES], [ncurses])
 PKG_CHECK_MODULES([MICROHTTPD], [libmicrohttpd >= 0.9.71])
-PKG_CHECK_MODULES([PROFILER], [libdw libelf libprotobuf-c libcurl >= 7.87 libcrypto >= 3 zlib libseccomp >= 2.5 libcap])
+PKG_CHECK_MODULES([PROFILER], [libdw libelf libprotobuf-c libcurl >= 7.87 libcrypto >= 3 zlib libseccomp >= 2.5 libcap
+  libdebuginfod liblzma libzstd])
+AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeFull], [PROFILER_LIBS="$PROFILER_LIBS -lZydis"],
+  [AC_MSG_ERROR([Zydis 4 is missing; install libzydis-dev])])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [:],
   [AC_MSG_ERROR([libiberty is missing; install libiberty-dev])])
 AC_CHECK_PROGS([PROTOC_C], [protoc-c])

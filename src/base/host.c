@@ -107,6 +107,8 @@ static int read_stat(const struct host *host, const char *path,
     STIME,
     STARTTIME = 19,
     RSS = 21,
+    STARTCODE = 23,
+    STARTSTACK = 25,
     FIELDS
   };
   uint64_t field[FIELDS];
@@ -125,6 +127,8 @@ static int read_stat(const struct host *host, const char *path,
       .exiting = field[FLAGS] & PF_EXITING,
       .runtime = ticks_to_ns(field[UTIME] + field[STIME]),
       .started = field[STARTTIME],
+      .start_code = field[STARTCODE],
+      .start_stack = field[STARTSTACK],
       .faults = field[MINFLT] + field[MAJFLT],
       .resident = field[RSS] * (uint64_t)sysconf(_SC_PAGESIZE),
   };

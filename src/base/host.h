@@ -54,7 +54,9 @@ struct task_state {
   uint64_t started; /* clock ticks after boot */
   uint64_t faults;
   uint64_t resident; /* bytes, of the whole process */
-  char name[64];     /* any bytes */
+  /* These two addresses are 0 while it executes a program. */
+  uint64_t start_code, start_stack;
+  char name[64]; /* any bytes */
 };
 
 int host_task(const struct host *host, pid_t tid, struct task_state *ret);

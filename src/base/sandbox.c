@@ -15,8 +15,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define NOBODY 65534 /* and the group nogroup */
-
 /* A system call, which is allowed if its argument has these bits. */
 struct allowance {
   int call;
@@ -133,8 +131,8 @@ static int load_filter(enum sandbox_kind kind) {
  */
 static int drop_privileges(void) {
   setgroups(0, NULL);
-  if ((setresgid(NOBODY, NOBODY, NOBODY) < 0 ||
-       setresuid(NOBODY, NOBODY, NOBODY) < 0) &&
+  if ((setresgid(SANDBOX_USER, SANDBOX_USER, SANDBOX_USER) < 0 ||
+       setresuid(SANDBOX_USER, SANDBOX_USER, SANDBOX_USER) < 0) &&
       errno != EPERM && errno != EINVAL)
     return -errno;
 
@@ -144,7 +142,7 @@ static int drop_privileges(void) {
   return status;
 }
 
-int sandbox_enter(enum sandbox_kind kind, struct error *error) {
+int sandbox_drop_privileges(struct error *error) {
   pid_t parent = getppid();
   int status = drop_privileges();
 
@@ -156,8 +154,14 @@ int sandbox_enter(enum sandbox_kind kind, struct error *error) {
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   /* The change of user has cleared this. */
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent)
-    return fail_errno(error, -ESRCH);
+  return getppid() == parent ? 0 : fail_errno(error, -ESRCH);
+}
+
+int sandbox_enter(enum sandbox_kind kind, struct error *error) {
+  int status = sandbox_drop_privileges(error);
+
+  if (status < 0)
+    return status;
   status = load_filter(kind);
   if (status < 0)
     return fail(error, -status,

@@ -5,6 +5,8 @@
 
 #include "base/log.h"
 
+#define SANDBOX_USER 65534 /* "nobody", and the group "nogroup" */
+
 enum sandbox_kind {
   SANDBOX_FILES,  /* it may also read the files that it is handed */
   SANDBOX_SERVER, /* it may also accept connections and start threads */
@@ -17,5 +19,8 @@ enum sandbox_kind {
  * starts a program, fails with EPERM. Call it while there is only one thread.
  */
 int sandbox_enter(enum sandbox_kind kind, struct error *error);
+
+/* The same without the filter, for a process that needs the network. */
+int sandbox_drop_privileges(struct error *error);
 
 #endif

@@ -236,6 +236,15 @@ static size_t utf8_decode(const char *text, uint32_t *ret) {
   return length;
 }
 
+char *utf8_put(char *out, uint32_t code) {
+  int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+
+  *out++ = (char)(more ? 0xff80U >> more | code >> 6 * more : code);
+  while (more--)
+    *out++ = (char)(0x80 | (code >> 6 * more & 0x3f));
+  return out;
+}
+
 size_t utf8_repair(const char *text, char *buffer, size_t size) {
   size_t used = 0;
 

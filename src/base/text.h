@@ -84,6 +84,9 @@ void text_make_printable(char *text);
 /* Steps over one character and gives its code, or over a stray byte and 0. */
 uint32_t utf8_next(const char **text);
 
+/* Writes a character in up to 4 bytes, and returns where they end. */
+char *utf8_put(char *out, uint32_t code);
+
 /*
  * Copies as many whole characters as fit, with U+FFFD for each stray byte, and
  * returns their bytes.

@@ -74,7 +74,31 @@ struct signal_struct {
   int nr_threads;
 };
 struct mm_struct {
-  __u64 start_stack;
+  __u64 start_code, start_stack;
+};
+
+struct sock_common {
+  volatile unsigned char skc_state;
+};
+struct sock {
+  struct sock_common __sk_common; // NOLINT(bugprone-reserved-identifier)
+};
+struct socket {
+  struct sock *sk;
+};
+struct inode {
+  unsigned short i_mode;
+};
+struct file {
+  struct inode *f_inode;
+  void *private_data;
+};
+struct fdtable {
+  unsigned max_fds;
+  struct file **fd;
+};
+struct files_struct {
+  struct fdtable *fdt;
 };
 
 /* x86-64 has the first, and arm64 the second. */
@@ -86,12 +110,16 @@ struct thread_struct {
 };
 
 struct task_struct {
+  unsigned __state; // NOLINT(bugprone-reserved-identifier)
   unsigned flags;
+  unsigned in_iowait : 1;
+  char comm[16];
+  struct files_struct *files;
   unsigned char on_cpu;
   struct sched_entity se;
   struct task_group *sched_task_group;
   struct sched_info sched_info;
-  int pid;
+  int pid, tgid;
   __u64 utime, stime, nvcsw, nivcsw, start_time, min_flt, maj_flt;
   struct signal_struct *signal;
   struct css_set *cgroups;
@@ -102,6 +130,9 @@ struct task_struct {
 
 enum cgroup_subsys_id { perf_event_cgrp_id };
 
+#define TASK_RUNNING 0
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_DEAD 0x80
 #define PF_IO_WORKER 0x00000010
 #define PF_KTHREAD 0x00200000
 #define ROOT_CGROUP_ID 1

@@ -54,6 +54,12 @@ extern const struct command check_command, cleanup_command, events_command,
   "A TARGET is a name that \"cgperf targets\" lists, a systemd unit, a "       \
   "container's\n"                                                              \
   "name or a cgroup's path. \"*\" in it stands for any text.\n"
+#define HELP_DEBUGINFOD                                                        \
+  "  --debuginfod URL   fetch debug symbols from here (default "               \
+  "$DEBUGINFOD_URLS)\n"
+#define HELP_MAX_SLOWDOWN                                                      \
+  "  --max-slowdown N   for allocs: stop if the probes cost over N% (default " \
+  "10)\n"
 #define HELP_HOST_ROOT                                                         \
   "  --host-root DIR    where the host's /proc, /sys, /run and /var are\n"
 #define HELP_GROUP_FILE "  --group-file FILE  more groups, as for GroupFile\n"

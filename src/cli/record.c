@@ -11,6 +11,7 @@
 #include "sampler/heap.h"
 #include "sampler/maps.h"
 #include "sampler/sampler.h"
+#include "service/settings.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -22,9 +23,11 @@
 #define PROGRESS_INTERVAL (250 * NS_PER_MS)
 
 enum {
-  EVENT = OPTION_AFTER_OUTPUTS,
+  DEBUGINFOD = OPTION_AFTER_OUTPUTS,
+  EVENT,
   FREQUENCY,
   IGNORE_CPUS,
+  MAX_SLOWDOWN,
   PERIOD,
   PID,
   STACK_BYTES,
@@ -35,7 +38,6 @@ enum {
 static struct request {
   struct sampling sampling;
   bool ignored_cpus[CPUS_MAX];
-  bool heap;
   uint64_t pid;
   struct outputs outputs;
 } request;
@@ -46,6 +48,12 @@ static int take_option(int val, const char *value, struct error *error) {
   if (val < OPTION_AFTER_OUTPUTS)
     return outputs_take_option(&request.outputs, val, value, error);
   switch (val) {
+  case DEBUGINFOD:
+    sampling->debuginfod = value;
+    return debuginfod_check_urls(value, error);
+  case MAX_SLOWDOWN:
+    return parse_count("--max-slowdown", value, 100, &sampling->max_slowdown,
+                       error);
   case EVENT:
     sampling->event = value;
     return 0;
@@ -68,10 +76,9 @@ static int take_option(int val, const char *value, struct error *error) {
     return parse_count("--stack-bytes", value, SAMPLER_MAX_STACK_BYTES,
                        &sampling->stack_bytes, error);
   default:
-    sampling->faults = strcmp(value, "faults") == 0;
-    request.heap = strcmp(value, "heap") == 0;
-    if (!sampling->faults && !request.heap && strcmp(value, "cpu") != 0)
-      return fail(error, EINVAL, "--type is cpu, faults or heap, not \"%s\"",
+    sampling->type = type_named(value);
+    if (sampling->type == NR_TYPES)
+      return fail(error, EINVAL, "--type is " TYPE_CHOICES ", not \"%s\"",
                   value);
     return 0;
   }
@@ -83,11 +90,22 @@ static int check_usage(const struct options *options, struct error *error) {
   if (!options->nr_arguments == !request.pid)
     return fail(error, EINVAL, "name a TARGET or give --pid%s",
                 request.pid ? ", not both" : "");
-  if (sampling->event && (sampling->faults || request.heap))
+  if (sampling->event && sampling->type != TYPE_CPU)
     return fail(error, EINVAL, "--event goes with --type cpu only");
   if (sampling->frequency && sampling->period)
     return fail(error, EINVAL, "give --frequency or --period, not both");
-  if (request.heap &&
+  if (sampling->max_slowdown && sampling->type != TYPE_ALLOCS)
+    return fail(error, EINVAL, "--max-slowdown goes with --type allocs only");
+  if (type_is_tracked(sampling->type) &&
+      (sampling->frequency || sampling->ignored_cpus ||
+       (sampling->period && sampling->type == TYPE_OFFCPU)))
+    return fail(error, EINVAL,
+                "--type %s sets its own rate, on all CPUs; leave out %s",
+                type_names[sampling->type],
+                sampling->frequency      ? "--frequency"
+                : sampling->ignored_cpus ? "--ignore-cpus"
+                                         : "--period");
+  if (sampling->type == TYPE_HEAP &&
       (sampling->frequency || sampling->period || sampling->stack_bytes))
     return fail(error, EINVAL, "--type heap takes no samples");
   return outputs_choose_formats(&request.outputs, error);
@@ -142,6 +160,7 @@ static int wait_for_end(struct recording *recording, double seconds,
   /* A cgroup that has gone may come back; a process will not. */
   for (uint64_t now = start;
        status == 0 && now < end && !signalled.revents &&
+       !sampler_has_backed_off(recording->sampler) &&
        !(request.pid && sampler_process_has_ended(recording->sampler));
        now = clock_now()) {
     struct timespec pause = clock_timespec(MIN(end - now, PROGRESS_INTERVAL));
@@ -197,10 +216,7 @@ static void make_title(const struct options *options, char *title,
   char comm[COMM_SIZE];
 
   text_format(title, size, "%s of ",
-              request.heap       ? "Resident memory"
-              : sampling->faults ? "Page faults"
-              : sampling->event  ? sampling->event
-                                 : "CPU time");
+              sampling->event ? sampling->event : type_titles[sampling->type]);
   if (request.pid) {
     proc_comm(&options->host, (pid_t)request.pid, comm);
     text_append(title, size, "%s (%" PRIu64 ")", comm, request.pid);
@@ -221,8 +237,9 @@ static int make_profile(const struct options *options, struct profile **ret,
   if (status == 0 && roster_paths(&targets, &cgroups) < 0)
     status = fail_errno(error, -ENOMEM);
   if (status == 0)
-    status = request.heap ? heap_snapshot(&options->host, &scope, ret, error)
-                          : record(options, &scope, &targets, ret, error);
+    status = request.sampling.type == TYPE_HEAP
+                 ? heap_snapshot(&options->host, &scope, ret, error)
+                 : record(options, &scope, &targets, ret, error);
   if (status == 0 && missing.count &&
       profile_comment(*ret, "left out, as there is no such cgroup: %s%s",
                       missing.items[0],
@@ -243,6 +260,7 @@ static enum exit_status run(struct options *options) {
     return complain(EXIT_USAGE, "%s; see \"cgperf profile record --help\"",
                     error.text);
   request.sampling.event_table = &options->settings.event_table;
+  request.sampling.ends_with_processes = request.pid;
   make_title(options, title, sizeof(title));
   enum exit_status result =
       make_profile(options, &profile, &error) == 0 && profile
@@ -260,7 +278,11 @@ const struct command record_command = {
         "       cgperf profile record [OPTION]... --pid PID\n"
         "Profiles targets, with all the cgroups under them, or the threads of "
         "a process.\n\n" HELP_TARGET "\n"
-        "  --type TYPE        cpu (the default): where time is spent\n"
+        "  --type TYPE        cpu (the default): where CPU time goes\n"
+        "                     offcpu: where threads are blocked, and for how "
+        "long\n"
+        "                     allocs: which code allocates memory and keeps "
+        "it\n"
         "                     faults: which code touches new memory\n"
         "                     heap: resident memory (PSS) now, by process and "
         "mapping\n"
@@ -271,21 +293,26 @@ const struct command record_command = {
         "time\n"
         "  --frequency N      samples a second on each busy CPU (default 99)\n"
         "  --period N         or one sample in N events (default for faults "
-        "127)\n"
+        "127); for\n"
+        "                     allocs, in N bytes (default "
+        "4096)\n" HELP_MAX_SLOWDOWN HELP_DEBUGINFOD
         "  --ignore-cpus LIST take no samples on these CPUs, such as 2-5,8\n"
         "  --stack-bytes N    the most that is copied of a stack (at most "
         "262144)\n" HELP_EVENT_FILE HELP_HOST_ROOT "\nExamples:\n"
         "  sudo cgperf profile record -o nginx.svg service-nginx\n"
-        "  sudo cgperf profile record --type faults --seconds 60 -o web.pb.gz "
+        "  sudo cgperf profile record --type offcpu -o waits.svg "
+        "service-postgresql\n"
+        "  sudo cgperf profile record --type allocs --seconds 60 -o web.pb.gz "
         "docker-web\n"
         "  sudo cgperf profile record --type heap --format folded --pid 1234\n",
     .options = "seconds event-file",
     .own_options =
         (const struct option[]){
+            {"debuginfod", required_argument, NULL, DEBUGINFOD},
             {"event", required_argument, NULL, EVENT},
-
             {"frequency", required_argument, NULL, FREQUENCY},
             {"ignore-cpus", required_argument, NULL, IGNORE_CPUS},
+            {"max-slowdown", required_argument, NULL, MAX_SLOWDOWN},
             OUTPUT_OPTIONS,
             {"period", required_argument, NULL, PERIOD},
             {"pid", required_argument, NULL, PID},

@@ -21,12 +21,14 @@ enum {
   ALLOW_ANONYMOUS = OPTION_LONG,
   CERT_FILE,
   CONTINUOUS,
+  DEBUGINFOD,
   DIRECTORY,
   FOR_PLUGIN,
   FREQUENCY,
   KEY_FILE,
   LISTEN,
   MAX_HISTORY_SIZE,
+  MAX_SLOWDOWN,
   TOKEN_FILE
 };
 
@@ -65,6 +67,12 @@ static int take_option(int val, const char *value, struct error *error) {
   switch (val) {
   case CERT_FILE:
     return take_path(value, settings.cert_file, error);
+  case DEBUGINFOD:
+    text_format(settings.debuginfod, sizeof(settings.debuginfod), "%s", value);
+    return debuginfod_check_urls(value, error);
+  case MAX_SLOWDOWN:
+    return parse_count("--max-slowdown", value, 100, &settings.max_slowdown,
+                       error);
   case DIRECTORY:
     return take_path(value, settings.directory, error);
   case FREQUENCY:
@@ -228,8 +236,9 @@ const struct command serve_command = {
         "  --frequency N      its samples a second on each busy CPU (default "
         "19)\n"
         "  --max-history-size N\n"
-        "                     its size in MiB (default 1024)\n" HELP_ENGINE
-            HELP_HOST_ROOT "\nExamples:\n"
+        "                     its size in MiB (default "
+        "1024)\n" HELP_MAX_SLOWDOWN HELP_DEBUGINFOD HELP_ENGINE HELP_HOST_ROOT
+        "\nExamples:\n"
         "  sudo cgperf serve --listen 127.0.0.1:6060 --allow-anonymous\n"
         "  sudo cgperf serve --continuous --dir /var/lib/cgperf 'docker-*'\n",
     .options = "engine",
@@ -238,6 +247,8 @@ const struct command serve_command = {
             {"allow-anonymous", no_argument, NULL, ALLOW_ANONYMOUS},
             {"cert-file", required_argument, NULL, CERT_FILE},
             {"continuous", no_argument, NULL, CONTINUOUS},
+            {"debuginfod", required_argument, NULL, DEBUGINFOD},
+            {"max-slowdown", required_argument, NULL, MAX_SLOWDOWN},
             {"dir", required_argument, NULL, DIRECTORY},
             {PLUGIN_OPTION, no_argument, NULL, FOR_PLUGIN},
             {"frequency", required_argument, NULL, FREQUENCY},

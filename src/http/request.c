@@ -23,6 +23,8 @@ static const struct path {
     {"profile", ROUTE_PPROF, ORDER_RECORD, TYPE_CPU,
      "target, seconds, from, until, saved"},
     {"faults", ROUTE_PPROF, ORDER_RECORD, TYPE_FAULTS, "target, seconds"},
+    {"offcpu", ROUTE_PPROF, ORDER_RECORD, TYPE_OFFCPU, "target, seconds"},
+    {"allocs", ROUTE_PPROF, ORDER_RECORD, TYPE_ALLOCS, "target, seconds"},
     {"heap", ROUTE_PPROF, ORDER_RECORD, TYPE_HEAP, "target, seconds"},
     {"flamegraph", ROUTE_SVG, ORDER_RECORD, TYPE_CPU,
      "target, seconds, type, from, until, saved"},
@@ -85,13 +87,10 @@ static int check_parameters(const struct path *path, const struct query *query,
 
 static int parse_type(const char *name, struct order *order,
                       struct error *error) {
-  for (uint32_t type = 0; type < NR_TYPES; type++) {
-    if (strcmp(name, type_names[type]) == 0) {
-      order->type = type;
-      return 0;
-    }
-  }
-  return fail(error, EINVAL, "type must be cpu, faults or heap");
+  order->type = type_named(name);
+  return order->type < NR_TYPES
+             ? 0
+             : fail(error, EINVAL, "type must be " TYPE_CHOICES);
 }
 
 static int parse_seconds(const char *text, size_t usual, size_t most,
@@ -147,7 +146,7 @@ static int parse_order(const char *name, const struct query *query,
   if (!path)
     return fail(error, ENOENT,
                 "unknown profile; allowed under " INDEX_PATH
-                ": profile, heap, faults, flamegraph");
+                ": profile, offcpu, allocs, heap, faults, flamegraph");
   ret->route = path->route;
   order->kind = path->kind;
   order->type = path->type;
@@ -159,6 +158,11 @@ static int parse_order(const char *name, const struct query *query,
   if (query->from || query->until ||
       (path->kind != ORDER_RECORD && path->kind != ORDER_SAVE))
     return parse_range(query, now, order, error);
+  /* Parca and Alloy ask every endpoint for this, as it costs Go nothing. */
+  if (path->type == TYPE_ALLOCS && !query->seconds)
+    return fail(error, EINVAL,
+                "allocs slows the target down while it records, so it needs "
+                "seconds, as in allocs?target=web&seconds=30");
   return parse_seconds(query->seconds,
                        path->route == ROUTE_PPROF ? DEFAULT_SECONDS
                                                   : DEFAULT_PAGE_SECONDS,

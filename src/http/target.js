@@ -63,7 +63,14 @@ const timeline = new Timeline(byId("timeline"), (chosen, isBase) => {
 function describeSaved(id) {
   const [kind, stamp] = id.split("-");
   const time = Date.parse(stamp.replace(/(....)(..)(..)T(..)(..)/, "$1-$2-$3T$4:$5:"));
-  const what = { cpu: "CPU time", faults: "page faults", heap: "resident memory", warning: "CPU time at a warning" }[kind];
+  const what = {
+    cpu: "CPU time",
+    offcpu: "time blocked",
+    allocs: "allocations still in use",
+    faults: "page faults",
+    heap: "resident memory",
+    warning: "CPU time at a warning",
+  }[kind];
   return { id, time, text: `${localTime(time)}, ${what}` };
 }
 

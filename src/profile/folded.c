@@ -7,10 +7,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* Samples of CPU time all weigh the same, but those of waits do not. */
 static size_t type_to_write(const struct profile *profile) {
   int samples = profile_find_type(profile, "samples");
 
-  if (samples >= 0 &&
+  if (samples >= 0 && profile_find_type(profile, "delay") < 0 &&
       strcmp(profile->types[profile->default_type].unit, "nanoseconds") == 0)
     return (size_t)samples;
   return profile->default_type;

@@ -379,11 +379,32 @@ int profile_add_sample(struct profile *profile,
   if (!id)
     return -ENOMEM;
 
+  profile->latest_sample = id;
+
   int64_t *sums = (int64_t *)profile->samples.items[id - 1].values;
   for (size_t i = 0; i < profile->nr_types; i++) {
     sums[i] += sample->values[i];
     magnitudes[i] += llabs(sample->values[i]);
   }
+  return 0;
+}
+
+bool profile_is_idle(const struct profile_sample *sample) {
+  const char *wait = profile_label_text(sample, PROFILE_WAIT);
+
+  return wait && strcmp(wait, PROFILE_IDLE) == 0;
+}
+
+int profile_amend(struct profile *profile, uint32_t id, size_t type,
+                  int64_t change) {
+  int64_t *magnitude = &profile->store->magnitudes[type];
+  int64_t *value = (int64_t *)&profile->samples.items[id - 1].values[type];
+
+  if (change == INT64_MIN || llabs(change) > INT64_MAX - *magnitude)
+    return -ERANGE;
+  *magnitude -= llabs(*value);
+  *value += change;
+  *magnitude += llabs(*value);
   return 0;
 }
 

@@ -34,6 +34,9 @@
 /* The root of a stack that does not reach its beginning. */
 #define PROFILE_TRUNCATED "[truncated]"
 
+/* Code that is in no file, and has no name. */
+#define PROFILE_JIT "[jit]"
+
 /* Flame graphs give the frames of a mapping with this file their own colour. */
 #define PROFILE_KERNEL "[kernel]"
 
@@ -44,10 +47,14 @@
 #define PROFILE_PID "pid"
 #define PROFILE_THREAD "thread"
 
+/* What a blocked thread waits for. Flame graphs leave out the idle ones. */
+#define PROFILE_WAIT "wait"
+#define PROFILE_IDLE "idle"
+
 /* The comment on a CPU profile without samples. */
 #define PROFILE_WHY_NO_CPU                                                     \
   "there are no samples because it used next to no CPU time: it was idle, or " \
-  "waited for a disk, a lock or the network"
+  "waited for a disk, a lock or the network; --type offcpu shows where"
 
 /* The comment on a profile that became half full while samples were merged. */
 #define PROFILE_WHY_NO_PID                                                     \
@@ -117,7 +124,8 @@ struct profile {
   ARRAY(struct profile_function) functions;
   ARRAY(struct profile_location) locations;
   ARRAY(struct profile_sample) samples;
-  bool full; /* something found no room */
+  bool full;              /* something found no room */
+  uint32_t latest_sample; /* the id of the one that was last added to */
 
   struct profile_store *store;
 };
@@ -167,6 +175,13 @@ uint32_t profile_add_frame(struct profile *profile, uint32_t mapping,
  */
 int profile_add_sample(struct profile *profile,
                        const struct profile_sample *sample);
+
+/* Whether it is the wait of a thread that had no work. */
+bool profile_is_idle(const struct profile_sample *sample);
+
+/* Changes one value of a sample. Returns -ERANGE as the above does. */
+int profile_amend(struct profile *profile, uint32_t id, size_t type,
+                  int64_t change);
 
 /* Multiplies a type's values. Returns -ERANGE if they would not fit 63 bits. */
 int profile_scale(struct profile *profile, size_t type, double factor);

@@ -77,16 +77,26 @@ static bool has_several_targets(const struct profile *profile) {
   return false;
 }
 
+static bool is_all_idle(const struct profile *profile) {
+  ARRAY_FOREACH (sample, &profile->samples)
+    if (!profile_is_idle(sample))
+      return false;
+  return true;
+}
+
 int stacks_init(struct stacks *stacks, const struct profile *profile,
-                bool names_targets) {
-  names_targets = names_targets && has_several_targets(profile);
+                bool is_for_picture) {
+  bool names_targets = is_for_picture && has_several_targets(profile);
+  bool hides_idle = is_for_picture && !is_all_idle(profile);
+
   *stacks = (struct stacks){.names = profile->strings.items};
   stacks->items = arena_take(&stacks->arena,
                              profile->samples.count * sizeof(*stacks->items));
   if (!stacks->items)
     return -ENOMEM;
   ARRAY_FOREACH (sample, &profile->samples)
-    if (flatten(stacks, profile, sample, names_targets) < 0)
+    if (!(hides_idle && profile_is_idle(sample)) &&
+        flatten(stacks, profile, sample, names_targets) < 0)
       return -ENOMEM;
   qsort_r(stacks->items, stacks->count, sizeof(*stacks->items), compare,
           stacks);

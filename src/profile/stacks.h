@@ -29,10 +29,11 @@ struct stacks {
 
 /*
  * Call stacks_done() even if it fails. The profile must outlive the stacks.
- * With `names_targets`, they begin with their targets if there are several.
+ * For a picture, they begin with their targets if there are several, and those
+ * of idle threads are left out unless there are no others.
  */
 int stacks_init(struct stacks *stacks, const struct profile *profile,
-                bool names_targets);
+                bool is_for_picture);
 void stacks_done(struct stacks *stacks);
 
 const char *stacks_name(const struct stacks *stacks, struct frame frame);

@@ -3,12 +3,13 @@
 
 #include "base/clock.h"
 #include "cgroup/paths.h"
+#include "sampler/opener.h"
 
 #include <string.h>
 
-#define MAX_READ_AHEAD 256 /* processes, before their first samples */
 /* Within this time the plugin has named a new cgroup, or will not. */
 #define NEWBORN_TIME (10 * NS_PER_SECOND)
+#define LIST_INTERVAL NS_PER_SECOND
 
 int capture_init(struct capture *capture, const struct host *host,
                  const struct scope *scope, const struct sampling *sampling,
@@ -33,6 +34,7 @@ void capture_done(struct capture *capture) {
   copier_free(capture->plan.copier);
   cpus_done(&capture->cpus);
   subject_done(&capture->subject);
+  free(capture->amendments.items);
 }
 
 /* The scope */
@@ -52,12 +54,29 @@ static int follow_cgroups(struct capture *capture, struct error *error) {
              : 0;
 }
 
+static bool is_wanted(const struct capture *capture,
+                      const struct known_cgroup *cgroup, uint64_t time) {
+  return !capture->plan.event.host_wide ||
+         (cgroup &&
+          ((cgroup->born && time - cgroup->born < capture->newborn_time) ||
+           cgroup_paths_cover(&capture->subject.paths, cgroup->path)));
+}
+
+/* Waits are too many to learn from their samples which ones nobody wants. */
+static void offer(struct capture *capture, const struct known_cgroup *cgroup) {
+  if (capture->plan.rate.recording == TYPE_OFFCPU && cgroup &&
+      is_wanted(capture, cgroup, clock_now()))
+    copier_want(capture->plan.copier, cgroup->id, true);
+}
+
 static int learn_ids(struct capture *capture, const strings_t *paths,
                      struct error *error) {
   int status = subject_learn_ids(&capture->subject, paths);
 
   if (capture->plan.copier)
-    copier_want_all(capture->plan.copier, capture->subject.pid);
+    copier_want_anew(capture->plan.copier, capture->subject.pid);
+  ARRAY_FOREACH (cgroup, &capture->subject.known)
+    offer(capture, *cgroup);
   return status < 0 ? fail(error, -status, "cannot list the cgroups: %s",
                            strerror(-status))
                     : 0;
@@ -65,7 +84,7 @@ static int learn_ids(struct capture *capture, const strings_t *paths,
 
 struct read_ahead {
   struct pipeline *pipeline;
-  size_t count;
+  size_t room;
 };
 
 /* One that is already there may exit before we get to its first sample. */
@@ -74,7 +93,17 @@ static int read_ahead(void *data, pid_t pid, const char *cgroup) {
 
   (void)cgroup;
   pipeline_add_process(ahead->pipeline, pid);
-  return ++ahead->count == MAX_READ_AHEAD;
+  return --ahead->room == 0;
+}
+
+/* A process without probes gives no samples, so then all must be listed. */
+static void list_processes(struct capture *capture, const strings_t *paths) {
+  bool needs_all = capture->plan.rate.recording == TYPE_ALLOCS;
+
+  capture->last_listed = clock_now();
+  subject_visit(&capture->subject, paths, read_ahead,
+                &(struct read_ahead){capture->pipeline,
+                                     needs_all ? SIZE_MAX : MAX_READ_AHEAD});
 }
 
 /* The events come before the list of ids, so that no birth falls in between. */
@@ -93,22 +122,13 @@ int capture_set_scope(struct capture *capture, const struct scope *scope,
   if (status == 0 && subject->pid)
     pipeline_add_process(capture->pipeline, subject->pid);
   if (status == 0)
-    subject_visit(subject, &added, read_ahead,
-                  &(struct read_ahead){.pipeline = capture->pipeline});
+    list_processes(capture, &added);
   capture->must_relist |= status < 0;
   strings_done(&added);
   return status;
 }
 
 /* Records */
-
-static bool is_wanted(const struct capture *capture,
-                      const struct known_cgroup *cgroup, uint64_t time) {
-  return !capture->plan.event.host_wide ||
-         (cgroup &&
-          ((cgroup->born && time - cgroup->born < capture->newborn_time) ||
-           cgroup_paths_cover(&capture->subject.paths, cgroup->path)));
-}
 
 static void take_sample(struct capture *capture, const struct record *record) {
   const struct sample *sample = &record->sample;
@@ -129,10 +149,12 @@ static void take_sample(struct capture *capture, const struct record *record) {
                                 .pid = record->pid,
                                 .weight =
                                     (int64_t)(period ? period : sample->period),
+                                .id = sample->id,
+                                .wait_facts = sample->wait_facts,
                                 .kernel = sample->kernel,
                                 .nr_kernel = sample->nr_kernel});
   else if (capture->plan.copier)
-    copier_ignore(capture->plan.copier, sample->cgroup);
+    copier_want(capture->plan.copier, sample->cgroup, false);
   else
     capture->pipeline->window->others++;
 }
@@ -150,8 +172,11 @@ static int take_birth(struct capture *capture, const struct record *record) {
   capture->must_follow |=
       !capture->plan.event.host_wide &&
       cgroup_paths_cover(&subject->paths, record->cgroup.path);
-  return subject_learn_birth(subject, record->cgroup.id, record->cgroup.path,
-                             record->time);
+
+  int status = subject_learn_birth(subject, record->cgroup.id,
+                                   record->cgroup.path, record->time);
+  offer(capture, subject_find(subject, record->cgroup.id));
+  return status;
 }
 
 static int take_record(void *data, const struct record *record) {
@@ -188,8 +213,15 @@ static int take_record(void *data, const struct record *record) {
  */
 static int take_copy(void *data, const struct record *record) {
   struct capture *capture = data;
-  int status = rings_read(capture->rings, record->time, take_record, capture);
 
+  if (record->type == RECORD_AMENDMENT) {
+    window_amend(
+        capture->pipeline->window, &capture->amendments,
+        (struct amendment){record->sample.id, (int64_t)record->sample.period});
+    return 0;
+  }
+
+  int status = rings_read(capture->rings, record->time, take_record, capture);
   take_sample(capture, record);
   return status;
 }
@@ -206,6 +238,7 @@ int capture_read(struct capture *capture, struct error *error) {
 
   if (status == 0 && capture->plan.copier)
     status = copier_read(capture->plan.copier, take_copy, capture);
+  capture->has_backlog = status > 0;
   /* Changes must not overtake the samples that the copier still has. */
   if (status == 0)
     status = rings_read(capture->rings, now, take_record, capture);
@@ -239,7 +272,10 @@ void capture_settle(struct capture *capture) {
     sum->lost_samples += lost - capture->settled_by_copier;
     capture->settled_by_copier = lost;
   }
-  if (capture->cpus.ignored)
+  ARRAY_FOREACH (amendment, &capture->amendments)
+    window_amend(window, &window->amendments, *amendment);
+  capture->amendments.count = 0;
+  if (capture->cpus.ignored && !type_is_tracked(plan->rate.recording))
     window->notes |= NOTE_IGNORED_CPUS;
   if (capture->subject.too_deep)
     window->notes |= NOTE_TOO_DEEP;
@@ -251,6 +287,10 @@ void capture_settle(struct capture *capture) {
 
 int capture_tidy(struct capture *capture, struct error *error) {
   subject_prune(&capture->subject);
+  /* No record tells of a process that is moved into a cgroup. */
+  if (capture->plan.rate.recording == TYPE_ALLOCS &&
+      clock_now() - capture->last_listed > LIST_INTERVAL)
+    list_processes(capture, &capture->subject.paths);
   if (cpus_refresh(&capture->cpus) > 0 || !capture->rings) {
     capture_settle(capture);
     rings_close(capture->rings);

@@ -16,13 +16,16 @@ struct capture {
   struct rings *rings; /* NULL after a failure to open them again */
   struct pipeline *pipeline;
   struct kernel_names *kernel;
+  bool has_backlog;
 
   /* Its own. */
   uint64_t newborn_time; /* for which a new cgroup is sampled, in any scope */
   struct ring_totals settled; /* what is already in some window */
   uint64_t settled_by_copier;
-  bool must_follow; /* a cgroup of the scope may have been made anew */
-  bool must_relist; /* the births of some cgroups may have been missed */
+  amendments_t amendments; /* those that are in no window yet */
+  uint64_t last_listed;    /* the processes, on clock_now() */
+  bool must_follow;        /* a cgroup of the scope may have been made anew */
+  bool must_relist;        /* the births of some cgroups may have been missed */
 };
 
 /*
@@ -38,7 +41,7 @@ void capture_done(struct capture *capture);
 int capture_set_scope(struct capture *capture, const struct scope *scope,
                       struct error *error);
 
-/* Empties the rings. */
+/* Reads the rings. It sets `has_backlog` if it has left some samples there. */
 int capture_read(struct capture *capture, struct error *error);
 
 /* Call it a few times a second. It follows CPUs that come and go. */

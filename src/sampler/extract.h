@@ -24,7 +24,14 @@ struct extract {
   uint64_t samples, truncated, others;
   struct ring_totals totals;
   unsigned notes;
-  char missing[NR_NAME_PROBLEMS][128]; /* the name of a file, or "" */
+  unsigned problems;                   /* of its names, as bits */
+  char missing[NR_NAME_PROBLEMS][128]; /* for each, the name of a file or "" */
+
+  /* For waits and allocations. The last three are as in the latest window. */
+  struct map open_samples; /* from an amendment's id to the profile's */
+  amendments_t open_waits;
+  bool misses_waits;
+  struct probing probing;
 };
 
 /* Whether the window has any of the chosen samples. */
@@ -37,7 +44,8 @@ int extract_add(struct extract *extract, const struct window *window,
 /*
  * Gives the profile of at least one window, for the caller to free, and empties
  * the extract. Its comments say what it lacks and why. With `summarise`, the
- * first comment counts its samples.
+ * first comment counts its samples, and the last ones say what would make a
+ * poor profile better.
  */
 int extract_finish(struct extract *extract, bool summarise,
                    struct profile **ret);

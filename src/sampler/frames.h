@@ -20,6 +20,8 @@ struct pending_sample {
   bool in_kernel, in_guest;
   pid_t pid;
   int64_t weight;
+  uint64_t id;
+  unsigned wait_facts;
   const uint64_t *kernel; /* the leaf first, among PERF_CONTEXT marks */
   size_t nr_kernel;
 };
@@ -36,14 +38,13 @@ void frames_use_window(struct frames *frames, struct window *window);
 /* Forgets what the last helper has said. */
 void frames_reset(struct frames *frames);
 
-/* Takes a FROM_STACKS_PLACE, _FRAME or _NAME. It may give -EBADMSG. */
-int frames_take(struct frames *frames, const struct message *message);
+/* Takes a FROM_STACKS_PLACE. It may give -EBADMSG. */
+int frames_define_place(struct frames *frames, const struct message *message);
 
-/* Adds the sample with the frames that have come since the last one. */
-void frames_finish(struct frames *frames, const struct pending_sample *sample,
-                   const struct stack_facts *facts);
-
-/* Drops those frames, as their sample has been given up. */
-void frames_discard(struct frames *frames);
+/* Adds a sample, whose user half is the places in these slots; or -EBADMSG. */
+int frames_add_sample(struct frames *frames,
+                      const struct pending_sample *sample,
+                      const struct stack_facts *facts, const uint32_t *slots,
+                      size_t nr_slots);
 
 #endif

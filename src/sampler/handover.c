@@ -4,9 +4,13 @@
 #include "base/channel.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "sampler/fetcher.h"
 #include "stacks/files.h"
 
+#include <fcntl.h>
 #include <string.h>
+
+#define RUNTIMES (RANGE_MAY_BE_PYTHON | RANGE_MAY_BE_JVM)
 
 static bool has_mapped(const struct process *process,
                        const struct image *image) {
@@ -40,6 +44,7 @@ static bool is_place_for_debug_file(const struct image *image, const char *path,
 }
 
 static int send_debug_file(const struct processes *table,
+                           const struct debuginfod_settings *debuginfod,
                            const struct image *image,
                            const struct file_question *question, int socket) {
   const struct process *process = processes_find(table, question->pid);
@@ -51,8 +56,12 @@ static int send_debug_file(const struct processes *table,
   int fd = -1;
 
   hazard.kind = HAZARD_DEBUG_FILE;
-  if (hazard_begin(hazard, &outer) && root >= 0 &&
-      is_place_for_debug_file(image, question->path, on_host ? NULL : process))
+  bool is_allowed = hazard_begin(hazard, &outer);
+  if (is_allowed && question->kind == FILE_DEBUG_FROM_SERVER)
+    fd = fetch_debug_file(debuginfod, question->path);
+  else if (is_allowed && root >= 0 &&
+           is_place_for_debug_file(image, question->path,
+                                   on_host ? NULL : process))
     fd = unpin_file(open_inside(root, question->path));
 
   int status =
@@ -63,7 +72,49 @@ static int send_debug_file(const struct processes *table,
   return status;
 }
 
-int hand_over_file(struct processes *table, int socket) {
+/* Our table lags behind, and by now the process may run another program. */
+static bool still_has_runtime(const struct processes *table,
+                              const struct process *process) {
+  FILE *maps = proc_open(table->images.host, process->pid, "maps");
+  char *line = NULL;
+  bool found = false;
+  struct area area;
+
+  for (size_t size = 0; maps && !found && getline(&line, &size, maps) > 0;) {
+    const struct mapping *mapping =
+        area_parse(line, &area) ? process_mapping(process, area.start) : NULL;
+
+    found = mapping && mapping->image && mapping->image->roles & RUNTIMES &&
+            mapping->image->hazard.key == area.inode;
+  }
+  free(line);
+  if (maps)
+    fclose(maps);
+  return found;
+}
+
+static int send_memory(const struct processes *table,
+                       const struct process *process, int socket) {
+  struct hazard outer;
+  char path[64];
+  int fd = -1;
+
+  text_format(path, sizeof(path), "proc/%d/mem", process->pid);
+  if (process_begin_reading(process, &outer) && !process->ended &&
+      process_has_role(process, RUNTIMES))
+    fd = fd_keep(openat(table->images.host->root, path, O_RDONLY | O_CLOEXEC));
+  if (fd >= 0 && !still_has_runtime(table, process))
+    fd_drop(&fd);
+  hazard_end(outer);
+
+  int status = packet_send(socket, &(struct file_answer){0},
+                           sizeof(struct file_answer), fd < 0 ? -1 : fd);
+  fd_drop(&fd);
+  return status;
+}
+
+int hand_over_file(struct processes *table,
+                   const struct debuginfod_settings *debuginfod, int socket) {
   struct file_question question;
   struct file_answer answer = {0};
   int fd = -1;
@@ -75,10 +126,12 @@ int hand_over_file(struct processes *table, int socket) {
 
   const struct image *image = images_find(&table->images, question.file);
   struct process *process = processes_find(table, question.pid);
+  if (question.kind == FILE_MEMORY && process)
+    return send_memory(table, process, socket);
   if (question.kind == FILE_PERF_MAP) {
     fd = process ? process_perf_map(table, process) : -1;
   } else if (image && question.kind != FILE_BINARY) {
-    return send_debug_file(table, image, &question, socket);
+    return send_debug_file(table, debuginfod, image, &question, socket);
   } else if (image) {
     fd = image->is_foreign ? -1 : image->fd;
     answer.device = image->hazard.device;

@@ -8,8 +8,10 @@
 /*
  * Answers one `struct file_question` on the socket. The helper may have been
  * taken over by a file that it parsed, so it gets only what a process has
- * mapped as code, ELF files where debug files belong, and perf maps.
+ * mapped as code, ELF files where debug files belong, perf maps, and the memory
+ * of a process that has mapped Python or a JVM.
  */
-int hand_over_file(struct processes *table, int socket);
+int hand_over_file(struct processes *table,
+                   const struct debuginfod_settings *debuginfod, int socket);
 
 #endif

@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MAX_ANSWER_SIZE 16384
+#define MAX_ANSWER_SIZE 65536
 #define LOOK_INTERVAL (100 * NS_PER_MS)
 #define MAX_BLOCKED (1500 * NS_PER_MS)
 /* Of CPU time in one step. Parsing the largest programs takes a second or two.
@@ -25,13 +25,12 @@
 #define END_PATIENCE_MS 200
 
 void helpers_init(struct helpers *helpers, const struct host *host,
-                  uint64_t table_bytes, uint64_t max_memory) {
+                  const struct helper_settings *settings) {
   *helpers =
       (struct helpers){.to_opener.fd = -1,
                        .from_stacks = {.fd = -1, .max_size = MAX_ANSWER_SIZE},
                        .host = host,
-                       .table_bytes = table_bytes,
-                       .max_memory = max_memory,
+                       .settings = *settings,
                        .usual_nice = getpriority(PRIO_PROCESS, 0)};
 }
 
@@ -81,8 +80,7 @@ static int make_page(struct helpers *helpers) {
   ARRAY_FOREACH (bar, &helpers->bars)
     if (bar->until)
       page->barred[count++] = bar->hazard;
-  page->table_bytes = helpers->table_bytes;
-  page->max_memory = helpers->max_memory;
+  page->settings = helpers->settings;
   helpers->page = page;
   return fd;
 }
@@ -255,6 +253,8 @@ bool helpers_end_if_hung(struct helpers *helpers, uint64_t now) {
   uint64_t elapsed = MIN(now - helpers->looked, 2 * LOOK_INTERVAL);
   helpers->looked = now;
   helpers->silence += elapsed;
+  if (helpers->page->activities[HELPER_OPENER].hazard.kind == HAZARD_DOWNLOAD)
+    helpers->silence = 0;
   for (size_t i = 0; i < NR_HELPERS; i++) {
     uint64_t kind = helpers->page->activities[i].hazard.kind;
     struct helper_watch *watch = &helpers->watches[i];

@@ -35,7 +35,7 @@ struct helpers {
 
   /* Their own. */
   const struct host *host;
-  uint64_t table_bytes, max_memory;
+  struct helper_settings settings;
   int usual_nice;
   struct child children[NR_HELPERS];
   ARRAY(struct child) dying;
@@ -45,9 +45,8 @@ struct helpers {
   ARRAY(struct bar) bars;
 };
 
-/* The sizes are those of `struct helper_page`. */
 void helpers_init(struct helpers *helpers, const struct host *host,
-                  uint64_t table_bytes, uint64_t max_memory);
+                  const struct helper_settings *settings);
 void helpers_done(struct helpers *helpers);
 
 int helpers_start(struct helpers *helpers, struct error *error);

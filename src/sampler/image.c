@@ -171,6 +171,19 @@ static uint64_t number_of(const struct root *root) {
   return root ? root->mount << 32 ^ root->inode : 0;
 }
 
+static unsigned roles_of(const char *name) {
+  bool may_allocate = strstr(name, "malloc") || text_after(name, "libc.") ||
+                      text_after(name, "libc-") || text_after(name, "ld-musl");
+
+  return (text_after(name, "python") || text_after(name, "libpython") ||
+                  text_after(name, "platform-python") ||
+                  text_after(name, "uwsgi")
+              ? RANGE_MAY_BE_PYTHON
+              : 0U) |
+         (strcmp(name, "libjvm.so") == 0 ? RANGE_MAY_BE_JVM : 0U) |
+         (may_allocate ? RANGE_MAY_ALLOCATE : 0U);
+}
+
 /* Takes the descriptor in `found`, which may be negative. */
 static struct image *create(struct images *images, const struct image *found,
                             const char *path) {
@@ -189,6 +202,7 @@ static struct image *create(struct images *images, const struct image *found,
   }
   *image = *found;
   memcpy(image->path, path, length);
+  image->roles = roles_of(basename(image->path));
   image->fd = unpin_file(image->fd);
   image->is_foreign = image->fd >= 0 && !is_elf(image->fd);
   LIST_INSERT_HEAD(&images->all, image, link);

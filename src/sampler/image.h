@@ -18,6 +18,7 @@
 struct image {
   uint64_t id;     /* the same for as long as the file is, and never 0 */
   bool is_foreign; /* not ELF: a JIT's code in a file */
+  unsigned roles;  /* what its name suggests, as `enum range_flag` */
   int fd;          /* negative if the file was out of reach */
   struct stat about;
   struct hazard hazard; /* of touching the file */

@@ -12,12 +12,12 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#define MAX_READ_AHEAD 256 /* processes, before their first samples */
 /* With all its process's mappings, a small sample can become megabytes. */
 #define SEND_AT_ONCE ((size_t)256 << 10)
 
 struct opener {
   struct host host;
+  struct helper_settings settings;
   struct processes processes;
   struct opener_scope scope;
   strings_t cgroups; /* sorted */
@@ -38,12 +38,57 @@ static int set_scope(struct opener *opener, const struct message *message) {
   return status;
 }
 
-static void read_ahead(struct opener *opener, pid_t pid) {
+static int list_ranges(struct opener *opener, const struct process *process,
+                       struct user_state *user) {
+  opener->ranges.count = 0;
+  if (array_reserve(&opener->ranges, process->mappings.count) < 0)
+    return -ENOMEM;
+  ARRAY_FOREACH (mapping, &process->mappings) {
+    const struct image *image =
+        mapping->image && !mapping->image->is_foreign ? mapping->image : NULL;
+
+    opener->ranges.items[opener->ranges.count++] = (struct code_range){
+        mapping->start, mapping->end, mapping->offset, image ? image->id : 0,
+        image ? image->roles | (mapping->is_moved ? RANGE_IS_MOVED : 0) : 0};
+  }
+  user->nr_ranges = (uint32_t)opener->ranges.count;
+  user->program = process->program;
+  user->has_root = process->has_root;
+  return 0;
+}
+
+/* Has the stacks helper look into a process, if that may tell us anything. */
+static int survey(struct opener *opener, struct process *process) {
+  struct user_state user = {.pid = process->pid, .tid = process->pid};
+  struct task_state state;
+
+  process->is_surveyed = true;
+  if ((!opener->settings.wants_allocators &&
+       !process_has_role(process, RANGE_MAY_BE_PYTHON)) ||
+      host_task(&opener->host, process->pid, &state) < 0)
+    return 0;
+  user.address_space = address_space_of(state.start_code, state.start_stack);
+  if (list_ranges(opener, process, &user) < 0)
+    return -ENOMEM;
+
+  const struct iovec parts[] = {
+      {&user, sizeof(user)},
+      {opener->ranges.items, user.nr_ranges * sizeof(struct code_range)}};
+  return channel_put_parts(&opener->out, TO_STACKS_SURVEY, parts,
+                           COUNT_OF(parts));
+}
+
+static int read_ahead(struct opener *opener, pid_t pid) {
+  struct process *process = processes_find(&opener->processes, pid);
   pid_t thread;
 
-  if (opener->processes.by_pid.count < MAX_READ_AHEAD &&
-      proc_living_thread(&opener->host, pid, &thread) == 0)
-    processes_get(&opener->processes, pid, thread);
+  if ((process && process->is_surveyed) ||
+      (opener->processes.by_pid.count >= MAX_READ_AHEAD &&
+       !opener->settings.wants_allocators) ||
+      proc_living_thread(&opener->host, pid, &thread) < 0)
+    return 0;
+  process = processes_get(&opener->processes, pid, thread);
+  return process ? survey(opener, process) : 0;
 }
 
 /* False if a process is certainly in none of the cgroups. */
@@ -76,13 +121,40 @@ static bool concerns_us(const struct opener *opener,
   bool is_exec = record->type == PERF_RECORD_COMM && record->comm.is_exec;
   pid_t pid = is_fork ? record->parent : record->pid;
 
-  if (is_fork && !opener->cgroups.count)
+  /* A child inherits the probes on allocators, so their cost must be counted.
+   */
+  if (is_fork && !opener->cgroups.count && !opener->settings.wants_allocators)
     return false;
   return processes_find(&opener->processes, pid) ||
          ((is_fork || is_exec) && may_be_in_scope(opener, pid));
 }
 
-static void apply_change(struct opener *opener, const struct message *message) {
+/*
+ * A new file may bring Python or an allocator. A child needs probes of its own,
+ * but shares what is known of its parent's Python.
+ */
+static bool calls_for_survey(const struct opener *opener,
+                             const struct process *process,
+                             const struct record *record) {
+  bool wants_allocators = opener->settings.wants_allocators;
+  const struct mapping *mapping =
+      record->type == PERF_RECORD_MMAP2
+          ? process_mapping(process, record->area.start)
+          : NULL;
+  bool has_news =
+      mapping && mapping->image
+          ? mapping->image->roles &
+                    (wants_allocators ? ~0U : RANGE_MAY_BE_PYTHON) ||
+                (mapping->image->roles & RANGE_MAY_ALLOCATE &&
+                 process_has_role(process, RANGE_MAY_BE_PYTHON)) ||
+                (wants_allocators && mapping == process->mappings.items)
+          : wants_allocators && record->type == PERF_RECORD_FORK;
+
+  return has_news &&
+         (!opener->cgroups.count || may_be_in_scope(opener, process->pid));
+}
+
+static int apply_change(struct opener *opener, const struct message *message) {
   const char *text = message->data + sizeof(struct record);
   struct record record;
 
@@ -93,21 +165,14 @@ static void apply_change(struct opener *opener, const struct message *message) {
     record.comm.name = text;
   if (record.type == PERF_RECORD_LOST)
     processes_doubt(&opener->processes);
-  else if (concerns_us(opener, &record))
-    processes_apply(&opener->processes, &record);
-}
+  if (record.type == PERF_RECORD_LOST || !concerns_us(opener, &record))
+    return 0;
+  processes_apply(&opener->processes, &record);
 
-static int list_ranges(struct opener *opener, const struct process *process) {
-  if (array_reserve(&opener->ranges, process->mappings.count) < 0)
-    return -ENOMEM;
-  ARRAY_FOREACH (mapping, &process->mappings) {
-    const struct image *image = mapping->image;
-
-    opener->ranges.items[opener->ranges.count++] =
-        (struct code_range){mapping->start, mapping->end, mapping->offset,
-                            image && !image->is_foreign ? image->id : 0};
-  }
-  return 0;
+  struct process *process = processes_find(&opener->processes, record.pid);
+  return process && calls_for_survey(opener, process, &record)
+             ? survey(opener, process)
+             : 0;
 }
 
 static void find_names(const struct opener *opener,
@@ -133,24 +198,21 @@ static int pass_sample_on(struct opener *opener,
 
   struct process *process =
       processes_get(&opener->processes, user.pid, user.tid);
-  opener->ranges.count = 0;
   if (process) {
     /* No record tells of mremap(), or of what was done outside the cgroup. */
     if (user.mode != USER_NONE && !user.in_kernel &&
         !process_mapping(process, user.registers[REGISTER_PC]))
       process_rescan(&opener->processes, process, user.tid);
-    if (list_ranges(opener, process) < 0)
+    if (list_ranges(opener, process, &user) < 0)
       return -ENOMEM;
-    user.program = process->program;
-    user.has_root = process->has_root;
   }
-  user.nr_ranges = (uint32_t)opener->ranges.count;
   find_names(opener, process, &user);
 
   const struct iovec parts[] = {
       {&user, sizeof(user)},
       {opener->ranges.items, user.nr_ranges * sizeof(struct code_range)},
-      {(char *)message->data + sizeof(user), user.stack_size}};
+      {(char *)message->data + sizeof(user),
+       user.extra_size + user.stack_size}};
   return channel_put_parts(&opener->out, TO_STACKS_SAMPLE, parts,
                            COUNT_OF(parts));
 }
@@ -160,11 +222,11 @@ static int take(struct opener *opener, const struct message *message) {
   case TO_OPENER_SCOPE:
     return set_scope(opener, message);
   case TO_OPENER_PROCESS:
-    read_ahead(opener, *(const pid_t *)message->data);
-    return 0;
+    return read_ahead(opener, *(const pid_t *)message->data);
   case TO_OPENER_CHANGE:
-    apply_change(opener, message);
-    return 0;
+    return apply_change(opener, message);
+  case TO_OPENER_END_SURVEYS:
+    return channel_put(&opener->out, TO_STACKS_END_SURVEYS, NULL, 0);
   case TO_OPENER_SAMPLE:
     return pass_sample_on(opener, message);
   default:
@@ -197,7 +259,8 @@ static int take_turn(struct opener *opener) {
 
   poll(fds, COUNT_OF(fds), opener->has_input && !is_blocked ? 0 : -1);
   if (fds[0].revents)
-    status = hand_over_file(&opener->processes, FD_FILES);
+    status = hand_over_file(&opener->processes, &opener->settings.debuginfod,
+                            FD_FILES);
   if (status == 0 && !is_blocked && (fds[1].revents || opener->has_input))
     status = take_input(opener);
   return status < 0 ? status : channel_send(&opener->out);
@@ -208,8 +271,12 @@ void opener_main(void) {
       .host.root = FD_HOST,
       .in = {.fd = FD_INPUT, .max_size = MAX_HELPER_MESSAGE},
       .out.fd = FD_OUTPUT};
-  int status = hazards_attach(FD_PAGE, HELPER_OPENER) ? 0 : -ENOMEM;
+  const struct helper_page *page = hazards_attach(FD_PAGE, HELPER_OPENER);
+  int status = page ? 0 : -ENOMEM;
 
+  /* The stacks helper can write to the page, but has had no input yet. */
+  if (page)
+    opener.settings = page->settings;
   prctl(PR_SET_NAME, OPENER_NAME);
   processes_init(&opener.processes, &opener.host);
   while (status == 0)

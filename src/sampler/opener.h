@@ -12,13 +12,17 @@
 
 #define OPENER_NAME "cgperf-opener"
 
-/* What the sampler sends it. It passes the last two on. */
+#define MAX_READ_AHEAD 256 /* processes, before their first samples */
+
+/* What the sampler sends it. It passes the last three on, and they are
+ * answered. */
 enum {
   TO_OPENER_SCOPE,   /* a `struct opener_scope`, and a text for each cgroup */
   TO_OPENER_PROCESS, /* a pid_t: read this process before it can exit */
   TO_OPENER_CHANGE,  /* a `struct record`, and the text that it points to */
-  TO_OPENER_SAMPLE,  /* a `struct user_state`, and the stack */
+  TO_OPENER_SAMPLE,  /* a `struct user_state`, an extra and the stack */
   TO_OPENER_SWEEP,   /* empty; not before the last one has been answered */
+  TO_OPENER_END_SURVEYS, /* empty */
 };
 
 struct opener_scope {

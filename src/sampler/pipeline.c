@@ -28,11 +28,12 @@ struct job {
 };
 
 int pipeline_init(struct pipeline *pipeline, const struct host *host,
-                  struct kernel_names *kernel, uint64_t table_bytes,
-                  uint64_t max_memory, struct error *error) {
-  *pipeline = (struct pipeline){.frames = frames_new(kernel)};
+                  struct kernel_names *kernel,
+                  const struct helper_settings *settings, struct copier *copier,
+                  struct error *error) {
+  *pipeline = (struct pipeline){.frames = frames_new(kernel), .copier = copier};
   STAILQ_INIT(&pipeline->jobs);
-  helpers_init(&pipeline->helpers, host, table_bytes, max_memory);
+  helpers_init(&pipeline->helpers, host, settings);
   return pipeline->frames ? helpers_start(&pipeline->helpers, error)
                           : fail_errno(error, -ENOMEM);
 }
@@ -51,7 +52,7 @@ int pipeline_await_helpers(struct pipeline *pipeline, struct error *error) {
 }
 
 static bool gets_answer(const struct job *job) {
-  return job->type == TO_OPENER_SAMPLE || job->type == TO_OPENER_SWEEP;
+  return job->type >= TO_OPENER_SAMPLE;
 }
 
 static void drop_first(struct pipeline *pipeline) {
@@ -63,6 +64,7 @@ static void drop_first(struct pipeline *pipeline) {
   pipeline->bytes -= job->bytes;
   pipeline->awaited -= gets_answer(job);
   pipeline->is_sweeping &= job->type != TO_OPENER_SWEEP;
+  pipeline->is_surveying &= job->type != TO_OPENER_END_SURVEYS;
   if (job->type == TO_OPENER_SCOPE) {
     free(pipeline->scope);
     pipeline->scope = job;
@@ -166,7 +168,11 @@ static struct user_state user_state_of(const struct record *record) {
       .pid = record->pid,
       .tid = record->tid,
       .stack_size = (uint32_t)sample->stack_size,
-      .in_kernel = sample->in_kernel};
+      .extra_size = (uint32_t)sample->extra_size,
+      .in_kernel = sample->in_kernel,
+      .is_after_call = sample->is_after_call,
+      .has_all_stack = sample->has_all_stack,
+      .address_space = sample->address_space};
 
   memcpy(user.registers, sample->registers, sizeof(user.registers));
   if (sample->thread)
@@ -181,13 +187,15 @@ void pipeline_add_sample(struct pipeline *pipeline, const struct record *record,
   size_t path_size = strlen(sample.cgroup_path) + 1;
 
   if (pipeline->bytes > MAX_BYTES_WITH_STACKS) {
-    user.stack_size = 0;
+    user.stack_size = user.extra_size = 0;
+    user.has_all_stack = false;
     pipeline->window->notes |= NOTE_BEHIND;
   }
 
   struct job *job =
       has_told_of_losses(pipeline)
-          ? add_job(pipeline, TO_OPENER_SAMPLE, sizeof(user) + user.stack_size,
+          ? add_job(pipeline, TO_OPENER_SAMPLE,
+                    sizeof(user) + user.extra_size + user.stack_size,
                     kernel_size + path_size)
           : NULL;
   if (!job) {
@@ -197,6 +205,8 @@ void pipeline_add_sample(struct pipeline *pipeline, const struct record *record,
 
   char *stack = mempcpy(job->message, &user, sizeof(user));
   uint64_t *kernel = job->message + howmany(job->size, 8);
+  if (user.extra_size)
+    stack = mempcpy(stack, record->sample.extra, user.extra_size);
   if (user.stack_size)
     memcpy(stack, record->sample.stack, user.stack_size);
   if (kernel_size)
@@ -205,6 +215,10 @@ void pipeline_add_sample(struct pipeline *pipeline, const struct record *record,
   job->sample.kernel = kernel;
   job->sample.cgroup_path =
       memcpy(kernel + sample.nr_kernel, sample.cgroup_path, path_size);
+}
+
+void pipeline_end_surveys(struct pipeline *pipeline) {
+  pipeline->is_surveying = add_job(pipeline, TO_OPENER_END_SURVEYS, 0, 0);
 }
 
 void pipeline_add_sweep(struct pipeline *pipeline) {
@@ -219,12 +233,6 @@ static bool is_open_sample(const struct job *job) {
   return job->type == TO_OPENER_SAMPLE && !job->is_given_up;
 }
 
-static void finish_sample(struct pipeline *pipeline, const struct job *job,
-                          const struct stack_facts *facts) {
-  frames_finish(pipeline->frames, &job->sample, facts);
-  pipeline->owed -= pipeline->owed > 0;
-}
-
 static void give_up_sample(struct pipeline *pipeline, struct job *job) {
   const struct user_state *user = (const void *)job->message;
   struct stack_facts facts = {.names = user->names,
@@ -233,8 +241,8 @@ static void give_up_sample(struct pipeline *pipeline, struct job *job) {
   text_format(facts.names.process, COMM_SIZE, "%s",
               *user->names.thread && user->tid == user->pid ? user->names.thread
                                                             : "[unknown]");
-  frames_discard(pipeline->frames);
-  finish_sample(pipeline, job, &facts);
+  frames_add_sample(pipeline->frames, &job->sample, &facts, NULL, 0);
+  pipeline->owed -= pipeline->owed > 0;
   job->is_given_up = true;
 }
 
@@ -279,21 +287,46 @@ static struct job *next_awaited(struct pipeline *pipeline) {
   return job == pipeline->unsent ? NULL : job;
 }
 
+static int finish_sample(struct pipeline *pipeline, const struct job *job,
+                         const struct message *message) {
+  const struct stack_facts *facts = (const void *)message->data;
+
+  if (message->size < sizeof(*facts))
+    return -EBADMSG;
+
+  int status = frames_add_sample(
+      pipeline->frames, &job->sample, facts, (const void *)(facts + 1),
+      (message->size - sizeof(*facts)) / sizeof(uint32_t));
+  pipeline->owed -= status == 0 && pipeline->owed > 0;
+  return status;
+}
+
 static int take_answer(struct pipeline *pipeline,
                        const struct message *message) {
-  if (message->type == FROM_STACKS_READY)
+  static const uint32_t answers[] = {[TO_OPENER_SAMPLE] = FROM_STACKS_SAMPLE,
+                                     [TO_OPENER_SWEEP] = FROM_STACKS_SWEPT,
+                                     [TO_OPENER_END_SURVEYS] =
+                                         FROM_STACKS_SURVEYED};
+
+  switch (message->type) {
+  case FROM_STACKS_READY:
     return 0;
-  if (message->type != FROM_STACKS_SAMPLE && message->type != FROM_STACKS_SWEPT)
-    return frames_take(pipeline->frames, message);
+  case FROM_STACKS_PLACE:
+    return frames_define_place(pipeline->frames, message);
+  case FROM_STACKS_PYTHON:
+  case FROM_STACKS_ALLOCATOR:
+    return pipeline->copier ? copier_take_finding(pipeline->copier, message)
+                            : 0;
+  default:
+    break;
+  }
 
   struct job *job = next_awaited(pipeline);
-  bool is_sample = message->type == FROM_STACKS_SAMPLE;
-  if (!job || is_sample != (job->type == TO_OPENER_SAMPLE) ||
-      (is_sample && message->size != sizeof(struct stack_facts)))
-    return -EBADMSG;
-  if (is_open_sample(job))
-    finish_sample(pipeline, job, (const void *)message->data);
-  frames_discard(pipeline->frames);
+  int status = job && message->type == answers[job->type] ? 0 : -EBADMSG;
+  if (status == 0 && is_open_sample(job))
+    status = finish_sample(pipeline, job, message);
+  if (status < 0)
+    return status;
   drop_first(pipeline);
   pipeline->helpers.silence = 0;
   return 0;

@@ -7,6 +7,7 @@
 #ifndef CGPERF_SAMPLER_PIPELINE_H
 #define CGPERF_SAMPLER_PIPELINE_H
 
+#include "sampler/copier.h"
 #include "sampler/frames.h"
 #include "sampler/helpers.h"
 
@@ -16,6 +17,8 @@ struct pipeline {
   struct helpers helpers;
   struct frames *frames;
   struct window *window;
+  struct copier *copier; /* it gets the helper's findings; or NULL */
+  bool is_surveying;     /* see pipeline_end_surveys() */
 
   /* Its own. */
   STAILQ_HEAD(, job) jobs;
@@ -31,12 +34,13 @@ struct pipeline {
 };
 
 /*
- * Starts the helpers, and borrows the host and the names. Call pipeline_done()
- * even if it fails.
+ * Starts the helpers, and borrows the host, the names and the copier. Call
+ * pipeline_done() even if it fails.
  */
 int pipeline_init(struct pipeline *pipeline, const struct host *host,
-                  struct kernel_names *kernel, uint64_t table_bytes,
-                  uint64_t max_memory, struct error *error);
+                  struct kernel_names *kernel,
+                  const struct helper_settings *settings, struct copier *copier,
+                  struct error *error);
 void pipeline_done(struct pipeline *pipeline);
 
 /* Waits until the stacks helper has confined itself, or says why it cannot. */
@@ -53,6 +57,9 @@ void pipeline_add_change(struct pipeline *pipeline,
                          const struct record *record);
 void pipeline_add_sample(struct pipeline *pipeline, const struct record *record,
                          struct pending_sample sample);
+
+/* Sets `is_surveying` until the processes so far have been surveyed. */
+void pipeline_end_surveys(struct pipeline *pipeline);
 
 /*
  * Has the helpers let go of what they no longer need. Call it just after the

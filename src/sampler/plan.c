@@ -52,16 +52,19 @@ static int check(const struct sampling *sampling, struct error *error) {
   if (sampling->stack_bytes > SAMPLER_MAX_STACK_BYTES)
     return fail(error, EINVAL, "at most %d bytes of stack can be copied",
                 SAMPLER_MAX_STACK_BYTES);
-  if (sampling->period > SAMPLER_MAX_PERIOD)
-    return fail(error, EINVAL, "the period may be at most %" PRIu64,
-                SAMPLER_MAX_PERIOD);
+
+  uint64_t most = sampling->type == TYPE_ALLOCS ? SAMPLER_MAX_BYTE_PERIOD
+                                                : SAMPLER_MAX_PERIOD;
+  if (sampling->period > most)
+    return fail(error, EINVAL, "the period may be at most %" PRIu64, most);
   return 0;
 }
 
 static int choose_rate(const struct sampling *sampling, const char *event,
                        const struct perf_event_attr *attr, struct rate *ret,
                        struct error *error) {
-  *ret = (struct rate){.period = sampling->period,
+  *ret = (struct rate){.recording = sampling->type,
+                       .period = sampling->period,
                        .frequency = sampling->frequency
                                         ? sampling->frequency
                                         : SAMPLER_DEFAULT_FREQUENCY,
@@ -70,12 +73,13 @@ static int choose_rate(const struct sampling *sampling, const char *event,
                                    attr->config == PERF_COUNT_SW_TASK_CLOCK)};
   text_format(ret->event, sizeof(ret->event), "%s", event);
   text_format(ret->type, sizeof(ret->type), "%s",
-              ret->is_time       ? "cpu"
-              : sampling->faults ? "faults"
-                                 : event);
+              ret->is_time                    ? "cpu"
+              : sampling->type == TYPE_FAULTS ? "faults"
+                                              : event);
   if (!ret->period && ret->is_time)
     ret->period = NS_PER_SECOND / ret->frequency;
-  else if (!ret->period && !sampling->frequency && sampling->faults)
+  else if (!ret->period && !sampling->frequency &&
+           sampling->type == TYPE_FAULTS)
     ret->period = SAMPLER_DEFAULT_FAULT_PERIOD;
   if (ret->is_time && ret->period < MIN_CLOCK_PERIOD)
     return fail(error, EINVAL,
@@ -89,15 +93,14 @@ static int choose_rate(const struct sampling *sampling, const char *event,
  * registers. Only perf knows how to describe those, so it gets no copier.
  */
 static void choose_copier(struct plan *plan, const struct cpus *cpus,
-                          uint64_t stack_bytes) {
+                          const struct sampling *sampling) {
   struct error error;
 
   plan->event.program = -1;
   if (plan->event.attrs[0].type != PERF_TYPE_SOFTWARE)
     return;
-  if (copier_new(cpus->host, cpus->online.count,
-                 stack_bytes ? stack_bytes : SAMPLER_MAX_STACK_BYTES,
-                 &plan->copier, &error) == 0)
+  if (copier_new(cpus->host, cpus->online.count, sampling, &plan->copier,
+                 &error) == 0)
     plan->event.program = copier_program(plan->copier);
   else
     log_message(LOG_INFO, "stacks are copied by perf, up to 60 KiB: %s",
@@ -132,20 +135,42 @@ static void set_up(struct perf_event_attr *attr, const struct plan *plan,
   attr->exclude_callchain_user = 1;
 }
 
+/* These have no perf event, and use the rings only for changes to processes. */
+static int plan_tracking(const struct sampling *sampling,
+                         const struct cpus *cpus, struct plan *ret,
+                         struct error *error) {
+  int status =
+      copier_new(cpus->host, cpus->online.count, sampling, &ret->copier, error);
+
+  if (status < 0)
+    return fail_in(error, status, "--type %s needs BPF",
+                   type_names[sampling->type]);
+  ret->event = (struct sampling_event){.attrs[0].type = PERF_TYPE_SOFTWARE,
+                                       .host_wide = true,
+                                       .program = -1,
+                                       .changes_for_wakeup = 1};
+  ret->rate = (struct rate){.recording = sampling->type};
+  text_format(ret->rate.event, sizeof(ret->rate.event), "%s",
+              type_names[sampling->type]);
+  return 0;
+}
+
 int plan_make(const struct sampling *sampling, const struct scope *scope,
               const struct cpus *cpus, struct plan *ret, struct error *error) {
-  const char *event = sampling->faults  ? "page-faults"
-                      : sampling->event ? sampling->event
-                                        : "cpu-clock";
+  const char *event = sampling->type == TYPE_FAULTS ? "page-faults"
+                      : sampling->event             ? sampling->event
+                                                    : "cpu-clock";
   int status = check(sampling, error);
 
+  if (status == 0 && type_is_tracked(sampling->type))
+    return plan_tracking(sampling, cpus, ret, error);
   if (status == 0)
     status = resolve(event, cpus, &ret->event, error);
   if (status == 0)
     status = choose_rate(sampling, event, ret->event.attrs, &ret->rate, error);
   if (status < 0)
     return status;
-  choose_copier(ret, cpus, sampling->stack_bytes);
+  choose_copier(ret, cpus, sampling);
   ret->event.changes_for_wakeup =
       sampling->is_continuous ? CONTINUOUS_CHANGES_FOR_WAKEUP : 1;
   for (size_t i = 0; i < CPUS_MAX_PMUS; i++)

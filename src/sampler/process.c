@@ -30,9 +30,8 @@ static void clear_mappings(struct processes *table, struct process *process) {
   process->mappings.count = 0;
 }
 
-/* Reading /proc waits for a process that is stuck on a dead mount. */
-static bool begin_reading(const struct process *process,
-                          struct hazard *ret_outer) {
+bool process_begin_reading(const struct process *process,
+                           struct hazard *ret_outer) {
   return hazard_begin(
       (struct hazard){.kind = HAZARD_PROCESS, .key = (uint64_t)process->pid},
       ret_outer);
@@ -75,7 +74,7 @@ static void find_root(struct processes *table, struct process *process,
 
   if (!process->root)
     process->root = root_hold(table->last_root);
-  process->has_root = begin_reading(process, &outer) &&
+  process->has_root = process_begin_reading(process, &outer) &&
                       root_follow(&process->root, table->images.host, tid);
   hazard_end(outer);
   root_release(table->last_root);
@@ -110,6 +109,13 @@ const struct mapping *process_mapping(const struct process *process,
   return after && address < process->mappings.items[after - 1].end
              ? &process->mappings.items[after - 1]
              : NULL;
+}
+
+bool process_has_role(const struct process *process, unsigned roles) {
+  ARRAY_FOREACH (mapping, &process->mappings)
+    if (mapping->image && mapping->image->roles & roles)
+      return true;
+  return false;
 }
 
 /* Puts a mapping over whatever was there, and keeps what sticks out. */
@@ -147,17 +153,52 @@ static void place(struct processes *table, struct process *process,
   table->nr_mappings += count - (after - first);
 }
 
+/* The file that a scan has last seen, and where its areas so far end. */
+struct last_file {
+  struct area first; /* it has the file's first byte */
+  char path[PATH_MAX];
+  uint64_t end;
+};
+
+/*
+ * To get huge pages, a program may move its code to anonymous memory at the
+ * same address. That lies right after the file's areas before it.
+ */
+static bool may_be_moved(struct last_file *last, const struct area *area) {
+  bool follows = area->start == last->end;
+  bool is_same = area->inode == last->first.inode;
+
+  if (follows && (is_same || area->executable)) {
+    last->end = area->end;
+  } else if (area->inode && area->offset == 0) {
+    last->first = *area;
+    last->first.path = last->path;
+    last->end = area->end;
+    text_format(last->path, sizeof(last->path), "%s", area->path);
+  }
+  return follows && !is_same && area->executable;
+}
+
+/* `origin` is the file from which its code may have been moved, or NULL. */
 static void add_area(struct processes *table, struct process *process,
-                     pid_t tid, const struct area *area) {
-  struct mapping mapping = {area->start, area->end, area->offset, NULL};
+                     pid_t tid, const struct area *area,
+                     const struct area *origin) {
+  struct mapping mapping = {area->start, area->end, area->offset, NULL, false};
 
   /* [vsyscall] has a kernel address. */
   if (!area->executable || area->start > INT64_MAX)
     return;
   if (area->inode || strcmp(area->path, "[vdso]") == 0)
     mapping.image = images_get(&table->images, tid, process->root, area);
-  if (!mapping.image || mapping.image->is_foreign)
+  if (!mapping.image || mapping.image->is_foreign) {
     expect_jit(table, process, tid);
+    if (origin) {
+      image_release(mapping.image);
+      mapping.image = images_get(&table->images, tid, process->root, origin);
+      mapping.offset = area->start - origin->start;
+      mapping.is_moved = true;
+    }
+  }
   place(table, process, mapping);
   image_release(mapping.image);
 }
@@ -165,9 +206,10 @@ static void add_area(struct processes *table, struct process *process,
 /* If the process has gone, what is known of it stays. */
 static void scan(struct processes *table, struct process *process, pid_t tid) {
   struct hazard outer;
-  FILE *maps = begin_reading(process, &outer)
+  FILE *maps = process_begin_reading(process, &outer)
                    ? proc_open(table->images.host, tid, "maps")
                    : NULL;
+  struct last_file last = {0};
   char *line = NULL;
   struct area area;
 
@@ -176,7 +218,8 @@ static void scan(struct processes *table, struct process *process, pid_t tid) {
   find_root(table, process, tid);
   for (size_t size = 0; maps && getline(&line, &size, maps) > 0;)
     if (area_parse(line, &area))
-      add_area(table, process, tid, &area);
+      add_area(table, process, tid, &area,
+               may_be_moved(&last, &area) ? &last.first : NULL);
   free(line);
   if (maps)
     fclose(maps);
@@ -193,6 +236,7 @@ static void begin_program(struct processes *table, struct process *process) {
   clear_mappings(table, process);
   perf_map_close(&process->perf_map);
   process->program = ++table->programs;
+  process->is_surveyed = false;
 }
 
 /* The records that were lost may have said that it executed a program. */
@@ -260,6 +304,22 @@ static void apply_comm(struct processes *table, const struct record *record) {
   }
 }
 
+/* Only a scan can tell whether code over a file's is that file's, moved. */
+static void apply_mmap(struct processes *table, struct process *process,
+                       const struct record *record) {
+  const struct mapping *before = process_mapping(process, record->area.start);
+  bool had_file = before && before->image && !before->image->is_foreign &&
+                  !before->is_moved;
+
+  add_area(table, process, record->tid, &record->area, NULL);
+
+  const struct mapping *after = process_mapping(process, record->area.start);
+  if (had_file && after && (!after->image || after->image->is_foreign)) {
+    process->stale = true;
+    process->scanned = 0;
+  }
+}
+
 void processes_apply(struct processes *table, const struct record *record) {
   struct process *process;
 
@@ -274,7 +334,7 @@ void processes_apply(struct processes *table, const struct record *record) {
     process->is_ending = true;
   else if (record->type == PERF_RECORD_MMAP2 &&
            (process = processes_get(table, record->pid, record->tid)))
-    add_area(table, process, record->tid, &record->area);
+    apply_mmap(table, process, record);
 }
 
 void processes_doubt(struct processes *table) {

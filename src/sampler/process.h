@@ -11,6 +11,7 @@
 struct mapping {
   uint64_t start, end, offset;
   struct image *image; /* NULL for memory without a file */
+  bool is_moved;       /* see RANGE_IS_MOVED */
 };
 
 struct process {
@@ -20,6 +21,7 @@ struct process {
   uint64_t program;  /* a new number whenever it executes a program */
   struct root *root; /* or NULL */
   bool has_root;     /* it is its own, and not a guess */
+  bool is_surveyed;  /* since it last executed a program */
 
   /* The table's own. */
   LIST_ENTRY(process) link;
@@ -75,6 +77,13 @@ void process_rescan(struct processes *table, struct process *process,
 
 const struct mapping *process_mapping(const struct process *process,
                                       uint64_t address);
+
+/* Whether it has mapped a file with any of these roles. */
+bool process_has_role(const struct process *process, unsigned roles);
+
+/* hazard_begin() for reading /proc, which waits for a process that is stuck. */
+bool process_begin_reading(const struct process *process,
+                           struct hazard *ret_outer);
 
 /* Its perf map, which remains the table's; or a negative number. */
 int process_perf_map(struct processes *table, struct process *process);

@@ -25,7 +25,18 @@ struct sample {
   uint64_t registers[NR_REGISTERS];
   const char *stack; /* from the stack pointer up */
   size_t stack_size;
+
+  /* Only the BPF programs give these: see `struct copy`. */
+  uint64_t id, address_space;
+  bool has_all_stack, is_after_call;
+  unsigned wait_facts;
+  const void *extra;
+  size_t extra_size;
 };
+
+/* A type of record beside perf's. Its sample has an id, and a change as period.
+ */
+#define RECORD_AMENDMENT (PERF_RECORD_MAX + 1)
 
 /* It points into the bytes that it was parsed from. */
 struct record {

@@ -251,7 +251,7 @@ int rings_open(const struct cpus *cpus, const struct sampling_event *event,
                                                          MIN_CHANGE_BYTES,
                                                          MAX_CHANGE_BYTES)});
   ARRAY_FOREACH (cpu, &cpus->online)
-    if (status == 0 && event->program < 0)
+    if (status == 0 && event->pmus && event->program < 0)
       status =
           add_ring(rings, (struct ring){.cpu = cpu->id,
                                         .size = rings_sample_bytes(count)});

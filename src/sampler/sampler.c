@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "sampler/capture.h"
+#include "sampler/fetcher.h"
 #include "sampler/opener.h"
 #include "stacks/helper.h"
 
@@ -18,18 +19,23 @@
 #define HELPER_MEMORY_BESIDE_TABLES MIB(80)
 #define PUMP_INTERVAL_MS 100
 #define MAX_TAKE_TIME (5 * NS_PER_SECOND)
+#define MAX_BACKLOG_TIME NS_PER_SECOND
+#define MAX_SURVEY_TIME (3 * NS_PER_SECOND)
 
 struct pace {
   uint64_t least, most; /* between two reads of the rings */
   uint64_t sweep;       /* between two sweeps */
-  uint64_t table_bytes;
+  uint64_t download;    /* the longest wait for one debug file */
+  uint64_t table_bytes, dwarf_bytes;
 };
 
 /* The sooner we hear of a process, the likelier its files are still there. */
-static const struct pace brisk = {4 * NS_PER_MS, 100 * NS_PER_MS,
-                                  250 * NS_PER_MS, MIB(96)};
+static const struct pace brisk = {4 * NS_PER_MS,   100 * NS_PER_MS,
+                                  250 * NS_PER_MS, 25 * NS_PER_SECOND,
+                                  MIB(96),         MIB(512)};
 static const struct pace frugal = {100 * NS_PER_MS, 250 * NS_PER_MS,
-                                   NS_PER_SECOND, MIB(64)};
+                                   NS_PER_SECOND,   2 * NS_PER_SECOND,
+                                   MIB(64),         MIB(32)};
 
 struct sampler {
   pthread_mutex_t lock; /* around all the rest */
@@ -53,6 +59,8 @@ void sampler_become_helper(const char *name) {
     opener_main();
   if (strcmp(name, STACKS_HELPER_NAME) == 0)
     stacks_helper_main();
+  if (strcmp(name, FETCHER_NAME) == 0)
+    fetcher_main();
 }
 
 void sampler_free(struct sampler *sampler) {
@@ -99,28 +107,66 @@ static void leave(struct sampler *sampler, int nice) {
   setpriority(PRIO_PROCESS, 0, nice);
 }
 
+static void set_start(struct sampler *sampler, uint64_t now) {
+  sampler->window->places->time = (int64_t)(clock_date() - (clock_now() - now));
+  sampler->began = now;
+}
+
 static void begin_window(struct sampler *sampler, struct window *window,
                          uint64_t now) {
-  window->places->time = (int64_t)(clock_date() - (clock_now() - now));
   sampler->window = window;
-  sampler->began = now;
+  set_start(sampler, now);
   sampler->failure = 0;
   pipeline_use_window(&sampler->pipeline, window);
+}
+
+static struct helper_settings choose_settings(const struct pace *pace,
+                                              const struct sampling *sampling) {
+  uint64_t others = pace->table_bytes + HELPER_MEMORY_BESIDE_TABLES;
+  /* DWARF takes room twice while it is being decompressed. */
+  uint64_t memory = others + 2 * pace->dwarf_bytes;
+
+  if (sampling->max_memory)
+    memory = MIN(memory, sampling->max_memory);
+
+  struct helper_settings settings = {
+      .table_bytes = pace->table_bytes,
+      .dwarf_bytes = (memory - MIN(others, memory)) / 2,
+      .max_memory = memory,
+      .debuginfod.patience = pace->download,
+      .wants_allocators = sampling->type == TYPE_ALLOCS};
+  fetcher_configure(sampling->debuginfod, &settings.debuginfod);
+  return settings;
+}
+
+static uint64_t patience_for(const struct sampler *sampler, uint64_t usual) {
+  return usual + (*sampler->pipeline.helpers.settings.debuginfod.urls
+                      ? sampler->pace->download
+                      : 0);
+}
+
+static void pump_for_a_moment(struct sampler *sampler);
+
+/* The BPF programs must know of Python and of allocators before they start. */
+static void wait_for_surveys(struct sampler *sampler) {
+  uint64_t deadline = clock_now() + patience_for(sampler, MAX_SURVEY_TIME);
+
+  pipeline_end_surveys(&sampler->pipeline);
+  for (pipeline_pump(&sampler->pipeline);
+       sampler->pipeline.is_surveying && clock_now() < deadline;)
+    pump_for_a_moment(sampler);
 }
 
 static int set_up(struct sampler *sampler, const struct host *host,
                   const struct scope *scope, const struct sampling *sampling,
                   struct error *error) {
-  uint64_t tables = sampler->pace->table_bytes;
-  uint64_t memory = tables + HELPER_MEMORY_BESIDE_TABLES;
+  struct helper_settings settings = choose_settings(sampler->pace, sampling);
   struct capture *capture = &sampler->capture;
   int status = capture_init(capture, host, scope, sampling, error);
 
-  if (sampling->max_memory)
-    memory = MIN(memory, sampling->max_memory);
   if (status == 0)
-    status = pipeline_init(&sampler->pipeline, host, &sampler->kernel, tables,
-                           memory, error);
+    status = pipeline_init(&sampler->pipeline, host, &sampler->kernel,
+                           &settings, capture->plan.copier, error);
   if (status < 0)
     return status;
   kernel_names_load(&sampler->kernel, host);
@@ -135,6 +181,11 @@ static int set_up(struct sampler *sampler, const struct host *host,
   int nice = enter(sampler);
   begin_window(sampler, window, clock_now());
   status = capture_set_scope(capture, scope, error);
+  if (status == 0 && capture->plan.copier) {
+    wait_for_surveys(sampler);
+    status = copier_start(capture->plan.copier, error);
+    set_start(sampler, clock_now());
+  }
   leave(sampler, nice);
   return status;
 }
@@ -208,7 +259,7 @@ static uint64_t prepare_wait(struct sampler *sampler, int stop,
         .events = POLLIN};
     for (size_t i = 0; i < nr_rings; i++)
       fds->items[fds->count++] = rings[i];
-    end = sampler->last_read + sampler->pace->most;
+    end = capture->has_backlog ? now : sampler->last_read + sampler->pace->most;
   }
   if (pipeline_pollfds(&sampler->pipeline, fds->items + WAIT_HELPERS))
     end = MIN(end, now + PUMP_INTERVAL_MS * NS_PER_MS);
@@ -216,7 +267,8 @@ static uint64_t prepare_wait(struct sampler *sampler, int stop,
 }
 
 static void work(struct sampler *sampler, const pollfds_t *fds) {
-  bool is_due = clock_now() - sampler->last_read >= sampler->pace->most;
+  bool is_due = sampler->capture.has_backlog ||
+                clock_now() - sampler->last_read >= sampler->pace->most;
 
   for (size_t i = WAIT_COPIER; fds->items && i < fds->count; i++)
     is_due |= fds->items[i].revents != 0;
@@ -294,19 +346,29 @@ bool sampler_process_has_ended(struct sampler *sampler) {
   return subject_process_has_ended(&sampler->capture.subject);
 }
 
-/* The rings are still emptied meanwhile, for the next window. */
-static void wait_for_answers(struct sampler *sampler, uint64_t deadline) {
-  struct pipeline *pipeline = &sampler->pipeline;
+bool sampler_has_backed_off(const struct sampler *sampler) {
+  const struct copier *copier = sampler->capture.plan.copier;
+
+  return copier && copier_has_stopped(copier);
+}
+
+/* The rings are still emptied meanwhile. */
+static void pump_for_a_moment(struct sampler *sampler) {
   struct pollfd fds[2];
 
+  pipeline_pollfds(&sampler->pipeline, fds);
+  poll(fds, COUNT_OF(fds), PUMP_INTERVAL_MS / 4);
+  if (clock_now() - sampler->last_read >= sampler->pace->least)
+    read_rings(sampler);
+  pipeline_pump(&sampler->pipeline);
+}
+
+static void wait_for_answers(struct sampler *sampler, uint64_t deadline) {
+  struct pipeline *pipeline = &sampler->pipeline;
+
   pipeline_end_window(pipeline);
-  for (pipeline_pump(pipeline); pipeline->owed && clock_now() < deadline;
-       pipeline_pump(pipeline)) {
-    pipeline_pollfds(pipeline, fds);
-    poll(fds, COUNT_OF(fds), PUMP_INTERVAL_MS / 4);
-    if (clock_now() - sampler->last_read >= sampler->pace->least)
-      read_rings(sampler);
-  }
+  for (pipeline_pump(pipeline); pipeline->owed && clock_now() < deadline;)
+    pump_for_a_moment(sampler);
   pipeline_give_up(pipeline);
 }
 
@@ -337,9 +399,15 @@ int sampler_take(struct sampler *sampler, struct window **ret,
   struct window *window = sampler->window;
   uint64_t now = clock_now();
 
-  read_rings(sampler);
+  /* A wait that ends between these two steps is then in a record. */
+  if (sampler->capture.plan.copier)
+    copier_settle(sampler->capture.plan.copier, window);
+  /* An amendment that was left behind would leave its sample a false value. */
+  do
+    read_rings(sampler);
+  while (sampler->capture.has_backlog && clock_now() - now < MAX_BACKLOG_TIME);
   capture_settle(&sampler->capture);
-  wait_for_answers(sampler, now + MAX_TAKE_TIME);
+  wait_for_answers(sampler, now + patience_for(sampler, MAX_TAKE_TIME));
   window->places->duration = (int64_t)(now - sampler->began);
 
   int status = sampler->failure;

@@ -6,7 +6,8 @@
  * stacks helper (stacks/helper.h) unwinds each sample and names its frames.
  *
  * A sampler records from the moment it is made. Each sampler_take() ends one
- * window and begins the next, and its scope can change, both without a gap.
+ * window and begins the next, and its scope can change, both without a gap. A
+ * profile of waits or allocations needs every window from the first on.
  */
 #ifndef CGPERF_SAMPLER_SAMPLER_H
 #define CGPERF_SAMPLER_SAMPLER_H
@@ -17,6 +18,9 @@
 #define SAMPLER_DEFAULT_FREQUENCY 99
 #define SAMPLER_MAX_FREQUENCY 10000
 #define SAMPLER_DEFAULT_FAULT_PERIOD 127 /* a prime, out of step with loops */
+#define SAMPLER_DEFAULT_BYTE_PERIOD 4096
+#define SAMPLER_MAX_BYTE_PERIOD (UINT64_C(1) << 30)
+#define SAMPLER_DEFAULT_SLOWDOWN 10 /* percent */
 #define SAMPLER_MAX_PERIOD UINT64_C(1000000000000)
 #define SAMPLER_MAX_STACK_BYTES 262144
 
@@ -27,12 +31,16 @@ struct sampler;
 
 /* Zeroed, it samples CPU time at the default rate. */
 struct sampling {
-  bool faults;        /* page faults in place of CPU time */
-  const char *event;  /* or this event, by a name that event_resolve() takes */
+  enum recording_type type; /* not TYPE_HEAP */
+  const char *event;  /* in place of CPU time, by a name for event_resolve() */
   uint64_t frequency; /* samples a second on each busy CPU */
-  uint64_t period;    /* or one sample for so many events */
-  uint64_t stack_bytes; /* the most that is copied of a user stack */
-  uint64_t max_memory;  /* lowers the limit on the stacks helper's memory */
+  uint64_t period;    /* or one sample for so many events or bytes */
+  uint64_t stack_bytes;  /* the most that is copied of a user stack */
+  uint64_t max_memory;   /* lowers the limit on the stacks helper's memory */
+  uint64_t max_slowdown; /* by the probes on allocators, in percent */
+  /* It ends with its first processes, so what those never free stays in use. */
+  bool ends_with_processes;
+  const char *debuginfod; /* servers, in place of those in the environment */
   /* It samples every new cgroup for some seconds, in case it joins the scope.
    */
   bool samples_new_cgroups;
@@ -81,6 +89,9 @@ int sampler_set_scope(struct sampler *sampler, const struct scope *scope,
 uint64_t sampler_count(struct sampler *sampler);
 
 bool sampler_process_has_ended(struct sampler *sampler);
+
+/* Whether it has stopped sampling, as that slowed the processes too much. */
+bool sampler_has_backed_off(const struct sampler *sampler);
 
 /*
  * Ends the window and gives it, for the caller to free. It waits a few seconds

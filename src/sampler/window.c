@@ -23,6 +23,8 @@ void window_free(struct window *window) {
     return;
   profile_free(window->places);
   free(window->parts.items);
+  free(window->amendments.items);
+  free(window->open_waits.items);
   arena_done(&window->arena);
   map_done(&window->by_cgroup);
   free(window);
@@ -70,6 +72,11 @@ void window_add(struct window *window, struct window_part *part,
                 const struct window_sample *sample) {
   struct window_sample *kept = keep_sample(window, *sample);
 
+  /* One that cannot be amended would keep a false value. */
+  if (!kept && sample->id) {
+    window->totals.lost_samples++;
+    return;
+  }
   window->samples++;
   if (!kept) {
     part->unkept++;
@@ -78,4 +85,9 @@ void window_add(struct window *window, struct window_part *part,
   }
   *(part->last ? &part->last->next : &part->first) = kept;
   part->last = kept;
+}
+
+void window_amend(struct window *window, amendments_t *list,
+                  struct amendment amendment) {
+  window->totals.lost_samples += array_push(list, amendment) < 0;
 }

@@ -10,10 +10,13 @@
 #include "profile/profile.h"
 #include "profile/store.h"
 #include "sampler/rings.h"
+#include "sampler/types.h"
+#include "sampler/wait_kinds.h"
 #include "stacks/messages.h"
 
 /* What is sampled, and how often. */
 struct rate {
+  enum recording_type recording;
   char event[256]; /* its name */
   char type[256];  /* of the profile's values */
   bool is_time;
@@ -35,6 +38,8 @@ enum window_note {
 struct window_sample {
   struct window_sample *next;
   int64_t weight;
+  uint64_t id; /* by which an amendment names it, or 0 */
+  enum wait_kind wait;
   const char *process, *thread;
   pid_t pid;
   bool is_truncated;
@@ -47,11 +52,28 @@ struct window_part {
   const char *cgroup; /* its path, or "" if that is unknown */
   bool is_of_process;
   uint32_t program; /* the mapping of a program that ran in it, or 0 */
-  /* For each reason why names are missing: a file that it applies to, or NULL.
-   */
+  /* For each problem that its names have: a file with it, or "". Else NULL. */
   const char *missing[NR_NAME_PROBLEMS];
   struct window_sample *first, *last;
   int64_t unkept, unkept_weight; /* samples for which there was no room */
+};
+
+/* A later change of a sample's last value. That may be in an earlier window. */
+struct amendment {
+  uint64_t id;
+  int64_t change;
+};
+
+typedef ARRAY(struct amendment) amendments_t;
+
+/* How the probes on allocators have fared since the sampler began. */
+struct probing {
+  uint64_t duration;      /* for which they were in place, in ns */
+  double slowdown, limit; /* shares of the time, from 0 to 1 */
+  bool has_processes;
+  bool has_newcomers; /* some processes began while it recorded */
+  bool leaves_some_out, skips_new;
+  enum { PROBING_GOES_ON, PROBING_TOO_SLOW, PROBING_TOO_MANY } end;
 };
 
 struct window {
@@ -62,6 +84,11 @@ struct window {
   uint64_t others; /* samples that were not of the scope */
   struct ring_totals totals;
   unsigned notes;
+
+  amendments_t amendments;
+  amendments_t open_waits; /* those that hold if no further window follows */
+  bool misses_waits;       /* some blocked threads have not been looked at */
+  struct probing probing;
 
   /* Its own. */
   struct arena arena;
@@ -80,5 +107,9 @@ struct window_part *window_part(struct window *window, uint64_t cgroup,
 /* Copies a sample. One for which there is no room is still counted. */
 void window_add(struct window *window, struct window_part *part,
                 const struct window_sample *sample);
+
+/* Adds to a list. An amendment for which there is no memory counts as lost. */
+void window_amend(struct window *window, amendments_t *list,
+                  struct amendment amendment);
 
 #endif

@@ -117,14 +117,16 @@ static int open_cancel(const struct errand *errand) {
   return fd;
 }
 
-/* Page faults are another event, so they have a recorder of their own. */
+/* All recordings of CPU time share one recorder. Any other has its own. */
 static int sample(struct errand *errand, struct profile **ret) {
   const struct order *order = &errand->order;
+  struct recorder_setup setup = errand->desk->setup;
   struct recorder *own = NULL;
-  int status = order->type == TYPE_FAULTS
-                   ? recorder_new(&errand->desk->setup, &own, &errand->error)
-                   : 0;
 
+  setup.sampling.type = order->type;
+
+  int status =
+      order->type == TYPE_CPU ? 0 : recorder_new(&setup, &own, &errand->error);
   if (status < 0)
     return status;
 

@@ -12,7 +12,7 @@
 /* Set the first six, and zero the rest. */
 struct desk {
   const struct profile_settings *settings;
-  struct recorder_setup setup; /* for a recording of page faults */
+  struct recorder_setup setup; /* for a recording of anything but CPU time */
   struct recorder *recorder;   /* of CPU time */
   struct saved *saved;
   int stop; /* an eventfd, which cancels the orders once it is readable */

@@ -4,10 +4,6 @@
 #include <poll.h>
 #include <string.h>
 
-const char *const type_names[NR_TYPES] = {"cpu", "faults", "heap"};
-const char *const type_titles[NR_TYPES] = {"CPU time", "Page faults",
-                                           "Resident memory"};
-
 void answer_done(struct answer *answer) {
   free(answer->body);
   roster_done(&answer->targets);

@@ -7,6 +7,7 @@
 #define CGPERF_SERVICE_ORDER_H
 
 #include "history/excerpt.h"
+#include "sampler/types.h"
 #include "service/messages.h"
 
 #define SAVED_ID_SIZE 32
@@ -22,14 +23,6 @@ enum order_kind {
                 */
   NR_ORDER_KINDS
 };
-
-enum recording_type { TYPE_CPU, TYPE_FAULTS, TYPE_HEAP, NR_TYPES };
-
-/* "cpu", "faults" and "heap". */
-extern const char *const type_names[NR_TYPES];
-
-/* "CPU time", "Page faults" and "Resident memory". */
-extern const char *const type_titles[NR_TYPES];
 
 struct order {
   uint32_t kind, type;

@@ -218,7 +218,7 @@ static bool finish_those_over(struct recorder *recorder, uint64_t now) {
 
 /* What a turn must do. */
 struct duties {
-  bool aim;
+  bool aim, has_newcomer;
   bool take;  /* a recording begins or ends, and so does a window */
   bool store; /* a window of the history ends */
 };
@@ -234,12 +234,16 @@ static struct duties find_duties(struct recorder *recorder, uint64_t now,
     if (is_stopping || recording->is_cancelled)
       recording->status =
           fail(&recording->error, ECANCELED, "the recording was cancelled");
-    duties.aim |= !recording->end;
+    duties.has_newcomer |= !recording->end;
+    if (recording->end && recorder->sampler &&
+        sampler_has_backed_off(recorder->sampler))
+      recording->end = now;
     if (!recording->target && !recording->end)
       recording->end = MAX(now, recorder->last_store + SHORTEST_WINDOW);
     duties.take |= !recording->end || recording->end <= now;
     duties.store |= !recording->target && recording->end <= now;
   }
+  duties.aim |= duties.has_newcomer;
   duties.take |= duties.store;
   return duties;
 }
@@ -253,7 +257,10 @@ static uint64_t take_turn(struct recorder *recorder, bool is_stopping) {
   if (duties.aim && !is_stopping)
     aim(recorder);
 
+  /* A tracker's first window has the waits that were already under way. */
   uint64_t cut = clock_now();
+  if (type_is_tracked(recorder->setup.sampling.type) && duties.has_newcomer)
+    duties.take = false;
   if (duties.take && !take_window(recorder))
     duties.store = true;
   if (duties.store) {

@@ -2,7 +2,8 @@
 /*
  * Runs one sampler for any number of recordings, and for the history. Without a
  * history, the sampler exists only while some recording does. Any thread may
- * use a recorder; a thread of its own does the work.
+ * use a recorder; a thread of its own does the work. A recorder of waits or
+ * allocations serves one recording only.
  */
 #ifndef CGPERF_SERVICE_RECORDER_H
 #define CGPERF_SERVICE_RECORDER_H

@@ -99,6 +99,8 @@ int service_start(struct service *service, struct error *error) {
       .host = &service->host,
       .registry = &service->registry,
       .sampling = {.max_memory = settings->max_memory_mib * MIB,
+                   .debuginfod = settings->debuginfod,
+                   .max_slowdown = settings->max_slowdown,
                    .ignored_cpus =
                        settings->ignores_cpus ? settings->ignored_cpus : NULL},
       .self = settings->self};
@@ -107,7 +109,6 @@ int service_start(struct service *service, struct error *error) {
   desk->settings = settings;
   desk->saved = &service->saved;
   desk->setup = setup;
-  desk->setup.sampling.faults = true;
   if (settings->continuous) {
     status = keeper_new(settings, &service->keeper, error);
     setup.keeper = service->keeper;

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "service/access.h"
+#include "stacks/hazards.h"
 
 #include <limits.h>
 
@@ -24,6 +25,8 @@ struct profile_settings {
 
   /* Recordings. */
   size_t max_recordings, max_memory_mib, timeout;
+  size_t max_slowdown; /* in percent, or 0 for the default */
+  char debuginfod[DEBUGINFOD_URLS_SIZE];
 
   /* The server. */
   struct address address;
@@ -65,6 +68,9 @@ struct option_names {
   const char *listen, *token_file, *allow_anonymous, *cert_file, *key_file;
   const char *continuous, *directory;
 };
+
+/* Fails unless the text has the URLs of servers, with spaces between them. */
+int debuginfod_check_urls(const char *urls, struct error *error);
 
 /* Fails if the options do not go together. */
 int profile_settings_check(const struct profile_settings *settings,

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "stacks/binary.h"
 
-#include "base/text.h"
-
 #include <dwarf.h>
 #include <malloc.h>
 #include <string.h>
@@ -25,8 +23,8 @@ bool binary_charge(struct binary *binary, uint64_t bytes) {
   return true;
 }
 
-static const Elf_Data *read_section(struct binary *binary, const char *name,
-                                    uint64_t *ret_address) {
+Elf_Data *binary_read_section(struct binary *binary, const char *name,
+                              uint64_t *ret_address) {
   GElf_Shdr header;
   Elf_Scn *section = elf_section(binary->elf, name, &header);
 
@@ -34,7 +32,7 @@ static const Elf_Data *read_section(struct binary *binary, const char *name,
     return NULL;
   *ret_address = header.sh_addr;
 
-  const Elf_Data *data = elf_rawdata(section, NULL);
+  Elf_Data *data = elf_rawdata(section, NULL);
   return data && data->d_buf ? data : NULL;
 }
 
@@ -46,21 +44,12 @@ static void load_layout(struct binary *binary) {
     binary->entry = file.e_entry;
   for (int i = 0; binary->nr_segments < BINARY_MAX_SEGMENTS &&
                   gelf_getphdr(binary->elf, i, &segment);
-       i++)
+       i++) {
+    if (segment.p_type == PT_LOAD && segment.p_offset == 0 && segment.p_filesz)
+      binary->first_address = segment.p_vaddr;
     if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
       binary->segments[binary->nr_segments++] =
           (struct segment){segment.p_vaddr, segment.p_offset, segment.p_filesz};
-
-  for (Elf_Scn *section = NULL;
-       (section = elf_nextscn(binary->elf, section));) {
-    GElf_Shdr header;
-
-    if (text_has_word(".plt .plt.sec .plt.got .iplt", " ",
-                      elf_section_name(binary->elf, section, &header)))
-      binary->incomplete |=
-          array_push(&binary->stubs,
-                     (struct segment){header.sh_addr, header.sh_offset,
-                                      header.sh_size}) < 0;
   }
 }
 
@@ -84,7 +73,7 @@ static void load_eh_frame(struct binary *binary, int fd) {
                      MIN(size, UINT32_MAX) * (indexed ? 1 : UNINDEXED_COST)))
     return;
   const Elf_Data *index =
-      read_section(binary, ".eh_frame_hdr", &binary->index_address);
+      binary_read_section(binary, ".eh_frame_hdr", &binary->index_address);
   if (index || !indexed)
     binary->eh_frame = dwarf_getcfi_elf(binary->elf);
   if (index && index->d_size > INDEX_HEADER &&
@@ -92,57 +81,31 @@ static void load_eh_frame(struct binary *binary, int fd) {
     binary->index = index;
 }
 
-/* To give .debug_frame, libdw reads and inflates all debugging sections. */
-static void load_debug_frame(struct binary *binary, Elf *elf, int fd) {
+static void load_debug_data(struct binary *binary, int fd,
+                            const struct debug_search *search) {
   GElf_Shdr header;
-  uint64_t bytes = 0;
+  bool has_symbols = elf_section(binary->elf, ".symtab", &header);
+  bool has_lines = elf_section(binary->elf, ".debug_line", &header);
+  struct hazard outer;
+  int debug_fd = -ENOENT;
 
-  if (binary->dwarf || !elf || !elf_section(elf, ".debug_frame", &header))
-    return;
-  for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-    const char *name = elf_section_name(elf, section, &header);
-    Elf64_Chdr packed = {0};
+  bool is_allowed = hazard_begin(search->hazard, &outer);
+  if (is_allowed && !(has_symbols && (has_lines || binary->go.count)))
+    debug_fd = binary_find_debug_file(binary, search);
+  if (debug_fd < 0)
+    hazard_end(outer);
+  binary_load_symbols(binary, fd, debug_fd);
+  binary->lacks_debug_file = !has_symbols && debug_fd < 0;
 
-    if (text_after(name, ".zdebug") || text_after(name, ".gnu.debuglto"))
-      return;
-    if (!text_after(name, ".debug"))
-      continue;
-    if (header.sh_flags & SHF_COMPRESSED &&
-        pread(fd, &packed, sizeof(packed), (off_t)header.sh_offset) < 0)
-      return;
-    bytes += MIN(header.sh_size, UINT32_MAX) + MIN(packed.ch_size, UINT32_MAX);
+  hazard_begin(search->hazard, &(struct hazard){0});
+  if (debug_fd >= 0) {
+    binary_load_dwarf(binary, search, binary->debug_elf, debug_fd);
+    elf_cntl(binary->debug_elf, ELF_C_FDDONE);
+    close(debug_fd);
   }
-  /* It is seldom needed beside .eh_frame, so it may not crowd others out. */
-  if (bytes < (binary->room - binary->bytes) / 4 &&
-      binary_charge(binary, bytes))
-    binary->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-}
-
-static void load_go(struct binary *binary) {
-  /* A C linker merges the second into the third. */
-  static const char *const homes[] = {".gopclntab", ".data.rel.ro.gopclntab",
-                                      ".data.rel.ro"};
-  static const char *const module_homes[] = {".go.module", ".noptrdata"};
-  const Elf_Data *data = NULL;
-  uint64_t address = 0, unused;
-  GElf_Shdr header;
-
-  if (!elf_section(binary->elf, ".go.buildinfo", &header))
-    return;
-  for (size_t i = 0; !data && i < COUNT_OF(homes); i++)
-    data = read_section(binary, homes[i], &address);
-  for (size_t at = 0; data && at < data->d_size; at += 8, address += 8)
-    if (go_table_parse((const char *)data->d_buf + at, data->d_size - at,
-                       &binary->go))
-      break;
-
-  for (size_t i = 0;
-       binary->go.count && !binary->go.text && i < COUNT_OF(module_homes);
-       i++) {
-    data = read_section(binary, module_homes[i], &unused);
-    if (data)
-      go_table_find_text(&binary->go, address, data->d_buf, data->d_size);
-  }
+  if (is_allowed)
+    binary_load_dwarf(binary, search, binary->elf, fd);
+  hazard_end(outer);
 }
 
 struct binary *binary_load(int fd, const struct debug_search *search,
@@ -162,24 +125,9 @@ struct binary *binary_load(int fd, const struct debug_search *search,
   binary_charge(binary, sizeof(*binary) + sections * BYTES_PER_SECTION);
   elf_build_id(binary->elf, binary->build_id);
   load_eh_frame(binary, fd);
-  load_go(binary);
-
-  int debug_fd = binary_load_symbols(binary, fd, search);
-  bool needs_rules =
-      !binary->go.count && gelf_getclass(binary->elf) == ELFCLASS64;
-  if (needs_rules)
-    load_debug_frame(binary, binary->elf, fd);
+  binary_load_go(binary, fd);
+  load_debug_data(binary, fd, search);
   elf_cntl(binary->elf, ELF_C_FDDONE);
-  if (debug_fd >= 0) {
-    struct hazard outer;
-
-    hazard_begin(search->hazard, &outer);
-    if (needs_rules)
-      load_debug_frame(binary, binary->debug_elf, debug_fd);
-    elf_cntl(binary->debug_elf, ELF_C_FDDONE);
-    close(debug_fd);
-    hazard_end(outer);
-  }
   return binary;
 }
 
@@ -187,22 +135,41 @@ void binary_free(struct binary *binary) {
   if (!binary)
     return;
   dwarf_cfi_end(binary->eh_frame);
-  dwarf_end(binary->dwarf);
+  debug_info_free(binary->debug_info);
   elf_end(binary->elf);
   elf_end(binary->debug_elf);
   free(binary->names_path);
   free(binary->symbols.items);
+  free(binary->own_names.items);
   free(binary->stubs.items);
   free(binary);
 }
 
-bool binary_address(const struct binary *binary, uint64_t offset,
-                    uint64_t *ret) {
+/* A range begins at the start of a page, so it may begin before its segment. */
+bool binary_bias(const struct binary *binary, const struct code_range *range,
+                 uint64_t *ret) {
+  for (size_t i = binary->nr_segments; i-- > 0;) {
+    const struct segment *segment = &binary->segments[i];
+    uint64_t from = range->flags & RANGE_IS_MOVED
+                        ? segment->address - binary->first_address
+                        : segment->offset;
+
+    if (from < range->offset + (range->end - range->start) &&
+        range->offset < from + segment->size) {
+      *ret = range->start - range->offset + from - segment->address;
+      return true;
+    }
+  }
+  return false;
+}
+
+bool binary_offset(const struct binary *binary, uint64_t address,
+                   uint64_t *ret) {
   for (size_t i = 0; i < binary->nr_segments; i++) {
     const struct segment *segment = &binary->segments[i];
 
-    if (offset - segment->offset < segment->size) {
-      *ret = segment->address + (offset - segment->offset);
+    if (address - segment->address < segment->size) {
+      *ret = segment->offset + (address - segment->address);
       return true;
     }
   }
@@ -210,7 +177,7 @@ bool binary_address(const struct binary *binary, uint64_t offset,
 }
 
 Dwarf_Frame *binary_rule(struct binary *binary, uint64_t address) {
-  Dwarf_CFI *debug_frame = dwarf_getcfi(binary->dwarf);
+  Dwarf_CFI *debug_frame = debug_info_rules(binary->debug_info);
   Dwarf_Frame *rule;
 
   if (binary->has_bad_rules || (!binary->eh_frame && !debug_frame))
@@ -232,10 +199,10 @@ Dwarf_Frame *binary_rule(struct binary *binary, uint64_t address) {
   return rule;
 }
 
-uint64_t binary_function_start(const struct binary *binary, uint64_t address) {
+bool binary_function_start(const struct binary *binary, uint64_t address,
+                           uint64_t *ret) {
   size_t low = 0,
          high = binary->index ? (binary->index->d_size - INDEX_HEADER) / 8 : 0;
-  uint64_t best = address;
 
   while (low < high) {
     size_t middle = low + (high - low) / 2;
@@ -246,18 +213,11 @@ uint64_t binary_function_start(const struct binary *binary, uint64_t address) {
            sizeof(distance));
     uint64_t start = binary->index_address + (uint64_t)(int64_t)distance;
     if (start <= address) {
-      best = start;
+      *ret = start;
       low = middle + 1;
     } else {
       high = middle;
     }
   }
-  return best;
-}
-
-bool binary_is_stub(const struct binary *binary, uint64_t address) {
-  ARRAY_FOREACH (stubs, &binary->stubs)
-    if (address - stubs->address < stubs->size)
-      return true;
-  return false;
+  return low > 0;
 }

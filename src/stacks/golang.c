@@ -5,7 +5,21 @@
 
 #define HEADER_SIZE 72
 #define MODULE_TEXT_WORD 22
-#define MAX_STEPS 65536 /* in one function's table of frame sizes */
+#define MODULE_INLINED_WORD 38 /* Go 1.20 has two more before it */
+#define MAX_STEPS 65536        /* in one function's table of values */
+
+/* The offsets in a function's record, past its start address. */
+enum {
+  FIELD_NAME = 0,
+  FIELD_FRAME_SIZES = 12,
+  FIELD_FILES = 16,
+  FIELD_LINES = 20,
+  FIELD_NR_TABLES = 24,
+  FIELD_UNIT = 28,
+};
+
+/* Which of a function's further tables and lists is about inlining. */
+enum { TABLE_INLINED = 2, LIST_INLINED = 3 };
 
 enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2 };
 
@@ -35,6 +49,8 @@ bool go_table_parse(const void *bytes, size_t size, struct go_table *ret) {
   table.count = number_at(&table, 8, 8);
   table.text = table.version == 16 ? 0 : number_at(&table, 24, 8);
   table.names = number_at(&table, parts, 8);
+  table.units = number_at(&table, parts + 8, 8);
+  table.files = number_at(&table, parts + 16, 8);
   table.values = number_at(&table, parts + 24, 8);
   table.functions = number_at(&table, parts + 32, 8);
   if (!table.count || table.names > table.values ||
@@ -45,21 +61,24 @@ bool go_table_parse(const void *bytes, size_t size, struct go_table *ret) {
   return true;
 }
 
-void go_table_find_text(struct go_table *table, uint64_t address,
-                        const void *data, size_t size) {
+bool go_table_find_module(struct go_table *table, uint64_t address,
+                          const void *data, size_t size) {
   /* It begins with pointers to the table and to the names in it. */
   const uint64_t start[] = {address, address + table->names};
   const struct go_table module = {.bytes = data, .size = size};
+  const uint8_t *found = size && table->version != 16
+                             ? memmem(data, size, start, sizeof(start))
+                             : NULL;
 
-  if (table->text || table->version == 16 || !size)
-    return;
+  if (!found)
+    return false;
 
-  const uint8_t *found = memmem(data, size, start, sizeof(start));
-  if (found)
-    table->text = number_at(&module,
-                            (uint64_t)(found - module.bytes) +
-                                MODULE_TEXT_WORD * sizeof(uint64_t),
-                            8);
+  uint64_t at = (uint64_t)(found - module.bytes);
+  uint64_t word = MODULE_INLINED_WORD + (table->version == 20 ? 2 : 0);
+  if (!table->text)
+    table->text = number_at(&module, at + sizeof(at) * MODULE_TEXT_WORD, 8);
+  table->inlined_address = number_at(&module, at + sizeof(at) * word, 8);
+  return true;
 }
 
 static uint32_t take_varint(const struct go_table *table, uint64_t *offset) {
@@ -75,45 +94,63 @@ static uint32_t take_varint(const struct go_table *table, uint64_t *offset) {
   return number;
 }
 
-/* The table holds pairs: a change of the value, and how far it then holds. */
-static bool find_frame_size(const struct go_table *table, uint64_t offset,
-                            uint64_t distance, uint32_t *ret) {
-  uint64_t reached = 0;
+/*
+ * The value for an address in one of a function's tables, or a negative number.
+ * A table holds pairs: a change of the value, and how far it then holds.
+ */
+static int32_t value_at(const struct go_table *table,
+                        const struct go_function *function, uint64_t field,
+                        uint64_t address) {
+  uint64_t first = number_at(table, function->record + field, 4);
+  uint64_t offset = table->values + first, reached = 0;
   uint32_t value = UINT32_MAX;
 
-  for (int step = 0; step < MAX_STEPS; step++) {
+  for (int step = 0; first && step < MAX_STEPS; step++) {
     uint32_t zigzag = take_varint(table, &offset);
     if (zigzag == 0 && step > 0)
       break;
     value += zigzag & 1 ? ~(zigzag >> 1) : zigzag >> 1;
     reached += take_varint(table, &offset) * number_at(table, 6, 1);
-    if (distance < reached) {
-      *ret = value;
-      return value <= INT32_MAX;
-    }
+    if (address - function->start < reached)
+      return (int32_t)value;
   }
-  return false;
+  return -1;
 }
 
-/* `fields` is the offset of a function's record, past its start address. */
-static bool describe(const struct go_table *table, uint64_t fields,
-                     uint64_t address, struct go_function *ret) {
-  uint64_t name = table->names + number_at(table, fields, 4);
-  uint64_t sizes = number_at(table, fields + 12, 4);
-  uint64_t flags =
-      number_at(table, fields + (table->version == 20 ? 37 : 33), 1);
+/* NULL unless a whole text begins there. */
+static const char *text_at(const struct go_table *table, uint64_t offset) {
+  return offset < table->size &&
+                 memchr(table->bytes + offset, '\0', table->size - offset)
+             ? (const char *)table->bytes + offset
+             : NULL;
+}
 
-  if (name >= table->size ||
-      !memchr(table->bytes + name, '\0', table->size - name))
+/* The size of a record's fixed part, which ends with flags and a count. */
+static uint64_t record_size(const struct go_table *table) {
+  return table->version == 20 ? 40 : 36;
+}
+
+static bool describe(const struct go_table *table, uint64_t address,
+                     struct go_function *ret) {
+  uint64_t flags = number_at(table, ret->record + record_size(table) - 3, 1);
+  int32_t frame_size = value_at(table, ret, FIELD_FRAME_SIZES, address);
+
+  ret->name = text_at(table, table->names +
+                                 number_at(table, ret->record + FIELD_NAME, 4));
+  if (!ret->name)
     return false;
-  ret->name = (const char *)table->bytes + name;
+  ret->frame_size = (uint32_t)frame_size;
   /* The scheduler runs under mcall, on a stack with nothing above it. */
-  if (flags & FLAG_TOP_FRAME || strcmp(ret->name, "runtime.mcall") == 0 ||
-      strcmp(ret->name, "runtime.goexit") == 0)
+  if (flags & FLAG_TOP_FRAME ||
+      text_has_word("runtime.mcall runtime.goexit", " ", ret->name))
     ret->frame = GO_FRAME_OUTERMOST;
-  else if (flags & FLAG_WRITES_SP || !sizes ||
-           !find_frame_size(table, table->values + sizes, address - ret->start,
-                            &ret->frame_size))
+  else if (frame_size >= 0 &&
+           text_has_word("time.now runtime.nanotime1 runtime.walltime "
+                         "runtime.walltime1 runtime.vgetrandom1 "
+                         "runtime.systemstack runtime.asmcgocall",
+                         " ", ret->name))
+    ret->frame = GO_FRAME_LEAVES_GOROUTINE;
+  else if (frame_size < 0 || flags & FLAG_WRITES_SP)
     ret->frame = GO_FRAME_UNKNOWN;
   else
     ret->frame = GO_FRAME_PLAIN;
@@ -140,9 +177,67 @@ bool go_table_find(const struct go_table *table, uint64_t address,
     return false;
 
   uint64_t entry = table->functions + 2 * width * (low - 1);
-  *ret = (struct go_function){.start =
-                                  table->text + number_at(table, entry, width)};
-  return describe(
-      table, table->functions + number_at(table, entry + width, width) + width,
-      address, ret);
+  *ret = (struct go_function){
+      .start = table->text + number_at(table, entry, width),
+      .record =
+          table->functions + number_at(table, entry + width, width) + width};
+  return describe(table, address, ret);
+}
+
+/* Lines */
+
+/* The number of the inlined call that an address belongs to, or -1. */
+static int32_t call_at(const struct go_table *table,
+                       const struct go_function *function, uint64_t address) {
+  return number_at(table, function->record + FIELD_NR_TABLES, 4) > TABLE_INLINED
+             ? value_at(table, function,
+                        record_size(table) + sizeof(uint32_t) * TABLE_INLINED,
+                        address)
+             : -1;
+}
+
+/* Gives the name of an inlined function, and an address of its call. */
+static const char *read_call(const struct go_table *table,
+                             const struct go_function *function, uint64_t call,
+                             uint64_t *ret_address) {
+  const struct go_table calls = {.bytes = table->inlined,
+                                 .size = table->inlined_size};
+  uint64_t end = function->record + record_size(table);
+  uint64_t nr_tables = number_at(table, function->record + FIELD_NR_TABLES, 4);
+  uint64_t at = number_at(table, end + 4 * (nr_tables + LIST_INLINED), 4) +
+                (table->version == 20 ? 16 * call + 4 : 20 * call + 12);
+  uint64_t name = number_at(&calls, at, 4);
+
+  *ret_address = function->start + number_at(&calls, at + 4, 4);
+  /* In a layout that we do not know, this would hardly be a name's start. */
+  return name && number_at(table, end - 1, 1) > LIST_INLINED &&
+                 !number_at(table, table->names + name - 1, 1)
+             ? text_at(table, table->names + name)
+             : NULL;
+}
+
+void go_table_lines(const struct go_table *table,
+                    const struct go_function *function, uint64_t address,
+                    struct source_lines *ret) {
+  uint64_t unit = number_at(table, function->record + FIELD_UNIT, 4);
+
+  while (ret->count < PLACE_MAX_LINES) {
+    int32_t file = value_at(table, function, FIELD_FILES, address);
+    int32_t line = value_at(table, function, FIELD_LINES, address);
+    int32_t call = call_at(table, function, address);
+    const char *path = text_at(
+        table,
+        table->files +
+            number_at(table, table->units + 4 * (unit + (uint32_t)file), 4));
+    const char *name =
+        call < 0 ? function->name
+                 : read_call(table, function, (uint32_t)call, &address);
+
+    if (file < 0 || line < 0 || !path || !name)
+      break;
+    source_add(ret, name, path, (uint32_t)line);
+    if (call < 0)
+      return;
+  }
+  ret->count = 0;
 }

@@ -8,10 +8,12 @@
 #ifndef CGPERF_STACKS_HAZARDS_H
 #define CGPERF_STACKS_HAZARDS_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #define MAX_BARRED 256
+#define DEBUGINFOD_URLS_SIZE 1024
 
 enum hazard_kind {
   HAZARD_NONE,
@@ -21,6 +23,7 @@ enum hazard_kind {
   HAZARD_DEBUG_FILE, /* finding and parsing that file's debug file */
   HAZARD_DEMANGLING, /* demangling one of that file's names */
   HAZARD_FILESYSTEM, /* only barred: every step with this device */
+  HAZARD_DOWNLOAD,   /* never barred: it has a time limit of its own */
 };
 
 struct hazard {
@@ -37,12 +40,27 @@ struct activity {
 
 enum helper_id { HELPER_OPENER, HELPER_STACKS, NR_HELPERS };
 
+struct debuginfod_settings {
+  char urls[DEBUGINFOD_URLS_SIZE]; /* with spaces between them; or "" */
+  char cache[PATH_MAX];
+  char proxies[3][DEBUGINFOD_URLS_SIZE]; /* as variables of the environment */
+  uint64_t patience;                     /* with one download, in ns */
+};
+
+/* What the sampler has decided for its helpers. */
+struct helper_settings {
+  uint64_t table_bytes; /* for all tables of symbols and unwinding rules */
+  uint64_t dwarf_bytes; /* for what gives lines and inlined functions */
+  uint64_t max_memory;  /* the limit on the stacks helper's address space */
+  bool wants_allocators;
+  struct debuginfod_settings debuginfod;
+};
+
 /* The memory that the sampler fills in, and shares with its helpers. */
 struct helper_page {
   struct activity activities[NR_HELPERS];
   struct hazard barred[MAX_BARRED];
-  uint64_t table_bytes; /* for all tables of symbols and unwinding rules */
-  uint64_t max_memory;  /* the limit on the stacks helper's address space */
+  struct helper_settings settings;
 };
 
 /*

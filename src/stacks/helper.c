@@ -42,10 +42,10 @@ static int start(struct tracer **ret, struct error *error) {
     return fail_errno(error, -ENOMEM);
   prctl(PR_SET_NAME, STACKS_HELPER_NAME);
   allow_many_files();
-  *ret = tracer_new(FD_FILES, page->table_bytes);
+  *ret = tracer_new(FD_FILES, &page->settings);
   if (!*ret)
     return fail_errno(error, -ENOMEM);
-  limit_memory(page->max_memory);
+  limit_memory(page->settings.max_memory);
   return sandbox_enter(SANDBOX_FILES, error);
 }
 

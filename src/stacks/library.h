@@ -25,6 +25,10 @@ struct code_file {
   bool is_vdso;
   struct hazard hazard; /* of parsing it */
 
+  /* What others have found out about it, or NULL. The library frees these. */
+  struct python_build *python;
+  struct allocator_finding *allocator;
+
   /* The library's own. */
   TAILQ_ENTRY(code_file) link;
   uint64_t id;
@@ -32,14 +36,15 @@ struct code_file {
   uint64_t parsed, used; /* on clock_now() */
   unsigned idle_sweeps;
   bool lacked_root; /* its debug file may be where we could not look */
-  int names_fd;
+  int names_fd, code_fd;
   char path[];
 };
 
 struct library {
   int opener; /* the socket for questions */
-  size_t max_bytes;
+  size_t max_bytes, max_dwarf_bytes;
   size_t bytes; /* of the binaries' tables, and of perf maps */
+  size_t dwarf_bytes;
   uint64_t now; /* the caller keeps it up to date */
 
   TAILQ_HEAD(, code_file) all; /* the least recently used first */
@@ -60,7 +65,8 @@ static inline size_t library_room(const struct library *library) {
  * The file of a range in which `user` was sampled, parsed if it is new. It is
  * good until the next call. Returns NULL without memory.
  */
-struct code_file *library_get(struct library *library, uint64_t id,
+struct code_file *library_get(struct library *library,
+                              const struct code_range *range,
                               const struct user_state *user);
 
 /*
@@ -69,6 +75,9 @@ struct code_file *library_get(struct library *library, uint64_t id,
  */
 int library_names_fd(struct library *library, struct code_file *file,
                      const struct user_state *user);
+
+/* The same for the binary itself, even if its names are in a debug file. */
+int library_code_fd(struct library *library, struct code_file *file);
 
 /* Closes the descriptors, and later frees the tables, that are not in use. */
 void library_sweep(struct library *library);

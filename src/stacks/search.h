@@ -3,6 +3,8 @@
 #ifndef CGPERF_STACKS_SEARCH_H
 #define CGPERF_STACKS_SEARCH_H
 
+#include "base/array.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,6 +22,11 @@ static inline size_t count_up_to(const void *items, size_t count, size_t size,
       count = middle;
   }
   return low;
+}
+
+/* Sorts such a table. */
+static inline int compare_starts(const void *left, const void *right) {
+  return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 #endif

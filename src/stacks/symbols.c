@@ -1,27 +1,31 @@
 // SPDX-License-Identifier: MIT
-/* A binary's symbols: its own, or those of its separate debug file. */
+/* A binary's table of symbols, and looking an address up in it. */
 #include "stacks/binary.h"
 
 #include "base/text.h"
 #include "stacks/files.h"
 #include "stacks/search.h"
 
-#include <elfutils/libdwelf.h>
+#include <lzma.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #define MAX_ALIASES 16
-#define MAX_CHECKSUMMED ((off_t)128 << 20)
-
 #define SYMBOLS_AT_ONCE 1024
+#define MAX_MINI_DEBUG_BYTES ((size_t)32 << 20)
+#define MAX_XZ_MEMORY ((uint64_t)72 << 20) /* what "xz -9" needs */
 
-static int by_start(const void *left, const void *right) {
-  const struct symbol *a = left, *b = right;
+/* In `name`: the rest is an offset into `own_names`, and not into the file. */
+#define IN_MEMORY (UINT32_C(1) << 31)
 
-  return ORDER(a->start, b->start);
-}
+/*
+ * A symbol without a size reaches to the next one. In .dynsym the functions in
+ * between may have been stripped, so there it gets only a short function's
+ * size.
+ */
+#define SIZELESS_IN_SYMTAB 65536
+#define SIZELESS_IN_DYNSYM 256
 
 static Elf64_Sym symbol_at(const char *bytes, bool wide) {
   Elf64_Sym symbol;
@@ -37,13 +41,30 @@ static Elf64_Sym symbol_at(const char *bytes, bool wide) {
                      .st_size = narrow.st_size};
 }
 
-/* A symbol without a size would lend its name to whatever follows it. */
+/* Assembly often gives no size. A local label without a type is no function. */
 static bool is_code(const Elf64_Sym *symbol) {
   int type = ELF64_ST_TYPE(symbol->st_info);
+  bool is_label =
+      !symbol->st_size && ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
 
-  return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
-         symbol->st_shndx != SHN_UNDEF && symbol->st_name && symbol->st_size &&
-         symbol->st_size <= UINT32_MAX;
+  return (type == STT_FUNC || type == STT_GNU_IFUNC ||
+          (type == STT_NOTYPE && !is_label)) &&
+         symbol->st_shndx != SHN_UNDEF && symbol->st_name &&
+         symbol->st_name < IN_MEMORY && symbol->st_size <= UINT32_MAX;
+}
+
+void binary_add_symbol(struct binary *binary, uint64_t start, uint32_t size,
+                       const char *name) {
+  size_t bytes = strlen(name) + 1, offset = binary->own_names.count;
+
+  if (!binary_charge(binary, 2 * (bytes + sizeof(struct symbol))) ||
+      array_reserve(&binary->own_names, bytes) < 0 ||
+      array_push(&binary->symbols,
+                 (struct symbol){start, size, (uint32_t)offset | IN_MEMORY}) <
+          0)
+    return;
+  memcpy(binary->own_names.items + offset, name, bytes);
+  binary->own_names.count += bytes;
 }
 
 /* In pieces, since libelf would keep the whole table. */
@@ -71,7 +92,6 @@ static void read_symbols(struct binary *binary, int fd, const GElf_Shdr *table,
     }
   }
   binary_charge(binary, binary->symbols.count * sizeof(struct symbol));
-  array_sort(&binary->symbols, by_start);
 }
 
 static bool load_table(struct binary *binary, Elf *elf, int fd,
@@ -84,112 +104,74 @@ static bool load_table(struct binary *binary, Elf *elf, int fd,
 
   binary->names_offset = names.sh_offset;
   binary->names_size = names.sh_size;
+  binary->sizeless_reach =
+      table.sh_type == SHT_DYNSYM ? SIZELESS_IN_DYNSYM : SIZELESS_IN_SYMTAB;
   read_symbols(binary, fd, &table, gelf_getclass(elf) == ELFCLASS64);
   return binary->symbols.count > 0;
 }
 
-static bool has_checksum(int fd, GElf_Word wanted) {
-  unsigned char chunk[65536];
-  uLong sum = 0;
-  off_t at = 0;
+static void add_symbols_of(struct binary *binary, Elf *elf) {
+  struct symbol_table table;
+  const char *name;
+  GElf_Sym symbol;
 
-  if (lseek(fd, 0, SEEK_END) > MAX_CHECKSUMMED)
-    return false;
-  for (ssize_t n;
-       at < MAX_CHECKSUMMED && (n = pread(fd, chunk, sizeof(chunk), at)) > 0;
-       at += n)
-    sum = crc32(sum, chunk, (uInt)n);
-  return sum == wanted;
+  symbol_table_open(&table, elf, ".symtab");
+  for (size_t i = 0; (name = symbol_table_get(&table, i, &symbol)); i++)
+    if (*name && is_code(&symbol))
+      binary_add_symbol(binary, symbol.st_value, (uint32_t)symbol.st_size,
+                        name);
 }
 
-/* Returns the file at a path in either root, if it is of this very build. */
-static int try_debug_file(struct binary *binary,
-                          const struct debug_search *search, const char *path,
-                          GElf_Word checksum) {
-  int places = text_after(path, DEBUG_FOLDER "/") ? 2 : 1;
-
-  for (int on_host = 0; on_host < places; on_host++) {
-    int fd = search->open(search->data, path, on_host);
-    Elf *elf = fd < 0 ? NULL : elf_open(fd);
-    char build_id[BUILD_ID_SIZE];
-
-    if (elf) {
-      elf_build_id(elf, build_id);
-      if (strcmp(build_id, binary->build_id) == 0 &&
-          (*build_id || has_checksum(fd, checksum)) &&
-          (binary->names_path = strdup(path))) {
-        binary->debug_elf = elf;
-        binary->names_on_host = on_host;
-        return fd;
-      }
-    }
-    elf_end(elf);
-    if (fd >= 0)
-      close(fd);
-  }
-  return -ENOENT;
-}
-
-static int find_debug_file(struct binary *binary,
-                           const struct debug_search *search) {
-  /* Before and after the binary's folder. */
-  static const char *const places[][2] = {
-      {"", ""}, {"", "/.debug"}, {DEBUG_FOLDER, ""}};
-  const char *slash = strrchr(search->path, '/'), *link = NULL;
-  char path[PATH_MAX];
-  GElf_Word checksum;
+/* Fedora and RHEL keep the symbols that .dynsym lacks in a packed ELF file. */
+static void load_mini_debug_info(struct binary *binary) {
   GElf_Shdr header;
-  int fd = -ENOENT;
+  Elf_Scn *section = elf_section(binary->elf, ".gnu_debugdata", &header);
+  const Elf_Data *packed = section && binary_charge(binary, header.sh_size)
+                               ? elf_rawdata(section, NULL)
+                               : NULL;
+  char *bytes = packed && packed->d_buf ? malloc(MAX_MINI_DEBUG_BYTES) : NULL;
+  size_t taken = 0, size = 0;
 
-  if (*binary->build_id &&
-      text_format(path, sizeof(path), DEBUG_FOLDER "/.build-id/%.2s/%s.debug",
-                  binary->build_id, binary->build_id + 2))
-    fd = try_debug_file(binary, search, path, 0);
-  if (fd < 0 && slash && elf_section(binary->elf, ".gnu_debuglink", &header) &&
-      header.sh_size < PATH_MAX)
-    link = dwelf_elf_gnu_debuglink(binary->elf, &checksum);
-  for (size_t i = 0; fd < 0 && link && i < COUNT_OF(places); i++)
-    if (text_format(path, sizeof(path), "%s%.*s%s/%s", places[i][0],
-                    (int)(slash - search->path), search->path, places[i][1],
-                    link) &&
-        strcmp(path, search->path) != 0)
-      fd = try_debug_file(binary, search, path, checksum);
-  return fd;
+  if (bytes && lzma_stream_buffer_decode(&(uint64_t){MAX_XZ_MEMORY}, 0, NULL,
+                                         packed->d_buf, &taken, packed->d_size,
+                                         (uint8_t *)bytes, &size,
+                                         MAX_MINI_DEBUG_BYTES) == LZMA_OK) {
+    Elf *elf = elf_open_memory(bytes, size);
+
+    add_symbols_of(binary, elf);
+    elf_end(elf);
+  }
+  free(bytes);
 }
 
-static void note_version(struct binary *binary, int names_fd) {
+void binary_load_symbols(struct binary *binary, int fd, int debug_fd) {
+  bool has_own = load_table(binary, binary->elf, fd, ".symtab");
+  bool has_others =
+      !has_own && load_table(binary, binary->debug_elf, debug_fd, ".symtab");
   struct stat about;
 
-  if (fstat(names_fd, &about) == 0)
+  if (fstat(has_others ? debug_fd : fd, &about) == 0)
     binary->names_version = file_version_of(&about);
-}
-
-int binary_load_symbols(struct binary *binary, int fd,
-                        const struct debug_search *search) {
-  struct hazard outer;
-  int debug_fd = -ENOENT;
-
-  note_version(binary, fd);
-  if (load_table(binary, binary->elf, fd, ".symtab"))
-    return -ENOENT;
-  if (hazard_begin(search->hazard, &outer))
-    debug_fd = find_debug_file(binary, search);
-
-  bool found = load_table(binary, binary->debug_elf, debug_fd, ".symtab");
-  if (found)
-    note_version(binary, debug_fd);
-  hazard_end(outer);
-  binary->lacks_debug_file = debug_fd < 0;
-  if (!found) {
+  if (!has_others) {
     free(binary->names_path);
     binary->names_path = NULL;
-    load_table(binary, binary->elf, fd, ".dynsym");
   }
-  return debug_fd;
+  if (!has_own && !has_others) {
+    load_table(binary, binary->elf, fd, ".dynsym");
+    load_mini_debug_info(binary);
+  }
+  binary_load_stubs(binary, fd);
+  array_sort(&binary->symbols, compare_starts);
 }
+
+/* Looking up */
 
 static bool read_name(const struct binary *binary, int fd,
                       const struct symbol *symbol, char ret[SYMBOL_SIZE]) {
+  if (symbol->name & IN_MEMORY)
+    return text_format(ret, SYMBOL_SIZE, "%s",
+                       binary->own_names.items + (symbol->name & ~IN_MEMORY));
+
   ssize_t n = symbol->name < binary->names_size
                   ? pread(fd, ret, SYMBOL_SIZE - 1,
                           (off_t)(binary->names_offset + symbol->name))
@@ -211,26 +193,50 @@ static bool is_plainer(const char *a, const char *b) {
   return (order ? order : strcmp(a, b)) < 0;
 }
 
-bool binary_symbol(const struct binary *binary, int names_fd, uint64_t address,
-                   uint64_t *ret_start, char ret_name[SYMBOL_SIZE]) {
-  size_t after = count_up_to(binary->symbols.items, binary->symbols.count,
-                             sizeof(struct symbol), address);
+/* The unwinding rules show where another function begins, if it has any. */
+static bool reaches(const struct binary *binary, const struct symbol *symbol,
+                    uint64_t address) {
+  uint64_t start;
+
+  return address - symbol->start < binary->sizeless_reach &&
+         !binary_is_stub(binary, address) &&
+         !(binary_function_start(binary, address, &start) &&
+           start > symbol->start);
+}
+
+static bool find_symbol(const struct binary *binary, int names_fd,
+                        uint64_t address, bool is_sizeless,
+                        struct found_symbol *ret) {
+  const struct symbol *symbols = binary->symbols.items;
+  size_t after =
+      count_up_to(symbols, binary->symbols.count, sizeof(*symbols), address);
   bool found = false;
 
   /* Those just before may be aliases, or labels inside the one that we want. */
   for (size_t i = after; i > 0 && after - i < MAX_ALIASES; i--) {
-    const struct symbol *symbol = &binary->symbols.items[i - 1];
+    const struct symbol *symbol = &symbols[i - 1];
     char name[SYMBOL_SIZE];
 
-    if (found && symbol->start != *ret_start)
+    if ((found && symbol->start != ret->start) ||
+        (is_sizeless && symbol->start != symbols[after - 1].start))
       break;
-    if (address - symbol->start < symbol->size &&
+    if (is_sizeless && symbol->size)
+      return false;
+    if ((is_sizeless ? reaches(binary, symbol, address)
+                     : address - symbol->start < symbol->size) &&
         read_name(binary, names_fd, symbol, name) &&
-        (!found || is_plainer(name, ret_name))) {
-      memcpy(ret_name, name, strlen(name) + 1);
-      *ret_start = symbol->start;
+        (!found || is_plainer(name, ret->name))) {
+      memcpy(ret->name, name, strlen(name) + 1);
+      ret->start = symbol->start;
+      ret->end = symbol->size ? symbol->start + symbol->size : 0;
       found = true;
     }
   }
   return found;
+}
+
+bool binary_symbol(const struct binary *binary, int names_fd, uint64_t address,
+                   struct found_symbol *ret) {
+  return find_symbol(binary, names_fd, address, false, ret) ||
+         find_symbol(binary, names_fd, address, true, ret);
 }

@@ -1,114 +1,61 @@
 // SPDX-License-Identifier: MIT
 #include "stacks/tracer.h"
 
+#include "profile/profile.h"
+#include "profile/store.h"
+#include "stacks/allocators.h"
 #include "stacks/perf_maps.h"
+#include "stacks/python.h"
+#include "stacks/runtimes.h"
 #include "stacks/search.h"
-#include "stacks/site.h"
+
+/* The frames of musl's start-up code, which has no rules, take less than this.
+ */
+#define START_UP_BYTES 128
 
 struct tracer {
   struct library library;
   struct perf_maps perf_maps;
-  /* A cache in which a newcomer evicts whatever has its slot. */
-  struct site sites[NR_PLACES];
+  struct runtimes runtimes;
+  struct sites sites;
+  bool wants_allocators;
 };
 
-/* The walk up one stack. */
-struct walk {
-  struct tracer *tracer;
-  const struct user_state *user;
-  const struct code_range *ranges;
-  struct unwinder unwinder;
-  struct channel *out;
-  bool perf_map_is_cut;
-  int status;
-};
-
-struct tracer *tracer_new(int opener, size_t table_bytes) {
+struct tracer *tracer_new(int opener, const struct helper_settings *settings) {
   struct tracer *tracer = calloc(1, sizeof(*tracer));
 
   if (tracer) {
-    library_init(&tracer->library, opener, table_bytes);
-    tracer->perf_maps.library = &tracer->library;
+    library_init(&tracer->library, opener, settings->table_bytes);
+    tracer->library.max_dwarf_bytes = settings->dwarf_bytes;
+    tracer->perf_maps.library = tracer->runtimes.library = &tracer->library;
+    tracer->wants_allocators = settings->wants_allocators;
   }
   return tracer;
 }
 
 void tracer_set_time(struct tracer *tracer, uint64_t now) {
   tracer->library.now = now;
+  tracer->runtimes.cache.batch++;
 }
 
-/*
- * A frame source knows one kind of code. If the walk is in such code, it sends
- * the frames that this stands for, moves the unwinder to the caller, sets *ret
- * and returns true. An interpreter's source may send many frames for one step.
- */
-typedef bool frame_source(struct walk *walk, const struct code_range *range,
-                          enum step *ret);
+/* Code that is in no file, and that no runtime has owned up to. */
+static enum step step_jit(struct tracer *tracer, struct walk *walk) {
+  bool is_cut = false, is_new;
+  const char *found = perf_maps_find(&tracer->perf_maps, walk->user,
+                                     unwind_address(&walk->unwinder), &is_cut);
+  const char *name = found ? found : PROFILE_JIT;
+  struct site *site = sites_get(walk->sites, UINT64_MAX,
+                                hash_bytes(0, name, strlen(name)), &is_new);
 
-static bool jit_frames(struct walk *walk, const struct code_range *range,
-                       enum step *ret) {
-  if (range->file)
-    return false;
-
-  const char *name =
-      perf_maps_find(&walk->tracer->perf_maps, walk->user,
-                     unwind_address(&walk->unwinder), &walk->perf_map_is_cut);
-  walk->status =
-      channel_put_text(walk->out, FROM_STACKS_NAME, name ? name : "[jit]");
-  *ret = unwind_by_frame_pointer(&walk->unwinder);
-  return true;
+  if (is_new)
+    walk_describe(walk, site, &(struct place){.name = name});
+  if (is_cut)
+    walk->problem = NAMES_PERF_MAP_TOO_LARGE;
+  walk_add(walk, site);
+  return unwind_by_frame_pointer(&walk->unwinder);
 }
 
-static void fill_slot(struct walk *walk, uint32_t slot, struct code_file *file,
-                      uint64_t offset, bool is_program) {
-  struct site *site = &walk->tracer->sites[slot];
-  struct hazard outer;
-
-  hazard_begin(file->hazard, &outer);
-  int names_fd =
-      file->binary ? library_names_fd(&walk->tracer->library, file, walk->user)
-                   : -1;
-  site_done(site);
-  site_init(site, file, names_fd, offset);
-  walk->status = site_describe(
-      site, file, names_fd,
-      (struct place_facts){.slot = slot, .is_program = is_program}, walk->out);
-  hazard_end(outer);
-}
-
-/* Code from an ELF file, Go's included. */
-static bool native_frames(struct walk *walk, const struct code_range *range,
-                          enum step *ret) {
-  struct code_file *file =
-      library_get(&walk->tracer->library, range->file, walk->user);
-
-  if (!file)
-    return false;
-
-  uint64_t offset =
-      unwind_address(&walk->unwinder) - range->start + range->offset;
-  uint64_t hash =
-      (offset + (file->serial << 32)) * UINT64_C(0x9e3779b97f4a7c15);
-  uint32_t slot = (uint32_t)(hash >> (64 - PLACE_BITS));
-  const struct site *site = &walk->tracer->sites[slot];
-  struct hazard outer;
-
-  /* A process has its program at a lower address than its libraries. */
-  if (site->serial != file->serial || site->offset != offset)
-    fill_slot(walk, slot, file, offset, range->file == walk->ranges[0].file);
-  if (walk->status == 0)
-    walk->status =
-        channel_put(walk->out, FROM_STACKS_FRAME, &slot, sizeof(slot));
-  /* libdw decodes a rule's expressions only now. */
-  *ret = hazard_begin(file->hazard, &outer) ? site_unwind(site, &walk->unwinder)
-                                            : STEP_LOST;
-  hazard_end(outer);
-  return true;
-}
-
-static enum step take_step(struct walk *walk) {
-  /* The first that knows the code takes it, so the most general comes last. */
-  static frame_source *const sources[] = {jit_frames, native_frames};
+static enum step take_step(struct tracer *tracer, struct walk *walk) {
   uint64_t address = unwind_address(&walk->unwinder);
   size_t after = count_up_to(walk->ranges, walk->user->nr_ranges,
                              sizeof(*walk->ranges), address);
@@ -116,48 +63,123 @@ static enum step take_step(struct walk *walk) {
 
   if (!after || address >= walk->ranges[after - 1].end)
     return STEP_LOST;
-  for (size_t i = 0; i < COUNT_OF(sources); i++)
-    if (sources[i](walk, &walk->ranges[after - 1], &step))
-      break;
-  return step;
+
+  const struct code_range *range = &walk->ranges[after - 1];
+  return native_frames(walk, range, &step) || hotspot_frames(walk, range, &step)
+             ? step
+             : step_jit(tracer, walk);
 }
 
-static int trace(struct tracer *tracer, const struct message *message,
-                 struct channel *out) {
+/* Whether a walk that could not go on from `sp` has only missed start-up code.
+ */
+static bool is_at_start(const struct walk *walk, uint64_t sp) {
+  const struct site *slots = walk->sites->slots;
+  const struct user_state *user = walk->user;
+
+  if (walk->depth < 2 || slots[walk->frames[walk->depth - 1]].rule)
+    return false;
+  return slots[walk->frames[walk->depth - 2]].role == ROLE_MAIN ||
+         (user->has_all_stack &&
+          user->registers[REGISTER_SP] + user->stack_size - sp <=
+              START_UP_BYTES);
+}
+
+/* Returns whether it has reached the outermost frame. */
+static bool walk_up(struct tracer *tracer, struct walk *walk) {
+  enum step step = STEP_CALLER;
+  uint64_t sp = 0;
+
+  while (step == STEP_CALLER && walk->depth < MAX_USER_FRAMES) {
+    size_t depth = walk->depth;
+    uint64_t here = walk->unwinder.registers[REGISTER_SP];
+
+    step = take_step(tracer, walk);
+    sp = walk->depth > depth ? here : sp;
+  }
+  return step == STEP_OUTERMOST || (step == STEP_LOST && is_at_start(walk, sp));
+}
+
+/* Sets the walk up, and gives the sample's extra. Returns false for nonsense.
+ */
+static bool begin(struct tracer *tracer, const struct message *message,
+                  struct walk *walk, const uint32_t **ret_extra) {
   const struct user_state *user = (const void *)message->data;
+  uint64_t flags = 0;
 
   if (message->size < sizeof(*user) ||
       message->size - sizeof(*user) !=
-          user->nr_ranges * sizeof(struct code_range) + user->stack_size)
-    return -EBADMSG;
+          user->nr_ranges * sizeof(struct code_range) + user->extra_size +
+              user->stack_size)
+    return false;
+  walk->library = &tracer->library;
+  walk->sites = &tracer->sites;
+  walk->user = user;
+  walk->ranges = (const void *)(user + 1);
+  tracer->sites.stack_number++;
+  tracer->runtimes.cache.reads = 0;
+  for (size_t i = 0; i < user->nr_ranges; i++)
+    flags |= walk->ranges[i].flags;
+  if (flags & (RANGE_MAY_BE_PYTHON | RANGE_MAY_BE_JVM))
+    walk->runtime = runtimes_get(&tracer->runtimes, user);
 
-  struct walk walk = {tracer, user, (const void *)(user + 1), .out = out};
-  /* Only the innermost frame of a 32-bit process can be named. */
-  bool can_unwind = user->mode == USER_64_BITS;
-  int most = can_unwind ? MAX_USER_FRAMES : user->mode != USER_NONE;
-  enum step step = STEP_CALLER;
+  const void *extra = walk->ranges + user->nr_ranges;
+  unwind_begin(&walk->unwinder, user->registers,
+               (const char *)extra + user->extra_size,
+               user->mode == USER_64_BITS ? user->stack_size : 0);
+  walk->unwinder.interrupted = !user->is_after_call;
+  *ret_extra = user->extra_size ? extra : NULL;
+  return true;
+}
 
-  unwind_begin(&walk.unwinder, user->registers,
-               (const char *)(walk.ranges + user->nr_ranges),
-               can_unwind ? user->stack_size : 0);
-  for (int i = 0; i < most && step == STEP_CALLER && walk.status == 0; i++)
-    step = take_step(&walk);
+static int trace(struct tracer *tracer, struct walk *walk,
+                 const uint32_t *extra) {
+  const struct user_state *user = walk->user;
+  bool is_whole = user->mode == USER_NONE;
 
-  struct stack_facts facts = {.names = user->names,
-                              .is_whole =
-                                  user->mode == USER_NONE ||
-                                  (can_unwind && step == STEP_OUTERMOST),
-                              .perf_map_is_cut = walk.perf_map_is_cut};
-  return walk.status < 0
-             ? walk.status
-             : channel_put(out, FROM_STACKS_SAMPLE, &facts, sizeof(facts));
+  if (extra && *extra == EXTRA_GOROUTINE) {
+    const struct goroutine_stack *stack = (const void *)extra;
+
+    walk->unwinder.goroutine =
+        (struct stack_copy){stack->bytes, stack->address, stack->size};
+    walk->unwinder.goroutine_sp = stack->saved_sp;
+  }
+  if (user->mode == USER_64_BITS)
+    is_whole = walk_up(tracer, walk);
+  else if (user->mode == USER_32_BITS) /* only its innermost frame is named */
+    take_step(tracer, walk);
+  if (walk->runtime)
+    is_whole &= python_add_frames(
+        walk, extra && *extra == EXTRA_PYTHON ? (const void *)extra : NULL,
+        is_whole);
+
+  struct stack_facts facts = {user->names, is_whole, walk->problem};
+  const struct iovec parts[] = {
+      {&facts, sizeof(facts)},
+      {walk->frames, walk->depth * sizeof(*walk->frames)}};
+  return walk->status < 0 ? walk->status
+                          : channel_put_parts(walk->out, FROM_STACKS_SAMPLE,
+                                              parts, COUNT_OF(parts));
 }
 
 int tracer_take(struct tracer *tracer, const struct message *message,
                 struct channel *out) {
+  struct walk walk = {.out = out};
+  const uint32_t *extra;
+
+  if (message->type == TO_STACKS_END_SURVEYS)
+    return channel_put(out, FROM_STACKS_SURVEYED, NULL, 0);
+  if (message->type == TO_STACKS_SWEEP) {
+    library_sweep(&tracer->library);
+    perf_maps_sweep(&tracer->perf_maps);
+    runtimes_sweep(&tracer->runtimes);
+    return channel_put(out, FROM_STACKS_SWEPT, NULL, 0);
+  }
+  if (!begin(tracer, message, &walk, &extra))
+    return -EBADMSG;
   if (message->type == TO_STACKS_SAMPLE)
-    return trace(tracer, message, out);
-  library_sweep(&tracer->library);
-  perf_maps_sweep(&tracer->perf_maps);
-  return channel_put(out, FROM_STACKS_SWEPT, NULL, 0);
+    return trace(tracer, &walk, extra);
+  python_announce(&walk);
+  if (tracer->wants_allocators)
+    allocators_announce(&walk);
+  return walk.status;
 }

@@ -4,15 +4,15 @@
 #define CGPERF_STACKS_TRACER_H
 
 #include "base/channel.h"
+#include "stacks/hazards.h"
 
 struct tracer;
 
 /*
- * `opener` is the socket for questions about files, and `table_bytes` limits
- * what is kept of them. Returns NULL without memory. It lasts as long as the
- * helper.
+ * `opener` is the socket for questions about files. Returns NULL without
+ * memory. It lasts as long as the helper.
  */
-struct tracer *tracer_new(int opener, size_t table_bytes);
+struct tracer *tracer_new(int opener, const struct helper_settings *settings);
 
 /* Tells it the time on clock_now(), before each batch of messages. */
 void tracer_set_time(struct tracer *tracer, uint64_t now);

@@ -17,19 +17,18 @@ void unwind_begin(struct unwinder *unwinder,
                   const uint64_t registers[NR_REGISTERS], const char *stack,
                   size_t size) {
   *unwinder = (struct unwinder){.interrupted = true,
-                                .stack = stack,
-                                .base = registers[REGISTER_SP],
-                                .size = size};
+                                .stack = {stack, registers[REGISTER_SP], size}};
   memcpy(unwinder->registers, registers, sizeof(unwinder->registers));
 }
 
-static bool peek(const struct unwinder *unwinder, uint64_t address,
+bool unwind_peek(const struct unwinder *unwinder, uint64_t address,
                  uint64_t *ret) {
-  uint64_t offset = address - unwinder->base;
+  const struct stack_copy *stack = &unwinder->stack;
+  uint64_t offset = address - stack->address;
 
-  if (offset >= unwinder->size || unwinder->size - offset < sizeof(*ret))
+  if (offset >= stack->size || stack->size - offset < sizeof(*ret))
     return false;
-  memcpy(ret, unwinder->stack + offset, sizeof(*ret));
+  memcpy(ret, stack->bytes + offset, sizeof(*ret));
   return true;
 }
 
@@ -102,7 +101,7 @@ static bool evaluate(const struct unwinder *unwinder, const Dwarf_Op *ops,
     } else if (depth && op->atom == DW_OP_plus_uconst) {
       operands[depth - 1] += op->number;
     } else if (depth && op->atom == DW_OP_deref) {
-      if (!peek(unwinder, operands[depth - 1], &operands[depth - 1]))
+      if (!unwind_peek(unwinder, operands[depth - 1], &operands[depth - 1]))
         return false;
     } else if (depth >= 2 &&
                combine(op->atom, &operands[depth - 2], operands[depth - 1])) {
@@ -136,7 +135,7 @@ static enum recovery recover(const struct unwinder *unwinder, Dwarf_Frame *rule,
     return evaluate(unwinder, ops, count - 1, cfa, ret) ? RECOVERED
                                                         : OUT_OF_REACH;
   return evaluate(unwinder, ops, count, cfa, &address) &&
-                 peek(unwinder, address, ret)
+                 unwind_peek(unwinder, address, ret)
              ? RECOVERED
              : OUT_OF_REACH;
 }
@@ -172,7 +171,7 @@ static bool find_cfa(const struct unwinder *unwinder, Dwarf_Frame *rule,
 }
 
 /* Stacks grow down, and only a frame that has made no call can be empty. */
-static enum step arrive(struct unwinder *unwinder, uint64_t pc, uint64_t sp) {
+enum step unwind_arrive(struct unwinder *unwinder, uint64_t pc, uint64_t sp) {
   uint64_t before = unwinder->registers[REGISTER_SP];
 
   if (sp < before || (sp == before && !unwinder->interrupted))
@@ -214,7 +213,7 @@ enum step unwind_by_rule(struct unwinder *unwinder, Dwarf_Frame *rule) {
   if (is_signal) /* The handler may have had a stack of its own. */
     unwinder->registers[REGISTER_SP] = 0;
 
-  enum step step = arrive(unwinder, pc, sp);
+  enum step step = unwind_arrive(unwinder, pc, sp);
   unwinder->interrupted = is_signal;
   return step;
 }
@@ -227,32 +226,63 @@ enum step unwind_by_size(struct unwinder *unwinder, uint32_t frame_size) {
   if (unwinder->lost_sp)
     return STEP_LOST;
   if (!ARCH_IS_ARM64)
-    return peek(unwinder, sp + frame_size, &pc)
-               ? arrive(unwinder, pc, sp + frame_size + 8)
+    return unwind_peek(unwinder, sp + frame_size, &pc)
+               ? unwind_arrive(unwinder, pc, sp + frame_size + 8)
                : STEP_LOST;
-  if (frame_size && !peek(unwinder, sp, &pc))
+  if (frame_size && !unwind_peek(unwinder, sp, &pc))
     return STEP_LOST;
-  return arrive(unwinder, pc, sp + frame_size);
+  return unwind_arrive(unwinder, pc, sp + frame_size);
+}
+
+enum step unwind_by_shape(struct unwinder *unwinder, struct frame_shape shape) {
+  uint64_t *registers = unwinder->registers, pc;
+  uint64_t base = registers[shape.is_from_fp ? REGISTER_FP : REGISTER_SP];
+  uint64_t slot = base + (uint64_t)shape.return_slot;
+
+  if (!unwind_peek(unwinder, slot, &pc) ||
+      (shape.fp_slot >= 0 &&
+       !unwind_peek(unwinder, base + (uint64_t)shape.fp_slot,
+                    &registers[REGISTER_FP])))
+    return STEP_LOST;
+  return unwind_arrive(unwinder, pc, slot + 8);
 }
 
 enum step unwind_by_frame_pointer(struct unwinder *unwinder) {
   uint64_t fp = unwinder->registers[REGISTER_FP], pc;
 
-  if (fp % 8 || !peek(unwinder, fp + 8, &pc) ||
-      !peek(unwinder, fp, &unwinder->registers[REGISTER_FP]))
+  if (fp % 8 || !unwind_peek(unwinder, fp + 8, &pc) ||
+      !unwind_peek(unwinder, fp, &unwinder->registers[REGISTER_FP]))
     return STEP_LOST;
 
-  enum step step = arrive(unwinder, pc, fp + 16);
+  enum step step = unwind_arrive(unwinder, pc, fp + 16);
   /* There the pair may be anywhere in the frame. */
   unwinder->lost_sp = ARCH_IS_ARM64;
   return step;
+}
+
+/*
+ * A function with a frame of its own has left the frame pointer there. One
+ * without has saved its stack pointer in the goroutine.
+ */
+enum step unwind_to_goroutine(struct unwinder *unwinder, uint32_t frame_size) {
+  if (ARCH_IS_ARM64 || !unwinder->goroutine.address)
+    return STEP_LOST;
+  /* Without a copy, it has not left the goroutine's stack yet, or is back. */
+  if (unwinder->goroutine.size) {
+    unwinder->stack = unwinder->goroutine;
+    unwinder->registers[REGISTER_SP] = frame_size ? 0 : unwinder->goroutine_sp;
+  }
+  unwinder->goroutine = (struct stack_copy){0};
+  return frame_size ? unwind_by_frame_pointer(unwinder)
+                    : unwind_by_size(unwinder, 0);
 }
 
 enum step unwind_signal(struct unwinder *unwinder) {
   uint64_t saved = unwinder->registers[REGISTER_SP] + SIGNAL_REGISTERS;
 
   for (size_t number = 0; number < NR_REGISTERS; number++)
-    if (!peek(unwinder, saved + 8 * number, &unwinder->registers[number]))
+    if (!unwind_peek(unwinder, saved + 8 * number,
+                     &unwinder->registers[number]))
       return STEP_LOST;
   unwinder->interrupted = true;
   return STEP_CALLER;

@@ -27,12 +27,17 @@ static bool look_at(struct binary *binary, int names_fd, uint64_t address) {
   static const char stack[256];
   struct go_function function;
   struct unwinder unwinder;
-  char name[SYMBOL_SIZE];
-  uint64_t start;
+  struct found_symbol symbol;
+  struct source_lines lines;
+  uint64_t start = 0;
 
-  go_table_find(&binary->go, address, &function);
+  lines.count = 0;
+  if (go_table_find(&binary->go, address, &function))
+    go_table_lines(&binary->go, &function, address, &lines);
+  debug_info_lines(binary->debug_info, address, &lines);
   binary_is_stub(binary, address);
-  HOLDS(binary_function_start(binary, address) <= address);
+  binary_function_start(binary, address, &start);
+  HOLDS(start <= address);
 
   Dwarf_Frame *rule = binary_rule(binary, address);
   unwind_begin(&unwinder, (uint64_t[NR_REGISTERS]){0}, stack, sizeof(stack));
@@ -40,10 +45,11 @@ static bool look_at(struct binary *binary, int names_fd, uint64_t address) {
     unwind_by_rule(&unwinder, rule);
   free(rule);
 
-  if (!binary_symbol(binary, names_fd, address, &start, name))
+  if (!binary_symbol(binary, names_fd, address, &symbol))
     return false;
-  HOLDS(start <= address && *name && strlen(name) < SYMBOL_SIZE);
-  return strcmp(name, "local") == 0;
+  HOLDS(symbol.start <= address && *symbol.name &&
+        strlen(symbol.name) < SYMBOL_SIZE);
+  return strcmp(symbol.name, "local") == 0 && lines.count == 1;
 }
 
 /* Whether it found the function that only the seed's debug file names. */
@@ -51,23 +57,23 @@ static bool explore(struct binary *binary, int names_fd) {
   bool found = false;
 
   HOLDS(binary->bytes <= ROOM && strlen(binary->build_id) < BUILD_ID_SIZE);
-  for (uint64_t at = 0, address; at < BYTES_LOOKED_AT; at += 16) {
+  for (uint64_t at = 0; at < BYTES_LOOKED_AT; at += 16) {
     for (size_t i = 0; i < binary->nr_segments; i++)
-      if (binary_address(binary, binary->segments[i].offset + at, &address))
-        look_at(binary, names_fd, address);
-    for (size_t i = 0; i < MIN(binary->symbols.count, 4); i++)
+      look_at(binary, names_fd, binary->segments[i].address + at);
+    for (size_t i = 0; i < MIN(binary->symbols.count, 6); i++)
       found |= look_at(binary, names_fd, binary->symbols.items[i].start + at);
   }
   return found;
 }
 
-static int open_debug_file(void *data, const char *path, bool on_host) {
-  (void)data, (void)on_host;
+static int open_debug_file(void *data, enum file_kind place, const char *path) {
+  (void)data, (void)place;
   return openat(fake.root, path + 1, O_RDONLY | O_CLOEXEC);
 }
 
 static bool load(void) {
-  struct debug_search search = {.path = "/" BINARY, .open = open_debug_file};
+  struct debug_search search = {
+      .path = "/" BINARY, .open = open_debug_file, .dwarf_room = ROOM};
   int fd = openat(fake.root, BINARY, O_RDONLY | O_CLOEXEC);
 
   HOLDS(fd >= 0);
@@ -75,7 +81,7 @@ static bool load(void) {
   struct binary *binary = binary_load(fd, &search, ROOM);
   if (binary && binary->names_path) {
     close(fd);
-    fd = open_debug_file(NULL, binary->names_path, false);
+    fd = open_debug_file(NULL, binary->names_place, binary->names_path);
   }
 
   bool found = binary && explore(binary, fd);

@@ -61,7 +61,8 @@ char *next_part(char **rest) {
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv) {
   const struct fuzzer *const lists[] = {text_fuzzers, file_fuzzers,
-                                        profile_fuzzers, elf_fuzzers};
+                                        profile_fuzzers, elf_fuzzers,
+                                        runtime_fuzzers};
   const char *name = getenv("CGPERF_FUZZ"),
              *folder = getenv("CGPERF_FUZZ_FOLDER");
   struct error error;

@@ -85,11 +85,19 @@ static void go_table(char *input, size_t size) {
 
   if (!go_table_parse(input, size, &table))
     return;
-  go_table_find_text(&table, 0, input, size);
-  for (uint64_t offset = 0; offset < 64; offset += 4)
-    if (go_table_find(&table, table.text + offset, &function))
-      HOLDS(function.name >= input &&
-            function.name + strlen(function.name) < input + size);
+  go_table_find_module(&table, 0, input, size);
+  table.inlined = table.bytes;
+  table.inlined_size = size;
+  for (uint64_t address = table.text; address - table.text < 64; address += 4) {
+    struct source_lines lines;
+
+    lines.count = 0;
+    if (!go_table_find(&table, address, &function))
+      continue;
+    HOLDS(function.name >= input &&
+          function.name + strlen(function.name) < input + size);
+    go_table_lines(&table, &function, address, &lines);
+  }
 }
 
 static void write_go_table(FILE *out) {

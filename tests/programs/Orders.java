@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: MIT
 
-import java.lang.management.ManagementFactory;
 import java.util.Comparator;
 import java.util.List;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
-import javax.management.JMException;
-import javax.management.ObjectName;
 
 /** java Orders BATCHES CHECKS: see orders.c. */
 public class Orders {
@@ -36,18 +33,9 @@ public class Orders {
     return sum;
   }
 
-  /** Does what "jcmd PID Compiler.perfmap" does, so that compiled code has names. */
-  static void writePerfMap() throws JMException {
-    ObjectName commands = new ObjectName("com.sun.management:type=DiagnosticCommand");
-    ManagementFactory.getPlatformMBeanServer().invoke(commands, "compilerPerfmap", null, null);
-  }
-
-  public static void main(String[] arguments) throws JMException {
+  public static void main(String[] arguments) {
     int sum = 0;
     for (int batch = 0; batch < Integer.parseInt(arguments[0]); batch++) {
-      if (batch == 150) {
-        writePerfMap();
-      }
       String text = writeOrders(batch);
       sum += parseOrders(text).get(0).id() + validate(text, Integer.parseInt(arguments[1]));
     }

@@ -19,6 +19,7 @@
 static const char usage[] =
     "usage: burn MODE MS [FILE]...\n"
     "  split    70% in seventy() and 30% in thirty()\n"
+    "  moved    the same, with its code moved to memory without a file\n"
     "  deep     under 30 frames of 4 KiB\n"
     "  wander   in stacks that seldom repeat\n"
     "  calls    in prologues, epilogues, the PLT and the vDSO\n"
@@ -68,6 +69,27 @@ FRAME static void split(void) {
     seventy();
     thirty();
   }
+  STAY();
+}
+
+extern char __executable_start[], etext[]; // NOLINT: the linker's names
+
+/* As programs do that want huge pages for their code. */
+static void move_code(void) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  size_t size = ((uintptr_t)etext / page + 1 - (uintptr_t)spin / page) * page;
+  char *start = __executable_start +
+                ((uintptr_t)spin - (uintptr_t)__executable_start) / page * page;
+  void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+  if (mprotect(memcpy(copy, start, size), size, PROT_READ | PROT_EXEC) < 0 ||
+      mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) != start)
+    err(1, "cannot move the code");
+}
+
+FRAME static void moved(void) {
+  split();
   STAY();
 }
 
@@ -269,19 +291,12 @@ static void hold(void) {
 static const struct mode {
   const char *name;
   void (*work)(void);
-} modes[] = {{"split", split},
-             {"deep", deep},
-             {"wander", wander},
-             {"calls", calls},
-             {"signal", interrupted},
-             {"kernel", read_zeros},
-             {"threads", threads},
-             {"jit", jit},
-             {"library", library},
-             {"reload", reload},
-             {"faults", faults},
-             {"hold", hold},
-             {NULL, NULL}};
+} modes[] = {
+    {"split", split},       {"moved", moved},     {"deep", deep},
+    {"wander", wander},     {"calls", calls},     {"signal", interrupted},
+    {"kernel", read_zeros}, {"threads", threads}, {"jit", jit},
+    {"library", library},   {"reload", reload},   {"faults", faults},
+    {"hold", hold},         {NULL, NULL}};
 
 FRAME static void *serve(void *mode) {
   for (char line[8]; puts("ready") >= 0 && fflush(stdout) == 0 &&
@@ -300,6 +315,8 @@ int main(int argc, char **argv) {
     errx(2, "%s", usage);
   amount = strtol(argv[2], NULL, 10);
   files = argv + 3;
+  if (mode->work == moved)
+    move_code();
   if (mode->work == library)
     load(*files);
   if (mode->work == threads &&

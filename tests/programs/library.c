@@ -1,13 +1,19 @@
 // SPDX-License-Identifier: MIT
 /*
  * A library for burn.c. SYMBOL is the name of its busy function in the file,
- * and BODY the assembly in its loop.
+ * and BODY the assembly in its loop. Or it CALLS a function of another file.
  */
 #ifndef SYMBOL
 #define SYMBOL "library_spin"
 #endif
 #ifndef BODY
 #define BODY ""
+#endif
+
+#ifdef CALLS
+void CALLS(long turns);
+#else
+#define CALLS spin
 #endif
 
 void in_library(long turns);
@@ -19,6 +25,6 @@ __attribute__((noinline, used)) static void spin(long turns) {
 }
 
 void in_library(long turns) {
-  spin(turns);
+  CALLS(turns);
   __asm__ volatile("" ::: "memory");
 }

@@ -165,7 +165,7 @@ TEST(kernel_frames_stand_on_the_users) {
 
 TEST(each_sample_weighs_its_period) {
   recording_prepare("/a");
-  sample("/a", (struct sampling){.faults = true, .period = 50});
+  sample("/a", (struct sampling){.type = TYPE_FAULTS, .period = 50});
   recording_play();
   assert_contains(finish(), MAIN "edges 150\n");
 }

@@ -141,9 +141,10 @@ void remove_cgroup(const char *path) {
 /* Tasks */
 
 static void write_task(pid_t tid) {
-  fixture_file(path_of("proc/%d/task/%d/stat", tid, tid).text,
-               "%d (task) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 77 0 0\n",
-               tid);
+  fixture_file(
+      path_of("proc/%d/task/%d/stat", tid, tid).text,
+      "%d (task) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 77 0 0 0 0 0 0\n",
+      tid);
 }
 
 static void place_task(struct task *task, struct kernel_cgroup *to) {

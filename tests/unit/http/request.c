@@ -36,6 +36,8 @@ TEST(routes_and_defaults_are_those_of_go) {
       {"/debug/pprof/profile?seconds=0&target=a", "a cpu 30 pprof"},
       {"/debug/pprof/faults?target=a-b_c&seconds=60", "a-b_c faults 60 pprof"},
       {"/debug/pprof/heap?gc=1&debug=0&seconds=5&", "_self heap 0 pprof"},
+      {"/debug/pprof/offcpu?target=a", "a offcpu 30 pprof"},
+      {"/debug/pprof/allocs?target=a&seconds=5", "a allocs 5 pprof"},
       {"/debug/pprof/flamegraph?target=a", "a cpu 10 svg"},
       {"/flamegraph?type=heap", "_self heap 0 svg"},
       {"/target/web/debug/pprof/profile?seconds=14", "web cpu 14 pprof"},
@@ -61,7 +63,8 @@ TEST(a_bad_request_is_told_what_is_allowed) {
        "parameter \"cgroup\"; allowed: target"},
       {"/debug/pprof/profile?type=heap", "parameter \"type\""},
       {"/debug/pprof/heap?debug=1", "parameter \"debug\""},
-      {"/flamegraph?type=profile", "cpu, faults or heap"},
+      {"/flamegraph?type=profile", "cpu, offcpu, allocs, faults or heap"},
+      {"/debug/pprof/allocs?target=a", "it needs seconds"},
       {"/target/a/debug/pprof/heap?target=b", "twice"},
       {"/target//debug/pprof/heap", "one of the names"},
       {"/debug/pprof/profile?from=1h&seconds=5", "but not both"},
@@ -73,7 +76,7 @@ TEST(a_bad_request_is_told_what_is_allowed) {
 
   for (size_t i = 0; i < COUNT_OF(cases); i++)
     check(cases[i][0], 60, -EINVAL, cases[i][1]);
-  check("/debug/pprof/allocs", 60, -ENOENT, "profile, heap, faults");
+  check("/debug/pprof/mutex", 60, -ENOENT, "profile, offcpu, allocs, heap");
   check("/debug/pprof/goroutine?debug=2", 60, -ENOENT, "unknown profile");
   check("/target/a/b", 60, -ENOENT, "see /debug/pprof/");
 }

@@ -46,7 +46,8 @@ static void begin(const char *features, size_t max_rmids) {
   struct error error;
 
   text_format(stat, sizeof(stat), "proc/%d/task/%d/stat", getpid(), getpid());
-  fixture_file(stat, "1 (x) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 77 0 0\n");
+  fixture_file(
+      stat, "1 (x) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 77 0 0 0 0 0 0\n");
   fixture_file("proc/self/mountinfo",
                "1 0 0:1 / /cg rw - cgroup2 x rw\n"
                "2 0 0:2 / /sys/fs/resctrl rw - resctrl x rw\n");

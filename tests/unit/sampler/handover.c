@@ -19,7 +19,8 @@ static bool is_handed_over(struct processes *table, uint64_t file,
   text_format(question.path, sizeof(question.path), "%s", path);
   assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
   assert_int_equal(packet_send(ends[0], &question, sizeof(question), -1), 0);
-  assert_int_equal(hand_over_file(table, ends[1]), 0);
+  assert_int_equal(
+      hand_over_file(table, &(struct debuginfod_settings){0}, ends[1]), 0);
   assert_int_equal(packet_receive(ends[0], &answer, sizeof(answer), &fd), 0);
   close(ends[0]);
   close(ends[1]);
@@ -73,6 +74,16 @@ TEST(only_code_and_debug_files_are_handed_over) {
         is_handed_over(&table, image->id, FILE_DEBUG_ON_HOST, path),
         files[i].on_host);
   }
+  /* Only the memory of Python and of a JVM is read. */
+  fixture_file("proc/7/mem", "secret");
+  assert_false(is_handed_over(&table, 0, FILE_MEMORY, ""));
+  image->roles = RANGE_MAY_BE_JVM;
+  fixture_file("proc/7/maps", "1000-2000 r-xp 0 0:1 1 /usr/bin/sudo\n");
+  assert_false(is_handed_over(&table, 0, FILE_MEMORY, ""));
+  fixture_file("proc/7/maps", "1000-2000 r-xp 0 0:1 %lu /opt/program\n",
+               about.st_ino);
+  assert_true(is_handed_over(&table, 0, FILE_MEMORY, ""));
+
   /* The process now runs another program, perhaps in another root. */
   processes_apply(&table, &(struct record){.type = PERF_RECORD_COMM,
                                            .pid = 7,

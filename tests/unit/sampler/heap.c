@@ -11,8 +11,9 @@ TEST(private_huge_pages_count_beside_pss) {
   struct error error;
   char self[16];
 
-  fixture_file("proc/7/task/7/stat",
-               "7 (db) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 77 0 0\n");
+  fixture_file(
+      "proc/7/task/7/stat",
+      "7 (db) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 77 0 0 0 0 0 0\n");
   fixture_file("proc/7/status", "Tgid:\t7\n");
   fixture_file(
       "proc/7/smaps",

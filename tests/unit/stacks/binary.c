@@ -21,8 +21,8 @@ static int copy_vdso(off_t *ret_size) {
   return fd;
 }
 
-static int no_file(void *data, const char *path, bool on_host) {
-  (void)data, (void)path, (void)on_host;
+static int no_file(void *data, enum file_kind place, const char *path) {
+  (void)data, (void)place, (void)path;
   return -ENOENT;
 }
 
@@ -33,15 +33,16 @@ static size_t explore(int fd, size_t room) {
   static const char stack[256];
   size_t named = 0;
 
-  for (uint64_t offset = 0, address; binary && offset < 8192; offset += 61) {
+  for (uint64_t address = 0; binary && address < 8192; address += 61) {
+    struct found_symbol symbol;
     struct unwinder unwinder;
-    char name[SYMBOL_SIZE];
-    uint64_t start;
+    uint64_t start = 0;
 
-    if (!binary_address(binary, offset, &address))
+    if (!binary_offset(binary, address, &(uint64_t){0}))
       continue;
-    named += binary_symbol(binary, fd, address, &start, name);
-    assert_true(binary_function_start(binary, address) <= address);
+    named += binary_symbol(binary, fd, address, &symbol);
+    binary_function_start(binary, address, &start);
+    assert_true(start <= address);
     assert_true(binary->bytes <= room);
 
     Dwarf_Frame *rule = binary_rule(binary, address);

@@ -10,6 +10,8 @@ TEST(cxx_and_both_kinds_of_rust) {
       {"_ZN4shop5totalEl.cold", "shop::total"},
       {"_ZN4shop4cart5total17h0123456789abcdefE", "shop::cart::total"},
       {"_RNvNtCs1234_4shop4cart5total", "shop::cart::total"},
+      {"_ZN4shop13gr$uf6$$udf$e17h0123456789abcdefE", "shop::größe"},
+      {"_ZN15_$u5408$$u8a08$3add17h0123456789abcdefE", "合計::add"},
   };
   char name[SYMBOL_SIZE];
 

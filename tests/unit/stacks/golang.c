@@ -60,10 +60,10 @@ TEST(a_text_start_of_zero_is_looked_up_and_never_guessed) {
   struct go_table table;
 
   assert_true(go_table_parse(&bytes, sizeof(bytes), &table));
-  go_table_find_text(&table, TABLE_AT, data, 24 * sizeof(*data));
+  go_table_find_module(&table, TABLE_AT, data, 24 * sizeof(*data));
   assert_false(go_table_find(&table, 20, &function));
   assert_false(go_table_find(&table, TEXT_AT + 20, &function));
-  go_table_find_text(&table, TABLE_AT, data, sizeof(data));
+  go_table_find_module(&table, TABLE_AT, data, sizeof(data));
   assert_true(go_table_find(&table, TEXT_AT + 20, &function));
 }
 

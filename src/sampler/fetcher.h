@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: MIT
+/* Downloads debug files from the debuginfod servers that the user has named. */
+#ifndef CGPERF_SAMPLER_FETCHER_H
+#define CGPERF_SAMPLER_FETCHER_H
+
+#include "stacks/hazards.h"
+
+#define FETCHER_NAME "cgperf-fetcher"
+
+/* Takes `urls` or else DEBUGINFOD_URLS, the folder for downloads, and proxies.
+ */
+void fetcher_configure(const char *urls, struct debuginfod_settings *ret);
+
+/*
+ * Waits for a process without privileges to fetch the file. Returns a kept
+ * descriptor or a negative errno. After one download that takes too long, it
+ * gives only files that it already has, for some minutes.
+ */
+int fetch_debug_file(const struct debuginfod_settings *settings,
+                     const char *build_id);
+
+_Noreturn void fetcher_main(void);
+
+#endif
