@@ -87,6 +87,16 @@ static int read_timeout(struct context *context, const oconfig_item_t *item) {
                       &context->profile->timeout);
 }
 
+static int read_slowdown(struct context *context, const oconfig_item_t *item) {
+  return get_count_to(context, item, 1, 100, &context->profile->max_slowdown);
+}
+
+static int read_debuginfod(struct context *context, const char *text) {
+  text_format(context->profile->debuginfod,
+              sizeof(context->profile->debuginfod), "%s", text);
+  return debuginfod_check_urls(text, context->error);
+}
+
 /* Recording on a notification */
 
 static int read_triggered(struct context *context, const oconfig_item_t *item) {
@@ -156,6 +166,8 @@ int read_profile(struct context *context, const oconfig_item_t *item) {
       {"MaxRecordings", .whole = read_recordings, .single = true},
       {"MaxMemory", .whole = read_memory, .single = true},
       {"Timeout", .whole = read_timeout, .single = true},
+      {"MaxSlowdown", .whole = read_slowdown, .single = true},
+      {"Debuginfod", .each_string = read_debuginfod, .single = true},
       {"OnNotification", .whole = read_triggered, .single = true},
       {"Directory", .each_string = read_directory, .single = true},
       {"RecordSeconds", .whole = read_seconds, .single = true},
