@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "cli/collecting.h"
 
+#include <string.h>
+
 const struct option collector_options[] = {
     {"ca-file", required_argument, NULL, RUN_CA_FILE},
+    {"debuginfod", required_argument, NULL, RUN_DEBUGINFOD},
     {"delay", required_argument, NULL, RUN_DELAY},
     {"frequency", required_argument, NULL, RUN_FREQUENCY},
+    {"max-slowdown", required_argument, NULL, RUN_MAX_SLOWDOWN},
     {"mode", required_argument, NULL, RUN_MODE},
     {"no-counters", no_argument, NULL, RUN_NO_COUNTERS},
     {"prometheus", required_argument, NULL, RUN_PROMETHEUS},
@@ -17,21 +21,24 @@ const struct option collector_options[] = {
 
 enum exit_status collector_from_options(struct options *options,
                                         struct collector **ret) {
-  const struct run_plan plan = {
+  struct run_plan plan = {
       .dir = run_options.dir,
       .name = *options->arguments,
       .host = &options->host,
       .counters = run_options.no_counters ? NULL : &options->settings,
-      .wanted = {run_options.wanted[KIND_CPU], run_options.wanted[KIND_HEAP]},
       .interval = ns_of(options->seconds),
       .delay = ns_of(run_options.delay),
       .patience = ns_of(run_options.wait),
       .timeout = ns_of(run_options.timeout),
       .frequency = run_options.frequency,
+      .max_slowdown = run_options.max_slowdown,
+      .debuginfod = run_options.debuginfod,
       .prometheus = run_options.prometheus,
       .token_file = run_options.token_file,
       .ca_file = run_options.ca_file};
   struct error error;
+
+  memcpy(plan.wanted, run_options.wanted, sizeof(plan.wanted));
 
   int status = collector_new(&plan, ret, &error);
   for (int i = 1; status == 0 && i < options->nr_arguments; i++) {

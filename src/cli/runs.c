@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "report/s3.h"
+#include "service/settings.h"
 
 #include <dirent.h>
 #include <string.h>
@@ -18,10 +19,18 @@ struct run_options run_options = {.dir = "profiles",
                                   .fail_over = NAN};
 
 static int parse_mode(const char *text, struct error *error) {
-  if (!text_has_word("cpu heap both", " ", text))
-    return fail(error, EINVAL, "--mode is cpu, heap or both");
-  run_options.wanted[KIND_CPU] = strcmp(text, "heap") != 0;
-  run_options.wanted[KIND_HEAP] = strcmp(text, "cpu") != 0;
+  const char *list = strcmp(text, "both") == 0 ? "cpu,heap" : text;
+  size_t length = 0;
+
+  for (size_t kind = 0; kind < NR_KINDS; kind++) {
+    run_options.wanted[kind] = text_has_word(list, ",", kind_names[kind]);
+    length += run_options.wanted[kind] ? strlen(kind_names[kind]) + 1 : 0;
+  }
+  if (length != strlen(list) + 1)
+    return fail(error, EINVAL,
+                "--mode is cpu, heap, offcpu or allocs, or a list such as "
+                "cpu,offcpu, and not \"%s\"",
+                text);
   return 0;
 }
 
@@ -77,6 +86,12 @@ int run_option(int val, const char *value, struct error *error) {
   case RUN_PROMETHEUS:
     run_options.prometheus = value;
     return 0;
+  case RUN_DEBUGINFOD:
+    run_options.debuginfod = value;
+    return debuginfod_check_urls(value, error);
+  case RUN_MAX_SLOWDOWN:
+    return parse_count("--max-slowdown", value, 100, &run_options.max_slowdown,
+                       error);
   case RUN_MODE:
     return parse_mode(value, error);
   case RUN_FAIL_OVER:

@@ -11,12 +11,14 @@ extern const struct command analyze_command, compare_command, run_command,
 
 enum run_option {
   RUN_CA_FILE = OPTION_LONG,
+  RUN_DEBUGINFOD,
   RUN_DELAY,
   RUN_DIR,
   RUN_FAIL_OVER,
   RUN_FIXED_WORK,
   RUN_FREQUENCY,
   RUN_INSTRUCTIONS,
+  RUN_MAX_SLOWDOWN,
   RUN_MODE,
   RUN_NO_COUNTERS,
   RUN_PRESIGN,
@@ -30,9 +32,9 @@ enum run_option {
 
 struct run_options {
   const char *dir, *output;
-  const char *token_file, *ca_file, *prometheus;
-  uint64_t frequency, presign; /* or 0 */
-  double delay, timeout, wait; /* seconds */
+  const char *token_file, *ca_file, *prometheus, *debuginfod;
+  uint64_t frequency, presign, max_slowdown; /* or 0 */
+  double delay, timeout, wait;               /* seconds */
   bool wanted[NR_KINDS];
   bool no_counters;
   double fail_over; /* or NaN */

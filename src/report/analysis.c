@@ -52,9 +52,10 @@ int analysis_init(struct analysis *analysis, const struct digest *digest,
     const struct track *tracks = digest->tracks[i];
     struct source_analysis *source = &analysis->sources[i];
 
-    if (tracks[KIND_CPU].windows.count &&
-        summary_functions(tracks[KIND_CPU].summary, &source->cpu) < 0)
-      return fail_errno(error, -ENOMEM);
+    for (size_t kind = 0; kind < NR_KINDS; kind++)
+      if (tracks[kind].summary &&
+          summary_functions(tracks[kind].summary, &source->functions[kind]) < 0)
+        return fail_errno(error, -ENOMEM);
     if (tracks[KIND_HEAP].windows.count)
       status = analyze_memory(source, &tracks[KIND_HEAP], error);
   }
@@ -69,7 +70,8 @@ static void ranking_done(struct ranking *ranking) {
 void analysis_done(struct analysis *analysis) {
   free(analysis->warnings.all.items);
   for (size_t i = 0; i < RUN_MAX_SOURCES; i++) {
-    free(analysis->sources[i].cpu.items);
+    for (size_t kind = 0; kind < NR_KINDS; kind++)
+      free(analysis->sources[i].functions[kind].items);
     ranking_done(&analysis->sources[i].at_peak);
     ranking_done(&analysis->sources[i].growth);
     ranking_done(&analysis->sources[i].allocated);
@@ -97,14 +99,20 @@ static void open_track(yajl_gen json, const char *key,
   put_number(json, "profiles", (double)track->windows.count);
 }
 
-static void put_cpu(yajl_gen json, const struct source_analysis *source,
-                    const struct track *track) {
-  open_track(json, "cpu", track);
+static void put_sampled(yajl_gen json, const struct source_analysis *source,
+                        const struct track *track, enum profile_kind kind) {
+  open_track(json, kind_names[kind], track);
   put_number(json, "seconds", track->seconds);
   put_number(json, "samples", track->samples);
   put_number(json, "total", track->total);
   put_number(json, "truncated", track->truncated);
-  put_functions(json, "functions", &source->cpu);
+  put_functions(json, "functions", &source->functions[kind]);
+  if (track->comments.count) {
+    open_array(json, "comments");
+    ARRAY_FOREACH (comment, &track->comments)
+      json_put_string(json, *comment);
+    yajl_gen_array_close(json);
+  }
   yajl_gen_map_close(json);
 }
 
@@ -128,8 +136,9 @@ static void put_source(yajl_gen json, const struct analysis *analysis,
 
   yajl_gen_map_open(json);
   run_put_source(source, json);
-  if (tracks[KIND_CPU].windows.count)
-    put_cpu(json, &analysis->sources[i], &tracks[KIND_CPU]);
+  for (enum profile_kind kind = 0; kind < NR_KINDS; kind++)
+    if (kind != KIND_HEAP && tracks[kind].windows.count)
+      put_sampled(json, &analysis->sources[i], &tracks[kind], kind);
   if (tracks[KIND_HEAP].windows.count)
     put_memory(json, &analysis->sources[i], &tracks[KIND_HEAP]);
   open_object(json, "counters");

@@ -12,7 +12,7 @@ struct ranking {
 };
 
 struct source_analysis {
-  function_totals_t cpu;
+  function_totals_t functions[NR_KINDS]; /* of the tracks that have a summary */
   const struct stored_window *first, *peak, *last; /* of memory; or NULL */
   struct ranking at_peak;
   struct ranking growth;    /* from the first snapshot to the last */

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "report/plot.h"
+#include "sampler/types.h"
 
 #include <math.h>
 #include <string.h>
@@ -21,11 +22,15 @@ static void put_leader(struct page *page, const char *words,
   page_text(page, ".");
 }
 
+static const char *title_of(enum profile_kind kind) {
+  return type_titles[type_named(kind_names[kind])];
+}
+
 static void begin_headline(struct page *page, const char *label,
-                           const struct track *track) {
+                           const char *title) {
   page_begin(page, PAGE_ITEM);
   page_name(page, label);
-  page_text(page, ", %s: ", track_title(track));
+  page_text(page, ", %s: ", title);
 }
 
 static void put_headlines(struct page *page, const char *label,
@@ -34,7 +39,7 @@ static void put_headlines(struct page *page, const char *label,
   const struct track *cpu = &tracks[KIND_CPU];
 
   if (source->peak) {
-    begin_headline(page, label, &tracks[KIND_HEAP]);
+    begin_headline(page, label, track_title(&tracks[KIND_HEAP]));
     page_text(page, "peak %s", amount_of(source->peak->total, "bytes").text);
     if (source->growth.summary) {
       page_text(
@@ -47,14 +52,22 @@ static void put_headlines(struct page *page, const char *label,
     }
   }
   if (cpu->windows.count) {
-    begin_headline(page, label, cpu);
+    begin_headline(page, label, track_title(cpu));
     page_text(page, "%s", amount_of(cpu->total, cpu->unit).text);
     if (cpu->seconds > 0)
       page_text(page, " in %.1f s", cpu->seconds);
     if (cpu->seconds >= LEAST_SECONDS_FOR_CPUS && strcmp(cpu->type, "cpu") == 0)
       page_text(page, ", or %.2f CPUs",
                 cpu->total / cpu->seconds / NS_PER_SECOND);
-    put_leader(page, "; the most is in ", &source->cpu);
+    put_leader(page, "; the most is in ", &source->functions[KIND_CPU]);
+  }
+  for (enum profile_kind kind = NR_PERIODIC_KINDS; kind < NR_KINDS; kind++) {
+    if (!tracks[kind].windows.count)
+      continue;
+    begin_headline(page, label, title_of(kind));
+    page_text(page, "%s",
+              amount_of(tracks[kind].total, tracks[kind].unit).text);
+    put_leader(page, "; the most is from ", &source->functions[kind]);
   }
 }
 
@@ -143,8 +156,25 @@ static void put_cpu(struct page *page, const struct source_analysis *source,
   page_text(page, ".");
   if (timed)
     plot_tracks(page, &track, 1);
-  put_top(page, &source->cpu, track->total, track->unit);
+  put_top(page, &source->functions[KIND_CPU], track->total, track->unit);
   page_flame(page, track->summary, (struct flame){.title = "All windows"});
+}
+
+static void put_whole_run(struct page *page,
+                          const struct source_analysis *source,
+                          const struct track *track, enum profile_kind kind) {
+  page_heading(page, title_of(kind));
+  ARRAY_FOREACH (comment, &track->comments) {
+    page_begin(page, PAGE_ITEM);
+    page_name(page, *comment);
+  }
+  if (!(track->total > 0))
+    return;
+  page_begin(page, PAGE_TEXT);
+  page_text(page,
+            "Each stack ends at the last of the program's own functions.");
+  put_top(page, &source->functions[kind], track->total, track->unit);
+  page_flame(page, track->summary, (struct flame){.title = title_of(kind)});
 }
 
 static void put_counters(struct page *page, const readings_t *readings) {
@@ -183,6 +213,9 @@ static void put_source(struct page *page, const struct analysis *analysis,
     put_memory(page, &analysis->sources[i], &tracks[KIND_HEAP], timed);
   if (tracks[KIND_CPU].windows.count)
     put_cpu(page, &analysis->sources[i], &tracks[KIND_CPU], timed);
+  for (enum profile_kind kind = NR_PERIODIC_KINDS; kind < NR_KINDS; kind++)
+    if (tracks[kind].windows.count)
+      put_whole_run(page, &analysis->sources[i], &tracks[kind], kind);
   if (run->sources[i].readings.count)
     put_counters(page, &run->sources[i].readings);
 }

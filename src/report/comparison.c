@@ -297,7 +297,8 @@ static int compare_source(struct comparison *comparison,
   int status = 0;
 
   compare_lives(comparison, source);
-  for (enum profile_kind kind = 0; status == 0 && kind < NR_KINDS; kind++) {
+  for (enum profile_kind kind = 0; status == 0 && kind < NR_PERIODIC_KINDS;
+       kind++) {
     const struct recorded_source *unmatched =
         find_unmatched(comparison, all, kind);
 
@@ -380,7 +381,7 @@ int comparison_init(struct comparison *comparison,
 
 void comparison_done(struct comparison *comparison) {
   ARRAY_FOREACH (source, &comparison->sources) {
-    for (size_t kind = 0; kind < NR_KINDS; kind++)
+    for (size_t kind = 0; kind < NR_PERIODIC_KINDS; kind++)
       change_done(&(*source)->changes[kind]);
     free(*source);
   }

@@ -22,7 +22,7 @@ struct criteria {
 struct source_comparison {
   const char *label;
   struct recorded_sources recorded;
-  struct change changes[NR_KINDS];
+  struct change changes[NR_PERIODIC_KINDS];
   struct difference instructions;
 };
 

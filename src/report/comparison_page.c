@@ -99,7 +99,7 @@ static void put_all_findings(struct page *page,
   ARRAY_FOREACH (item, &comparison->sources) {
     const struct source_comparison *source = *item;
 
-    for (enum profile_kind kind = 0; kind < NR_KINDS; kind++)
+    for (enum profile_kind kind = 0; kind < NR_PERIODIC_KINDS; kind++)
       if (source->changes[kind].summary)
         put_findings(page, source->label, &source->changes[kind],
                      gates && comparison_gates(comparison, kind));
@@ -264,7 +264,7 @@ static void put_source(struct page *page,
   if (!source->recorded.runs[BEFORE] || !source->recorded.runs[AFTER])
     return;
   page_section(page, source->label, true);
-  for (size_t kind = 0; kind < NR_KINDS; kind++)
+  for (size_t kind = 0; kind < NR_PERIODIC_KINDS; kind++)
     if (source->changes[kind].summary)
       put_change(page, &source->changes[kind], timed);
   put_counters(page, source);

@@ -23,7 +23,11 @@ static enum profile_kind kind_of(const struct profile *profile) {
 }
 
 static double total_of(const struct profile *profile, size_t type) {
-  return (double)profile_total(profile, type) / profile->divisor;
+  double total = 0;
+
+  ARRAY_FOREACH (sample, &profile->samples)
+    total += profile_is_idle(sample) ? 0 : (double)sample->values[type];
+  return total / profile->divisor;
 }
 
 /* NaN if it has none, or one in another unit, as Go's block profiles do. */
@@ -63,14 +67,20 @@ static double count_truncated(const struct profile *summary) {
 }
 
 static int add_to_sums(struct track *track, const struct profile *profile,
-                       size_t type, const struct stored_window *window) {
+                       size_t type, const struct stored_window *window,
+                       bool is_whole_run) {
   if (!track->summary)
     track->summary = summary_new(track->unit, window->total);
   if (!track->summary)
     return -ENOMEM;
 
   int status = summary_add(track->summary, profile, type,
-                           (struct addition){.side = AFTER, .factor = 1});
+                           (struct addition){.side = AFTER,
+                                             .factor = 1,
+                                             .ends_at_own_code = is_whole_run});
+  ARRAY_FOREACH (comment, &profile->comments)
+    if (status == 0 && is_whole_run)
+      status = strings_add(&track->comments, *comment);
   if (status < 0)
     return status;
   track->sampled += count_samples(profile, type) * period_of(profile, type);
@@ -94,15 +104,16 @@ static int add_profile(struct track *track, enum profile_kind kind,
     text_format(track->type, sizeof(track->type), "%s", name);
     text_format(track->unit, sizeof(track->unit), "%s", unit);
   }
-  if (kind_of(profile) != kind || strcmp(name, track->type) != 0 ||
-      strcmp(unit, track->unit) != 0)
+  if ((kind < NR_PERIODIC_KINDS && kind_of(profile) != kind) ||
+      strcmp(name, track->type) != 0 || strcmp(unit, track->unit) != 0)
     return fail(error, EINVAL,
                 "%s in %s is not what the other %s profiles hold", name, unit,
                 kind_names[kind]);
   window.total = total_of(profile, type);
-  if (kind == KIND_CPU) {
+  if (kind != KIND_HEAP) {
     window.seconds = clock_seconds((uint64_t)profile->duration);
-    status = add_to_sums(track, profile, type, &window);
+    status =
+        add_to_sums(track, profile, type, &window, kind >= NR_PERIODIC_KINDS);
   } else {
     track->grain = profile->period > 1 ? (double)profile->period : 0;
   }
@@ -176,10 +187,12 @@ static int finish(struct digest *digest, int status, struct digest **ret,
   size_t files = 0;
 
   for (size_t i = 0; i < digest->run.nr_sources; i++) {
-    struct track *cpu = &digest->tracks[i][KIND_CPU];
+    for (size_t kind = 0; kind < NR_KINDS; kind++) {
+      struct track *track = &digest->tracks[i][kind];
 
-    files += cpu->windows.count + digest->tracks[i][KIND_HEAP].windows.count;
-    cpu->truncated = cpu->summary ? count_truncated(cpu->summary) : 0;
+      files += track->windows.count;
+      track->truncated = track->summary ? count_truncated(track->summary) : 0;
+    }
   }
   if (status < 0)
     fail(error, -status, "cannot read %s: %s", digest->run.name,
@@ -239,6 +252,7 @@ void digest_free(struct digest *digest) {
         free(window->path);
       free(track->windows.items);
       profile_free(track->summary);
+      strings_done(&track->comments);
     }
   }
   strings_done(&digest->refused);
@@ -262,6 +276,7 @@ const char *track_title(const struct track *track) {
                                           {"inuse_space", "Heap in use"},
                                           {"pss", "Resident memory (PSS)"},
                                           {"faults", "Page faults"},
+                                          {"delay", "Time blocked"},
                                           {"samples", "Samples"}};
 
   for (size_t i = 0; i < COUNT_OF(titles); i++)

@@ -23,12 +23,14 @@ struct track {
   /* What one sample stands for, on average; 0 if the values are exact. */
   double grain;
 
-  /* For KIND_CPU, over all windows. */
+  /* Over all windows, for any kind but KIND_HEAP. */
   struct profile *summary;
   double total, seconds, samples;
   double sampled;   /* samples times period, if the total was scaled or not; or
                        NaN */
   double truncated; /* the part of the total whose stacks were cut */
+
+  strings_t comments; /* of a profile of the whole run */
 };
 
 struct digest {

@@ -38,7 +38,8 @@ struct profile *summary_new_pair(const char *unit, double expected) {
 /* PROFILE_KERNEL, LIBRARY, or NULL for the program's own code. */
 static const char *origin_of(const struct profile *profile,
                              const struct profile_location *location,
-                             const char *name) {
+                             const struct profile_function *function) {
+  const char *name = function->name;
   const char *file = location->mapping
                          ? profile->mappings.items[location->mapping - 1].file
                          : "";
@@ -46,7 +47,7 @@ static const char *origin_of(const struct profile *profile,
   if (strcmp(file, PROFILE_KERNEL) == 0 || text_ends_with(name, "_[k]"))
     return PROFILE_KERNEL;
   if (text_has_word(LIBRARY " [vdso]", " ", file) ||
-      function_is_standard(name) ||
+      function_is_standard(name) || strstr(function->file, "/lib/python3") ||
       ((text_after(file, "/usr/lib") || text_after(file, "/lib")) &&
        strstr(basename(file), ".so")))
     return LIBRARY;
@@ -84,13 +85,29 @@ static uint32_t flatten(struct profile *summary, const struct profile *profile,
       const char *name = profile->functions.items[function].name;
 
       if (!frames[function])
-        frames[function] =
-            add_frame(summary, origin_of(profile, location, name), name,
-                      by_lasting_names);
+        frames[function] = add_frame(
+            summary,
+            origin_of(profile, location, &profile->functions.items[function]),
+            name, by_lasting_names);
       ret[depth++] = frames[function];
     }
   }
   return depth;
+}
+
+/* Where a stack has its innermost own function; 0 if it has none. */
+static uint32_t own_depth(const struct profile *summary, const uint32_t *stack,
+                          uint32_t depth) {
+  for (uint32_t i = 0; i < depth && stack[i]; i++) {
+    const struct profile_location *location =
+        &summary->locations.items[stack[i] - 1];
+
+    if (!location->mapping &&
+        function_is_named(
+            summary->functions.items[location->lines->function - 1].name))
+      return i;
+  }
+  return 0;
 }
 
 int summary_add(struct profile *summary, const struct profile *profile,
@@ -113,15 +130,18 @@ int summary_add(struct profile *summary, const struct profile *profile,
     uint32_t stack[PROFILE_MAX_DEPTH];
 
     values[how.side] = llround(factor * (double)sample->values[type]);
-    if (values[how.side] != 0)
-      status = profile_add_sample(
-          summary, &(struct profile_sample){
-                       .stack = stack,
-                       .depth = flatten(summary, profile, sample,
-                                        how.by_lasting_names, frames, stack),
-                       .labels = &process,
-                       .nr_labels = process.text != NULL,
-                       .values = values});
+    if (values[how.side] == 0 || profile_is_idle(sample))
+      continue;
+
+    uint32_t depth =
+        flatten(summary, profile, sample, how.by_lasting_names, frames, stack);
+    uint32_t cut = how.ends_at_own_code ? own_depth(summary, stack, depth) : 0;
+    status = profile_add_sample(
+        summary, &(struct profile_sample){.stack = stack + cut,
+                                          .depth = depth - cut,
+                                          .labels = &process,
+                                          .nr_labels = process.text != NULL,
+                                          .values = values});
   }
   free(frames);
   return status;

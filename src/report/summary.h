@@ -26,9 +26,13 @@ struct addition {
   enum side side;
   double factor;
   bool by_lasting_names; /* see function_lasting_name() */
+  bool ends_at_own_code; /* a stack loses what the program has called into */
 };
 
-/* If the sums would overflow, it adds nothing and returns -ERANGE. */
+/*
+ * The waits of idle threads are left out. If the sums would overflow, it adds
+ * nothing and returns -ERANGE.
+ */
 int summary_add(struct profile *summary, const struct profile *profile,
                 size_t type, struct addition how);
 

@@ -177,7 +177,7 @@ static struct outcome find_outcome(const struct comparison *comparison) {
   struct outcome outcome = {0};
 
   ARRAY_FOREACH (source, &comparison->sources) {
-    for (enum profile_kind kind = 0; kind < NR_KINDS; kind++) {
+    for (enum profile_kind kind = 0; kind < NR_PERIODIC_KINDS; kind++) {
       struct measure measure = measure_of(comparison, *source, kind);
 
       consider(&outcome, &measure);

@@ -46,8 +46,13 @@ static int add_url(struct collector *collector, const char *url,
                    struct progress progress, struct error *error) {
   struct scraper *scraper = &collector->scrapers[collector->nr_scrapers++];
   struct run_source *source = progress.source;
+  const bool *wanted = collector->collection.plan.wanted;
 
   scraper->progress = progress;
+  if (!wanted[KIND_CPU] && !wanted[KIND_HEAP])
+    return fail(error, EINVAL,
+                "a URL gives only the modes cpu and heap; offcpu and allocs "
+                "need a target on this host");
 
   int status = remote_parse(url, REMOTE_PPROF, &scraper->remote, error);
   text_format(source->origin, sizeof(source->origin), "%s",
@@ -153,7 +158,8 @@ int collector_new(const struct run_plan *plan, struct collector **ret,
       collector->events = collector->stop_scrapers = -1;
   collector->collection.plan = *plan;
   collector->collection.run.interval = clock_seconds(plan->interval);
-  collector->watch.collection = &collector->collection;
+  collector->watch.collection = collector->watch.samplers.collection =
+      &collector->collection;
   pthread_mutex_init(&collector->collection.lock, NULL);
 
   int status = run_check_name(plan->name, "the name of a run", error);

@@ -109,9 +109,9 @@ static bool must_be_kept(const struct run *run) {
   for (size_t i = 0; !kept && i < run->nr_sources; i++) {
     const struct run_source *source = &run->sources[i];
 
-    kept = is_link(run_folder(run, source)) ||
-           has_samples(run, source, KIND_CPU) ||
-           has_samples(run, source, KIND_HEAP);
+    kept = is_link(run_folder(run, source));
+    for (enum profile_kind kind = 0; !kept && kind < NR_KINDS; kind++)
+      kept = has_samples(run, source, kind);
   }
   return kept;
 }

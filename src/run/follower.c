@@ -20,7 +20,8 @@ static const struct run_plan *plan_of(const struct follower *follower) {
 void follower_done(struct follower *follower) {
   free(follower->argument);
   free(follower->presence.last.pids.items);
-  extract_done(&follower->cpu);
+  for (size_t kind = 0; kind < NR_KINDS; kind++)
+    extract_done(&follower->extracts[kind]);
   heap_reader_free(follower->snapshot);
   block_done(&follower->selection);
   strings_done(&follower->cgroups);
@@ -34,7 +35,7 @@ static void store(struct follower *follower, enum profile_kind kind, int status,
   struct progress *progress = &follower->progress;
 
   /* Between two processes a cgroup is empty, which says nothing of memory. */
-  if (status == 0 && (kind == KIND_CPU || profile->samples.count)) {
+  if (status == 0 && (kind != KIND_HEAP || profile->samples.count)) {
     status = profile_save(profile, PROFILE_PPROF, NULL,
                           progress_path(progress, kind).text, error);
     progress->stored[kind] += status == 0;
@@ -60,7 +61,7 @@ static void remember(struct follower *follower, const char *path) {
 }
 
 static void remember_present_cgroups(struct follower *follower) {
-  if (!plan_of(follower)->wanted[KIND_CPU])
+  if (!plan_takes_samples(plan_of(follower)))
     return;
   ARRAY_FOREACH (path, &follower->cgroups)
     remember(follower, *path);
@@ -96,32 +97,48 @@ static void remember_brief_cgroups(struct follower *follower,
   cgroup_paths_keep_outermost(&follower->target.cgroups);
 }
 
-/* CPU time */
+/* Samples */
+
+static void add_harvest(struct follower *follower, enum profile_kind kind,
+                        const struct harvest *harvest) {
+  struct choice choice = {.targets = &follower->target, .nr_targets = 1};
+  struct extract *extract = &follower->extracts[kind];
+  struct error error = harvest->error;
+  int status = harvest->has_failed ? -EIO : 0;
+
+  if (harvest->window)
+    remember_brief_cgroups(follower, harvest->window);
+  if (!follower->target.cgroups.count && !extract->profile)
+    return;
+  if (harvest->window && extract_add(extract, harvest->window, &choice) < 0)
+    status = fail_errno(&error, -ENOMEM);
+  /* The values of a profile with a gap would be too low. */
+  if (status < 0) {
+    extract_done(extract);
+    store(follower, kind, status, NULL, &error);
+  }
+}
 
 void follower_add_samples(struct follower *follower,
-                          const struct window *window,
-                          const struct error *failure) {
-  struct choice choice = {.targets = &follower->target, .nr_targets = 1};
-  struct error error;
-  int status = 0;
-
+                          const struct harvest harvests[NR_KINDS]) {
   text_format(follower->target.name, NAME_SIZE, "%s",
               follower->progress.source->label);
-  if (window)
-    remember_brief_cgroups(follower, window);
-  if (!follower->target.cgroups.count && !follower->cpu.profile)
-    return;
-  if (!window)
-    status = fail(&error, EIO, "%s", failure->text);
-  else if (extract_add(&follower->cpu, window, &choice) < 0)
-    status = fail_errno(&error, -ENOMEM);
-  /* A profile with a gap would understate the CPU time. */
-  if (status < 0) {
-    extract_done(&follower->cpu);
-    store(follower, KIND_CPU, status, NULL, &error);
-  }
+  for (enum profile_kind kind = 0; kind < NR_KINDS; kind++)
+    add_harvest(follower, kind, &harvests[kind]);
   strings_done(&follower->target.cgroups);
   remember_present_cgroups(follower);
+}
+
+void follower_store_whole(struct follower *follower, enum profile_kind kind) {
+  struct profile *profile = NULL;
+  struct error error;
+
+  if (!follower->extracts[kind].profile)
+    return;
+
+  int status = extract_finish(&follower->extracts[kind], true, &profile);
+  store(follower, kind, status < 0 ? fail_errno(&error, status) : 0, profile,
+        &error);
 }
 
 void follower_add_counters(struct follower *follower, struct readout reading) {
@@ -170,17 +187,18 @@ static uint64_t own_lost_samples(const struct extract *cpu) {
 }
 
 void follower_store_cpu(struct follower *follower) {
+  struct extract *cpu = &follower->extracts[KIND_CPU];
   struct profile *profile = NULL;
   struct error error;
 
-  if (follower->cpu.profile) {
-    int64_t *duration = &follower->cpu.profile->duration;
+  if (cpu->profile) {
+    int64_t *duration = &cpu->profile->duration;
 
     if (follower->appeared)
       *duration = MIN(*duration, (int64_t)(clock_now() - follower->appeared));
-    follower->progress.source->lost_samples += own_lost_samples(&follower->cpu);
+    follower->progress.source->lost_samples += own_lost_samples(cpu);
 
-    int status = extract_finish(&follower->cpu, true, &profile);
+    int status = extract_finish(cpu, true, &profile);
     if (status == 0 &&
         counter_covers(follower->counted_seconds,
                        clock_seconds((uint64_t)profile->duration)))
@@ -220,9 +238,12 @@ void follower_step_snapshot(struct follower *follower) {
 }
 
 void follower_end_round(struct follower *follower) {
+  const bool *wanted = plan_of(follower)->wanted;
   struct progress *progress = &follower->progress;
 
-  if (follower->snapshot && !plan_of(follower)->wanted[KIND_CPU])
+  /* A round in which there was nothing to store has not failed. */
+  if (!wanted[KIND_CPU] && (wanted[KIND_HEAP] ? follower->snapshot != NULL
+                                              : follower->cgroups.count > 0))
     progress_deliver(progress);
   if (follower->cgroups.count || progress->delivered ||
       !progress_await(progress, &follower->absence))

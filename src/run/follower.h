@@ -4,6 +4,7 @@
 #define CGPERF_RUN_FOLLOWER_H
 
 #include "run/presence.h"
+#include "run/samplers.h"
 #include "sampler/extract.h"
 #include "sampler/heap.h"
 
@@ -26,8 +27,8 @@ struct follower {
   /* Its label, and each cgroup that it has had during the sampler's window. */
   struct roster_entry target;
 
-  /* Since its last CPU profile was stored: its samples, and its counter. */
-  struct extract cpu;
+  /* What has not been stored yet: its samples, and its counter of CPU time. */
+  struct extract extracts[NR_KINDS];
   double counted_cpu, counted_seconds;
 
   struct heap_reader *snapshot; /* the one under way, or NULL */
@@ -41,15 +42,17 @@ void follower_set_cgroups(struct follower *follower, strings_t *cgroups);
 /* Whether its selector is a path that fits this one. */
 bool follower_fits_path(const struct follower *follower, const char *path);
 
-/* Takes its samples from a window. NULL means that sampling failed so. */
+/* Takes its samples from the windows that the samplers have just given. */
 void follower_add_samples(struct follower *follower,
-                          const struct window *window,
-                          const struct error *failure);
+                          const struct harvest harvests[NR_KINDS]);
 
 void follower_add_counters(struct follower *follower, struct readout reading);
 
 /* Stores the samples so far, scaled so that they add up to its counted time. */
 void follower_store_cpu(struct follower *follower);
+
+/* Stores its one profile of KIND_OFFCPU or KIND_ALLOCS. */
+void follower_store_whole(struct follower *follower, enum profile_kind kind);
 
 /* Begins a snapshot of memory, if none is under way. Each step reads a process.
  */

@@ -23,9 +23,15 @@ struct run_plan {
   uint64_t patience; /* with a source that has never been up */
   uint64_t timeout;  /* of a download, beyond its sampling time */
 
-  uint64_t frequency; /* of samples, or 0 to choose one for this host */
-  const char *token_file, *ca_file, *prometheus; /* or NULL */
+  uint64_t frequency;    /* of samples, or 0 to choose one for this host */
+  uint64_t max_slowdown; /* by KIND_ALLOCS in percent, or 0 for the default */
+  const char *token_file, *ca_file, *prometheus, *debuginfod; /* or NULL */
 };
+
+static inline bool plan_takes_samples(const struct run_plan *plan) {
+  return plan->wanted[KIND_CPU] || plan->wanted[KIND_OFFCPU] ||
+         plan->wanted[KIND_ALLOCS];
+}
 
 struct collection {
   struct run run;

@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-const char *const kind_names[NR_KINDS] = {"cpu", "heap"};
+const char *const kind_names[NR_KINDS] = {"cpu", "heap", "offcpu", "allocs"};
 
 static const char *const state_names[] = {"awaited", "up", "given_up"};
 

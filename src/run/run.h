@@ -19,9 +19,15 @@
 #define RUN_NAME_SIZE 128 /* for labels too */
 #define RUN_MAX_SOURCES 32
 
-enum profile_kind { KIND_CPU, KIND_HEAP, NR_KINDS };
+enum profile_kind { KIND_CPU, KIND_HEAP, KIND_OFFCPU, KIND_ALLOCS, NR_KINDS };
 
-/* "cpu" and "heap". */
+/*
+ * The first two are taken at each interval, and runs are compared by them. Of
+ * the others a source has one profile, which covers the whole run.
+ */
+#define NR_PERIODIC_KINDS KIND_OFFCPU
+
+/* "cpu", "heap", "offcpu" and "allocs". */
 extern const char *const kind_names[NR_KINDS];
 
 enum source_state { SOURCE_AWAITED, SOURCE_UP, SOURCE_GIVEN_UP };

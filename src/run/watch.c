@@ -23,10 +23,6 @@
 #define SNAPSHOT_BURST (500 * NS_PER_MS)
 #define FIRST_EARLY_SNAPSHOT (125 * NS_PER_MS)
 
-/* A short run needs many samples, and a large host must not be flooded. */
-#define SAMPLES_OF_ALL_CPUS 2000
-#define HIGHEST_DEFAULT_FREQUENCY 499
-
 #define FOREACH_OPEN(source, watch)                                            \
   for (struct follower *source = (watch)->sources;                             \
        source < (watch)->sources + (watch)->count; source++)                   \
@@ -44,13 +40,8 @@ int watch_add(struct watch *watch, const char *argument,
   return finder_check(watch->collection->plan.host, argument, error);
 }
 
-static void close_sampler(struct watch *watch) {
-  sampler_free(watch->sampler);
-  watch->sampler = NULL;
-}
-
 void watch_done(struct watch *watch) {
-  close_sampler(watch);
+  samplers_stop_all(&watch->samplers);
   counting_stop(&watch->counting);
   finder_close(&watch->finder);
   for (size_t i = 0; i < watch->count; i++)
@@ -59,62 +50,61 @@ void watch_done(struct watch *watch) {
 
 /* Samples */
 
-/* It is odd, so that it is out of step with timers of round frequencies. */
-static uint64_t default_frequency(void) {
-  uint64_t cpus = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
-  uint64_t share = (SAMPLES_OF_ALL_CPUS / cpus - 1) | 1;
-
-  return cpus * SAMPLER_DEFAULT_FREQUENCY >= SAMPLES_OF_ALL_CPUS
-             ? SAMPLER_DEFAULT_FREQUENCY
-             : MIN(share, HIGHEST_DEFAULT_FREQUENCY);
-}
-
-/* Starts the sampler if need be, and gives it the cgroups of all sources. */
-static int aim_sampler(struct watch *watch, struct error *error) {
-  const struct run_plan *plan = &watch->collection->plan;
-  const struct sampling sampling = {
-      .frequency = plan->frequency ? plan->frequency : default_frequency(),
-      .samples_new_cgroups = !watch->collection->run.command.is_source};
+/*
+ * Gives the samplers the cgroups of all sources, and starts those of the first
+ * `nr_kinds` kinds that do not run. A failure is also told with the next
+ * window.
+ */
+static int aim_samplers(struct watch *watch, enum profile_kind nr_kinds,
+                        struct error *error) {
   strings_t cgroups = {0};
-  struct scope scope = {.cgroups = &cgroups};
   int status = 0;
 
-  if (!watch->count || !plan->wanted[KIND_CPU])
-    return 0;
   FOREACH_OPEN(source, watch) {
     ARRAY_FOREACH (path, &source->cgroups)
       if (status == 0 && strings_add(&cgroups, *path) < 0)
         status = fail_errno(error, -ENOMEM);
   }
-  if (status == 0 && watch->sampler) {
-    status = sampler_set_scope(watch->sampler, &scope, error);
-  } else if (status == 0) {
-    status = sampler_new(plan->host, &scope, &sampling, &watch->sampler, error);
-    if (status == 0)
-      status = sampler_run_in_background(watch->sampler, error);
+  if (status == 0)
+    samplers_aim(&watch->samplers, &cgroups);
+  for (enum profile_kind kind = 0; watch->count && kind < nr_kinds; kind++) {
+    int started = samplers_start(&watch->samplers, kind, &cgroups);
+
+    if (started < 0 && status == 0)
+      status = fail(error, -started, "%s", watch->samplers.failures[kind].text);
   }
-  if (status < 0)
-    close_sampler(watch);
   strings_done(&cgroups);
   return status;
 }
 
-/* A sampler that has failed is started again, and each source is told of the
- * gap. */
-static void share_out_window(struct watch *watch) {
-  struct window *window = NULL;
-  struct error error;
+/* The sampler of CPU time is started again if it has failed. */
+static void share_out_windows(struct watch *watch) {
+  struct harvest harvests[NR_KINDS];
 
-  if (!watch->collection->plan.wanted[KIND_CPU])
-    return;
-  if (watch->sampler)
-    sampler_take(watch->sampler, &window, &error);
-  else if (aim_sampler(watch, &error) == 0)
-    fail(&error, EIO, "the sampler had to be started again");
+  samplers_harvest(&watch->samplers, harvests);
   FOREACH_OPEN(source, watch) {
-    follower_add_samples(source, window, &error);
+    follower_add_samples(source, harvests);
   }
-  window_free(window);
+  for (size_t kind = 0; kind < NR_KINDS; kind++)
+    window_free(harvests[kind].window);
+  if (harvests[KIND_CPU].has_failed)
+    aim_samplers(watch, NR_PERIODIC_KINDS, &(struct error){0});
+}
+
+static void store_whole(struct watch *watch, enum profile_kind kind) {
+  samplers_stop(&watch->samplers, kind);
+  for (size_t i = 0; i < watch->count; i++)
+    follower_store_whole(&watch->sources[i], kind);
+}
+
+static void take_in_samples(struct watch *watch) {
+  const struct sampler *allocs = watch->samplers.of[KIND_ALLOCS];
+  bool has_backed_off = allocs && sampler_has_backed_off(allocs);
+
+  if (has_backed_off || samplers_are_full(&watch->samplers))
+    share_out_windows(watch);
+  if (has_backed_off)
+    store_whole(watch, KIND_ALLOCS);
 }
 
 /* Finding the cgroups */
@@ -243,7 +233,7 @@ static void look(struct watch *watch) {
   }
   /* A failure is counted at the end of the interval. */
   if (changed)
-    aim_sampler(watch, &(struct error){0});
+    aim_samplers(watch, is_first ? NR_PERIODIC_KINDS : 0, &(struct error){0});
   if (recount)
     counting_start(&watch->counting, &watch->finder, watch->events);
   watch->change_seen = 0;
@@ -273,8 +263,8 @@ int watch_try(struct watch *watch, struct error *error) {
       return fail(error, -status, "%s: %s", source->progress.source->label,
                   source->absence.text);
   }
-  status = aim_sampler(watch, error);
-  close_sampler(watch);
+  status = aim_samplers(watch, NR_KINDS, error);
+  samplers_stop_all(&watch->samplers);
   return status;
 }
 
@@ -350,9 +340,12 @@ void watch_begin(struct watch *watch) {
   if (!is_command || collection->plan.delay)
     take_snapshots(watch);
 
-  /* The time that all this took is in no profile and in no counter. */
-  if (watch->sampler)
-    sampler_take(watch->sampler, &window, &(struct error){0});
+  /* These need every window from the first on, so they start last. */
+  aim_samplers(watch, NR_KINDS, &(struct error){0});
+
+  /* The time that all this took is in no CPU profile and in no counter. */
+  if (watch->samplers.of[KIND_CPU])
+    sampler_take(watch->samplers.of[KIND_CPU], &window, &(struct error){0});
   window_free(window);
   counting_skip(&watch->counting);
   watch->next_early_snapshot =
@@ -386,9 +379,7 @@ void watch_wait(struct watch *watch, uint64_t deadline) {
   if (has_begun && clock_now() >= next_look(watch)) {
     look(watch);
     take_early_snapshots(watch);
-    if (watch->sampler &&
-        sampler_count(watch->sampler) >= SAMPLER_WINDOW_SAMPLES)
-      share_out_window(watch);
+    take_in_samples(watch);
   }
   work_on_snapshots(watch);
 }
@@ -396,7 +387,7 @@ void watch_wait(struct watch *watch, uint64_t deadline) {
 static void store_cpu(struct watch *watch) {
   look(watch);
   counting_read(&watch->counting);
-  share_out_window(watch);
+  share_out_windows(watch);
   FOREACH_OPEN(source, watch) {
     follower_store_cpu(source);
   }
@@ -412,7 +403,9 @@ void watch_tick(struct watch *watch) {
 
 void watch_finish(struct watch *watch) {
   store_cpu(watch);
-  close_sampler(watch);
+  store_whole(watch, KIND_OFFCPU);
+  store_whole(watch, KIND_ALLOCS);
+  samplers_stop_all(&watch->samplers);
   counting_stop(&watch->counting);
   /* One that is still under way is too slow to be waited for. */
   if (next_snapshot_step(watch) == UINT64_MAX)

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* The cgroup sources of a run: finds their cgroups, and shares one sampler. */
+/* The cgroup sources of a run: finds their cgroups, and shares out their
+ * samples. */
 #ifndef CGPERF_RUN_WATCH_H
 #define CGPERF_RUN_WATCH_H
 
 #include "run/counting.h"
-#include "sampler/sampler.h"
 
-/* Set the first two, and zero the rest. */
+/* Set the first two, and the collection in `samplers`. Zero the rest. */
 struct watch {
   const struct collection *collection;
   int events; /* the caller's epoll, to which the monitor is added */
@@ -14,7 +14,7 @@ struct watch {
   size_t count;
   struct follower sources[RUN_MAX_SOURCES];
   struct finder finder;
-  struct sampler *sampler; /* or NULL */
+  struct samplers samplers;
   struct counting counting;
 
   /* By clock_now(). */
@@ -32,7 +32,7 @@ void watch_done(struct watch *watch);
 /* Finds out whether the sources can be sampled, and keeps nothing running. */
 int watch_try(struct watch *watch, struct error *error);
 
-/* Starts the sampler and the counters, and takes the first snapshots. */
+/* Starts the samplers and the counters, and takes the first snapshots. */
 void watch_begin(struct watch *watch);
 
 /*
