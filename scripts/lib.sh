@@ -67,10 +67,10 @@ install_packages() (
 	done
 )
 
-# conda_tool NAME [PACKAGE]: prints the path of a program that Debian 12 lacks, or
-# has too old, and takes it from conda-forge if micromamba is there.
+# conda_tool NAME [PACKAGE [FOLDER]]: prints the path of a program that Debian 12
+# lacks, or has too old, and takes it from conda-forge if micromamba is there.
 conda_tool() {
-	local home=$cache/$1
+	local home=$cache/${3:-$1}
 
 	if [ ! -x "$home/bin/$1" ] && command -v micromamba >/dev/null; then
 		micromamba create -y -q -p "$home" -c conda-forge "${2:-$1}" >&2

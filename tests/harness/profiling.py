@@ -16,6 +16,9 @@ from harness.servers import free_ports, is_listening
 
 PROGRAMS = SOURCE / "tests/programs"
 
+# A sample for each page fault. Unlike samples of time, their number is exact.
+EVERY_FAULT = "--type", "faults", "--period", 1
+
 
 def build(output: Path, source: str, *flags: object, cc: str = "cc") -> Path:
     """Compiles one of tests/programs, optimized and without frame pointers."""
@@ -33,6 +36,25 @@ def launch(cgroups: Cgroups, name: str, *command: object, **more: object) -> Wor
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     cgroups.workloads.append(Workload(list(words), **pipes, **more))
     return cgroups.workloads[-1]
+
+
+def line_of(source: str, word: str) -> int:
+    """The line of one of tests/programs whose comment is this word."""
+    lines = (PROGRAMS / source).read_text().splitlines()
+    ending = re.compile(rf"(#|//|/\*) {word}( \*/)?$")
+    return next(i for i, line in enumerate(lines, 1) if ending.search(line))
+
+
+def go_pprof(*arguments: object) -> str:
+    command = ["go", "tool", "pprof", "-symbolize=none", *map(str, arguments)]
+    return subprocess.check_output(command, text=True)
+
+
+def contained(cgroups: Cgroups, folder: Path, script: str, depth: int = 1) -> Workload:
+    """Runs a script in PID namespaces, with a /tmp of its own: a copy of a folder."""
+    unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child"] * depth
+    script = f"mount -t tmpfs none /tmp && cp -r . /tmp && cd /tmp && {script}"
+    return launch(cgroups, "a", *unshare, "sh", "-c", script, cwd=folder).ready()
 
 
 class Stacks(collections.Counter[str]):
@@ -114,17 +136,27 @@ class Recording(subprocess.Popen):
         yield
         self.send_signal(signal.SIGCONT)
 
-    def finish(self, number: int | None = signal.SIGINT) -> Stacks:
+    def finish(
+        self, number: int | None = signal.SIGINT, quietly: bool = False
+    ) -> Stacks:
         if number:
             self.send_signal(number)
         text, self.messages = self.communicate(timeout=PATIENCE)
         assert self.returncode == 0, self.messages
-        print(self.messages, text[:20000])
+        if not quietly:
+            print(self.messages, text[:20000])
         return Stacks.parse(text)
 
     def count(self, word: str) -> int:
         """From its summary: "samples", "truncated" or "lost"."""
         return int(re.search(rf"(\d+) {word}", self.messages)[1])
+
+
+def record_step(program: Workload, *arguments: object) -> tuple[Stacks, str]:
+    """Records one step of a program, and gives the stacks and the messages."""
+    with Recording(*arguments) as recording:
+        program.step()
+        return recording.finish(), recording.messages
 
 
 @contextlib.contextmanager

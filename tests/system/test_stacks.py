@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from harness import wait_for
-from harness.profiling import PROGRAMS, Recording, build, launch
+from harness.profiling import PROGRAMS, Recording, build, contained, launch
 
 pytestmark = pytest.mark.timed
 
@@ -37,13 +37,6 @@ def profile(cgroups):
         return stacks
 
     return run
-
-
-def contained(cgroups, folder, script, depth=1):
-    """Runs a script in PID namespaces, with a /tmp of its own: a copy of a folder."""
-    unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child"] * depth
-    script = f"mount -t tmpfs none /tmp && cp -r . /tmp && cd /tmp && {script}"
-    return launch(cgroups, "a", *unshare, "sh", "-c", script, cwd=folder).ready()
 
 
 def section(file, name):
@@ -75,6 +68,67 @@ def test_prologues_epilogues_and_stubs_with_any_linker(profile, tmp_path, flags)
     stacks = profile(program, "calls", 300, options=["--frequency", 1999])
     assert stacks.share(f"{MAIN};calls") >= 0.99
     assert stacks.under("calls;save_registers") and stacks.under(".*@vdso")
+    assert stacks.under(".*@plt") == stacks.under("clock_gettime@plt")
+
+
+@pytest.mark.parametrize("flags", ["", "-fuse-ld=lld", "-Wl,-z,ibtplt", "-Wl,-z,now"])
+def test_each_stub_of_the_plt_has_its_name(profile, burn, tmp_path, flags):
+    """The function does nothing, so that its stub gets a good share."""
+    body = '-DBODY="push %%rdi; call getpagesize@plt; pop %%rdi"'
+    library = build(tmp_path / "lib.so", "library.c", body, *flags.split())
+    stacks = profile(burn, "library", 300, library, options=["--frequency", 1999])
+    assert set(stacks.under(".*@plt").leaves()) >= {"getpagesize@plt"}
+    assert not stacks.under(r"lib.so(@plt|\+0x\w+)")
+
+
+@pytest.mark.parametrize("body", ["", "push %rbx; sub $40,%rsp"])
+@pytest.mark.parametrize("size", ["", ".size by_hand,.-by_hand"])
+def test_assembly_without_rules_or_size(profile, burn, tmp_path, body, size):
+    """Its caller has a frame pointer, which would lead past that caller."""
+    ending = "add $40,%rsp; pop %rbx" if body else ""
+    (tmp_path / "hand.s").write_text(
+        f".type by_hand,@function\n.globl by_hand\nby_hand: {body}\n"
+        f"1: dec %rdi; jnz 1b; {ending}\nret\n{size}\n"
+        '.section .note.GNU-stack,"",@progbits\n'
+    )
+    flags = ["-DCALLS=by_hand", "-fno-omit-frame-pointer", tmp_path / "hand.s"]
+    library = build(tmp_path / "lib.so", "library.c", *flags)
+    stacks = profile(burn, "library", 200, library)
+    assert stacks.share("by_hand") > 0.9
+    assert stacks.under("by_hand") == stacks.under(f"{MAIN};library;in_library;by_hand")
+
+
+@pytest.mark.parametrize("flags", [[], ["-static"]])
+@pytest.mark.parametrize("mode", ["split", "threads"])
+def test_musl_has_no_rules(profile, tmp_path, flags, mode):
+    program = build(tmp_path / "burn", "burn.c", *flags, cc="musl-gcc")
+    stacks = profile(program, mode, 200)
+    assert stacks.share("main;serve;split|in_thread") > 0.9
+    assert stacks.share(r"\[truncated\]") < 0.02
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_code_that_has_been_moved_to_get_huge_pages(cgroups, burn, when):
+    command = cgroups, "a", burn, "moved", 200
+    program = launch(*command).ready() if when == "before" else None
+    with Recording("--frequency", 499, cgroups.path) as recording:
+        (program or launch(*command).ready()).step()
+        assert recording.finish().share(f"{MAIN};moved;split;(seventy|thirty)") > 0.9
+
+
+def test_symbols_in_minidebuginfo(profile, burn, tmp_path):
+    script = f"objcopy --only-keep-debug {burn} mini && xz mini && "
+    script += f"objcopy -S --add-section .gnu_debugdata=mini.xz {burn} burn"
+    subprocess.run(script, shell=True, cwd=tmp_path, check=True)
+    assert profile(tmp_path / "burn", "split", 200).share(f"{MAIN};split") > 0.95
+
+
+@pytest.mark.parametrize("packing", ["zlib", "zstd"])
+def test_rules_in_a_compressed_section(profile, tmp_path, packing):
+    flags = ["-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+    flags += [f"-Wl,--compress-debug-sections={packing}"]
+    program = build(tmp_path / "burn", "burn.c", *flags)
+    assert profile(program, "calls", 200).share(f"{MAIN};calls") > 0.95
 
 
 def test_through_a_signal_handler(profile, burn):
@@ -110,7 +164,6 @@ def test_programs_that_live_20_ms_in_a_container(cgroups, burn, late):
         stacks = recording.finish()
     assert stacks.under("calls").total() > 0.7 * stacks.total()
     assert stacks.under(f"burn;{MAIN};calls") == stacks.under("calls")
-    # The C runtime's stubs around main() have no size, and so no name.
     assert not stacks.under("main").under(r"burn\+0x\w+")
 
 
@@ -257,6 +310,22 @@ def test_stripped_go(cgroups, profile, stripped_go, tmp_path, has_text_start):
         patch(file, section(file, ".gopclntab")[1] + 24, 0)
     whole = "runtime.goexit;runtime.main;main.main;main.middle;main.leaf"
     assert profile(program=program).share(whole) > 0.9
+
+
+@pytest.mark.parametrize("mode, inner", [("clock", r"time\.now"), ("cgo", "in_c")])
+def test_go_on_the_stack_of_its_thread(profile, tmp_path, mode, inner):
+    program = tmp_path / "burn"
+    command = ["go", "build", "-o", program, PROGRAMS / "burn.go"]
+    subprocess.run(command, env=os.environ | {"CGO_CFLAGS": "-O0"}, check=True)
+    stacks = profile(program, mode).under(inner)
+    assert stacks.share(f"runtime.goexit;runtime.main;main.main;main.{mode}") > 0.97
+
+
+def test_go_as_a_pie_from_lld(profile, tmp_path):
+    flags = "-ldflags=-s -w -linkmode=external -extldflags=-fuse-ld=lld"
+    command = ["go", "build", "-buildmode=pie", flags, "-o", tmp_path / "burn"]
+    subprocess.run([*command, PROGRAMS / "burn.go"], check=True)
+    assert profile(tmp_path / "burn").share("main.main;main.middle;main.leaf") > 0.9
 
 
 def test_cxx(profile, burn, tmp_path):
