@@ -168,7 +168,7 @@ static __always_inline bool enter(void *context, bool is_session) {
   struct copier_control *shared = control_if_on();
 
   if (!account || !shared)
-    return cookie.kind == LIKE_DECOY;
+    return false;
 
   bool wants_return = pick_call(task, cookie.kind, shared);
   const struct probe_costs *costs = &shared->costs;

@@ -148,12 +148,26 @@ static void run(struct tracker *tracker) {
   probed_remove(&allocs->probed, true);
 }
 
+/* For that time the programs work as they will later, but on this process. */
+static int measure_costs(struct allocs *allocs) {
+  volatile struct copier_control *control = allocs->tracker.control;
+  uint64_t wanted_pid = control->pid;
+  struct probe_costs costs = {0};
+
+  control->pid = 0;
+  control->is_on = true;
+
+  int status = probes_measure(&allocs->probed.prober, &costs);
+  control->is_on = false;
+  control->pid = wanted_pid;
+  control->costs = costs;
+  return status;
+}
+
 static int start(struct tracker *tracker, struct error *error) {
   struct allocs *allocs = (struct allocs *)tracker;
-  struct probe_costs costs = {0};
-  int status = probes_measure(&allocs->probed.prober, &costs);
+  int status = measure_costs(allocs);
 
-  tracker->control->costs = costs;
   if (status < 0)
     return fail(error, -status,
                 "cannot set uprobes (%s); --type allocs needs root, and a "

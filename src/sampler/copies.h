@@ -140,8 +140,4 @@ union probe_cookie {
   };
 };
 
-/* A kind for timing the probes. Its return is seen even while sampling is off.
- */
-#define LIKE_DECOY NR_ALLOCATOR_FUNCTIONS
-
 #endif

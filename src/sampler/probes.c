@@ -21,8 +21,8 @@
 #define UPROBE_PMU "sys/bus/event_source/devices/uprobe/type"
 #define UPROBE_IS_RETURN 1
 #define REMOVERS 32 /* threads; each removal waits for a grace period */
-#define CALLS_IN_ROUND 200
-#define ROUNDS 5
+#define WARM_UP_CALLS 50
+#define TIMED_CALLS 1000
 #define NEIGHBOURS 16
 #define RELEASE(major, minor, patch)                                           \
   ((major)*1000000UL + (minor)*1000UL + (patch))
@@ -113,12 +113,18 @@ static int add_event(const struct prober *prober, int file, pid_t pid,
   return status;
 }
 
-/* x86-64 emulates a push, and arm64 next to nothing that begins a function. */
+/* x86-64 emulates a push, a call and a jump; arm64 hardly any first
+ * instruction. */
 static bool is_stepped(int file, uint64_t offset) {
   uint8_t code[2] = {0};
 
-  return ARCH_IS_ARM64 || pread(file, code, sizeof(code), (off_t)offset) < 0 ||
-         ((code[code[0] == 0x41] & 0xf8) != 0x50 && code[0] != 0xe9);
+  if (ARCH_IS_ARM64 || pread(file, code, sizeof(code), (off_t)offset) < 0)
+    return true;
+
+  bool is_push = (code[code[0] == 0x41] & 0xf8) == 0x50;
+  bool is_branch = code[0] >> 4 == 7 || (code[0] == 0x0f && code[1] >> 4 == 8);
+  return !is_push && !is_branch && code[0] != 0xe8 && code[0] != 0xe9 &&
+         code[0] != 0xeb;
 }
 
 /* Probes the functions of the kinds from `first` to `last`. */
@@ -174,7 +180,8 @@ int probes_add(const struct prober *prober, const struct probe_site *site,
   int status = add_kinds(prober, site, LIKE_FREE, LIKE_FREE, probes);
 
   return status < 0 ? status
-                    : add_kinds(prober, site, LIKE_REALLOC, LIKE_DECOY, probes);
+                    : add_kinds(prober, site, LIKE_REALLOC,
+                                NR_ALLOCATOR_FUNCTIONS - 1, probes);
 }
 
 int probes_add_new(const struct prober *prober, const struct probe_site *site,
@@ -238,9 +245,12 @@ void probes_remove(probes_t *probes) {
 
 /* Measuring */
 
-/* Three functions that do nothing. The first begins with a push on x86-64. */
-void probe_decoy_plain(void), probe_decoy_stepped(void),
-    probe_decoy_returning(void);
+/*
+ * Three functions that do nothing. The first begins with a push on x86-64. They
+ * are called with the size 0, which is never sampled.
+ */
+typedef void decoy_function(size_t size);
+decoy_function probe_decoy_plain, probe_decoy_stepped, probe_decoy_returning;
 
 #ifdef __aarch64__
 #define PLAIN "mov x16, x16\n ret\n"
@@ -256,20 +266,16 @@ __asm__(".pushsection .text\n" DECOY("probe_decoy_plain", PLAIN)
             DECOY("probe_decoy_stepped", STEPPED)
                 DECOY("probe_decoy_returning", PLAIN) ".popsection\n");
 
-/* The best of some rounds, as the first ones also fill caches. */
-static uint64_t time_calls(void (*function)(void)) {
-  uint64_t best = UINT64_MAX;
+/* The first calls are left out, as they also set the probe up. */
+static uint64_t time_calls(decoy_function *function) {
+  uint64_t before = 0;
 
-  for (int round = 0; round < ROUNDS; round++) {
-    uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
-
-    for (int i = 0; i < CALLS_IN_ROUND; i++)
-      function();
-
-    uint64_t taken = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
-    best = MIN(best, taken);
+  for (int i = -WARM_UP_CALLS; i < TIMED_CALLS; i++) {
+    if (i == 0)
+      before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    function(0);
   }
-  return best / CALLS_IN_ROUND;
+  return (clock_read(CLOCK_THREAD_CPUTIME_ID) - before) / TIMED_CALLS;
 }
 
 /* Our parent stands in for the neighbours. The decoy's probes cannot reach it.
@@ -288,12 +294,12 @@ static uint64_t time_neighbour(const struct prober *prober, int file,
 }
 
 int probes_measure(const struct prober *prober, struct probe_costs *ret) {
-  void (*const decoys[])(void) = {probe_decoy_plain, probe_decoy_stepped,
-                                  probe_decoy_returning};
+  decoy_function *const decoys[] = {probe_decoy_plain, probe_decoy_stepped,
+                                    probe_decoy_returning};
   struct allocator_finding functions = {
       .pid = getpid(),
       .count = COUNT_OF(decoys),
-      .kinds = {LIKE_FREE, LIKE_FREE, LIKE_DECOY}};
+      .kinds = {LIKE_FREE, LIKE_FREE, LIKE_VALLOC}};
   probes_t probes = {0};
   uint64_t offset = 0;
   int file = open_mapped_file(prober->host, functions.pid, (uintptr_t)*decoys,

@@ -52,7 +52,7 @@ int probes_add_new(const struct prober *prober, const struct probe_site *site,
 /* Removes them all, which can take seconds before Linux 6.13. */
 void probes_remove(probes_t *probes);
 
-/* Times probes on functions of this process. */
+/* Times probes on functions of this process. The programs must be turned on. */
 int probes_measure(const struct prober *prober, struct probe_costs *ret);
 
 /*

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "stacks/allocators.h"
 
+#include "stacks/disassembly.h"
+
+#include <sys/param.h>
+
 /*
  * libstdc++'s "new" calls malloc(), but jemalloc and tcmalloc have their own.
  * So all after the first NR_USUAL count only in a file that has one of the
@@ -47,6 +51,30 @@ static void add_function(struct allocator_finding *finding, uint64_t offset,
   finding->kinds[finding->count++] = kind;
 }
 
+struct open_binary {
+  const struct binary *binary;
+  int fd;
+};
+
+static size_t read_code(void *data, uint64_t address, void *buffer,
+                        size_t size) {
+  const struct open_binary *file = data;
+
+  return elf_read(file->binary->elf, file->fd, address, buffer, size);
+}
+
+static uint64_t place_for_probe(struct open_binary file, uint64_t start,
+                                uint8_t kind) {
+  static const uint8_t nr_arguments[NR_ALLOCATOR_FUNCTIONS] = {
+      [LIKE_REALLOC] = 2,
+      [LIKE_CALLOC] = 2,
+      [LIKE_MEMALIGN] = 2,
+      [LIKE_POSIX_MEMALIGN] = 3};
+
+  return code_cheap_probe(&(struct code){read_code, &file, start, 0},
+                          MAX(nr_arguments[kind], 1U), kind != LIKE_FREE);
+}
+
 static void examine(const struct binary *binary, int fd, int names_fd,
                     struct allocator_finding *ret) {
   GElf_Sym symbols[COUNT_OF(names)] = {0};
@@ -64,7 +92,10 @@ static void examine(const struct binary *binary, int fd, int names_fd,
       marks[0].st_value || marks[1].st_value ? COUNT_OF(kinds) : NR_USUAL;
   for (size_t i = 0; i < count; i++)
     if (GELF_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
-        binary_offset(binary, symbols[i].st_value, &offset))
+        binary_offset(binary,
+                      place_for_probe((struct open_binary){binary, fd},
+                                      symbols[i].st_value, kinds[i]),
+                      &offset))
       add_function(ret, offset, kinds[i]);
 }
 

@@ -6,6 +6,7 @@
 #define MAX_INSTRUCTIONS 2048 /* in the search for one return */
 #define MAX_BRANCHES 128
 #define PROLOGUE_INSTRUCTIONS 8
+#define PROBE_INSTRUCTIONS 12
 #define CALL_ALIGNMENT 16
 
 /* Decodes instructions, and reads the code in pieces. */
@@ -269,6 +270,43 @@ bool code_sets_frame_pointer(const struct code *code) {
       return are_same(path.fp, path.fp_saved_at);
   }
   return false;
+}
+
+static bool is_emulated(const struct cursor *cursor) {
+  ZydisMnemonic mnemonic = cursor->instruction.mnemonic;
+  ZydisOperandType type = cursor->operands[0].type;
+
+  return jump_target(cursor, &(uint64_t){0}) ||
+         (mnemonic == ZYDIS_MNEMONIC_PUSH &&
+          type == ZYDIS_OPERAND_TYPE_REGISTER) ||
+         (mnemonic == ZYDIS_MNEMONIC_CALL &&
+          type == ZYDIS_OPERAND_TYPE_IMMEDIATE);
+}
+
+static bool writes(const struct cursor *cursor, ZydisRegister name) {
+  for (size_t i = 0; i < cursor->instruction.operand_count; i++)
+    if (cursor->operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+        is_register(&cursor->operands[i], name))
+      return true;
+  return false;
+}
+
+uint64_t code_cheap_probe(const struct code *code, size_t nr_arguments,
+                          bool needs_sp) {
+  struct cursor cursor = {.code = code};
+  uint64_t address = code->start;
+
+  for (int i = 0; i < PROBE_INSTRUCTIONS && decode(&cursor, &address); i++) {
+    if (is_emulated(&cursor))
+      return cursor.address;
+    if (cursor.instruction.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE ||
+        (needs_sp && writes(&cursor, ZYDIS_REGISTER_RSP)) ||
+        writes(&cursor, ZYDIS_REGISTER_RDI) ||
+        (nr_arguments > 1 && writes(&cursor, ZYDIS_REGISTER_RSI)) ||
+        (nr_arguments > 2 && writes(&cursor, ZYDIS_REGISTER_RDX)))
+      break;
+  }
+  return code->start;
 }
 
 void code_visit_exits(const struct code *code,

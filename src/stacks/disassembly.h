@@ -26,6 +26,16 @@ bool code_frame_shape(const struct code *code, uint64_t address,
 /* Whether the function's first instructions set a frame pointer. */
 bool code_sets_frame_pointer(const struct code *code);
 
+/*
+ * The kernel emulates a few instructions under a uprobe, and must single-step
+ * all others, which in a VM can cost ten times as much. This gives the first
+ * such instruction at which the function still has its first `nr_arguments`
+ * and, if `needs_sp`, its stack pointer. Without one it gives the function's
+ * start.
+ */
+uint64_t code_cheap_probe(const struct code *code, size_t nr_arguments,
+                          bool needs_sp);
+
 /* Visits the target of each jump from the function to code outside it. */
 void code_visit_exits(const struct code *code,
                       void (*visit)(void *data, uint64_t target), void *data);

@@ -22,18 +22,18 @@ enum { STATE_IS_COMPACT = 1 << 5, STATE_IS_ASCII = 1 << 6 };
   .names = (file), .first_line = (line), .ascii_text = (text)
 
 /*
- * The last columns are the name, the line table and the bytecode in a code
- * object, and the text in a string that is not ASCII. From 3.13 on, the
- * interpreter says itself where its lists of threads are.
+ * The last columns are the version; the name, the line table and the bytecode
+ * in a code object; and the text in a string that is not ASCII. From 3.13 on,
+ * the interpreter says itself where its lists of threads are.
  */
 // clang-format off
 static const struct python_version versions[] = {
-  {9,  {THREADS(32, 0, 8,  176, 24, -1), FRAMES(24, 32, 104, 0), CODE(104, 40, 48)}, 112, 120, 0,   72},
-  {10, {THREADS(32, 0, 8,  176, 24, -1), FRAMES(24, 32, 96, 0),  CODE(104, 40, 48)}, 112, 120, 0,   72},
-  {11, {THREADS(40, 0, 16, 152, 56, 8),  FRAMES(48, 32, 56, 68), CODE(112, 72, 48)}, 128, 136, 184, 72},
-  {12, {THREADS(40, 0, 72, 136, 56, 0),  FRAMES(8,  0,  56, 70), CODE(112, 68, 40)}, 128, 136, 192, 56},
-  {13, {THREADS(0,  0, 0,  152, 72, -1), FRAMES(8,  0,  56, 70), CODE(112, 68, 40)}, 128, 136, 200, 56},
-  {14, {THREADS(0,  0, 0,  152, 72, -1), FRAMES(8,  0,  56, 74), CODE(112, 68, 40)}, 128, 136, 208, 56},
+  {{THREADS(32, 0, 8,  176, 24, -1), FRAMES(24, 32, 104, 0), CODE(104, 40, 48)}, 9,  112, 120, 0,   72},
+  {{THREADS(32, 0, 8,  176, 24, -1), FRAMES(24, 32, 96, 0),  CODE(104, 40, 48)}, 10, 112, 120, 0,   72},
+  {{THREADS(40, 0, 16, 152, 56, 8),  FRAMES(48, 32, 56, 68), CODE(112, 72, 48)}, 11, 128, 136, 184, 72},
+  {{THREADS(40, 0, 72, 136, 56, 0),  FRAMES(8,  0,  56, 70), CODE(112, 68, 40)}, 12, 128, 136, 192, 56},
+  {{THREADS(0,  0, 0,  152, 72, -1), FRAMES(8,  0,  56, 70), CODE(112, 68, 40)}, 13, 128, 136, 200, 56},
+  {{THREADS(0,  0, 0,  152, 72, -1), FRAMES(8,  0,  56, 74), CODE(112, 68, 40)}, 14, 128, 136, 208, 56},
 };
 // clang-format on
 

@@ -8,8 +8,8 @@
 
 /* All offsets are those of the usual 64-bit build, with the GIL. */
 struct python_version {
-  unsigned minor;          /* 11 for Python 3.11 */
   struct python_walk walk; /* its first member is an offset in _PyRuntime */
+  unsigned minor;          /* 11 for Python 3.11 */
   uint8_t name, line_table, bytecode; /* in a code object */
   uint8_t other_text;                 /* in a string that is not ASCII */
 };

@@ -2,7 +2,7 @@
 `make bench`: the figures of docs/performance.md, as ratios from one run.
 
 Usage: python3 -m bench [MEASURE]...
-It needs root and a quiet host. It takes about 150 minutes, and new_binaries 60.
+It needs root and a quiet host. It takes about 170 minutes, and new_binaries 60.
 """
 
 import os
@@ -20,6 +20,7 @@ from bench import (
     growth,
     history,
     optional,
+    other_profiles,
     profile,
     rdt,
     switches,
@@ -40,6 +41,9 @@ MEASURES = {
     "nginx": engines.nginx,
     "rdt": rdt.system_calls,
     "profile": profile.costs,
+    "python": other_profiles.python,
+    "offcpu": other_profiles.waits,
+    "allocs": other_profiles.allocations,
     "gate": gate.verdicts,
     "damage": gate.damaged_runs,
     "always_on": history.always_on,

@@ -29,12 +29,14 @@ def run(*command: object) -> tuple[float, float]:
     return seconds, usage.ru_utime + usage.ru_stime
 
 
-def slowdown(what: str, cgroup: str, rounds: int, cost: Callable[[], float]) -> None:
+def slowdown(
+    what: str, arguments: list[str], rounds: int, cost: Callable[[], float]
+) -> None:
     """Takes turns with and without a recording, in alternating order."""
     losses, shares = [], []
 
     def recorded() -> float:
-        with Recording(cgroup) as recording:
+        with Recording(*arguments) as recording:
             cost()  # Its tables are read meanwhile.
             pids = recording.pid, *children(recording.pid)
             before, start = sum(map(cpu_seconds, pids)), time.monotonic()
@@ -62,7 +64,7 @@ def slowdown_of_a_loop(cgroups: Cgroups) -> None:
         loop.step()
         return loop.cpu_seconds() - before
 
-    slowdown("CPU time of a loop", f"{cgroups.path}/loop", 40, cost)
+    slowdown("CPU time of a loop", [f"{cgroups.path}/loop"], 40, cost)
 
 
 def slowdown_of_nginx(cgroups: Cgroups, url: str) -> None:
@@ -79,7 +81,7 @@ def slowdown_of_nginx(cgroups: Cgroups, url: str) -> None:
         )
         return (cgroups.usage_seconds("nginx") - before) / int(requests[1])
 
-    slowdown("CPU time of nginx for a request", f"{cgroups.path}/nginx", 60, cost)
+    slowdown("CPU time of nginx for a request", [f"{cgroups.path}/nginx"], 60, cost)
     os.sched_setaffinity(server, os.sched_getaffinity(0))
 
 

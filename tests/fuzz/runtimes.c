@@ -251,6 +251,7 @@ static void instructions(char *input, size_t size) {
   if (code_frame_shape(&code, 0, size % 2, &shape))
     HOLDS(shape.return_slot >= 0 && shape.fp_slot < shape.return_slot);
   code_sets_frame_pointer(&code);
+  code_cheap_probe(&code, 3, true);
   code_visit_exits(&code, count_exit, &exits);
   HOLDS(exits <= size);
   close(memory.fd);

@@ -52,9 +52,9 @@ def test_each_function_counts_once(cgroups, with_each_allocator):
     )
 
 
-@pytest.mark.on("guest")
+@pytest.mark.on("guest", "debian")
 def test_without_uprobe_sessions(cgroups):
-    """This kernel is older than Linux 6.13."""
+    """These kernels are older than Linux 6.13."""
     program = launch(cgroups, "a", LEAKS, "leak", 4).ready()
     stacks, _ = record_step(program, *ALLOCS, cgroups.path)
     assert stacks.under("main;work;remember").total() == 4 * SIZE == stacks.total()

@@ -69,6 +69,7 @@ def test_between_the_frames_of_c(cgroups, python):
         assert stacks.under(r"\S*<lambda>;(.*;)?builtin_sum.*;größe").total() >= 100
 
 
+@pytest.mark.on("host", "guest", "debian")
 def test_a_greenlet(cgroups):
     program = launch(cgroups, "a", DEBIAN_PYTHON, BURN, "in_greenlet", 100).ready()
     program.step()

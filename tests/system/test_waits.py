@@ -39,7 +39,7 @@ def blocked(cgroups):
     return program
 
 
-@pytest.mark.on("host", "guest")
+@pytest.mark.on("host", "guest", "debian")
 def test_threads_that_are_blocked_all_the_time(cgroups, blocked, tmp_path):
     svg, pprof = tmp_path / "p.svg", tmp_path / "p.pb.gz"
     with Recording(*OFFCPU, "-o", svg, "-o", pprof, cgroups.path) as recording:

@@ -53,4 +53,31 @@ TEST(a_frame_is_known_by_the_way_to_its_return) {
   }
 }
 
-SUITE(PLAIN(a_frame_is_known_by_the_way_to_its_return));
+TEST(a_probe_moves_on_only_while_the_arguments_are_there) {
+  static const struct {
+    const char *code;
+    size_t nr_arguments;
+    bool needs_sp;
+    uint64_t place;
+  } cases[] = {
+      {"\x55", 1, true, 0},                 /* push rbp */
+      {"\xf3\x0f\x1e\xfa\x55", 3, true, 4}, /* endbr64; push rbp */
+      {"\x48\x85\xff\x74\x01", 1, true, 3}, /* test rdi, rdi; jz */
+      {"\x31\xf6\x55", 1, true, 2},         /* xor esi, esi; push rbp */
+      {"\x31\xf6\x55", 2, true, 0},
+      {"\x31\xff\x55", 1, true, 0},             /* xor edi, edi; push rbp */
+      {"\x48\x83\xec\x08\x74\x01", 1, true, 0}, /* sub rsp, 8; jz */
+      {"\x48\x83\xec\x08\x74\x01", 1, false, 4},
+      {"\xc3\x55", 1, false, 0},     /* ret; and the next function */
+      {"\xff\xe0\x55", 1, false, 0}, /* jmp rax; and the next */
+  };
+
+  for (size_t i = 0; i < COUNT_OF(cases); i++)
+    assert_int_equal(
+        code_cheap_probe(&(struct code){read_text, (void *)cases[i].code, 0, 0},
+                         cases[i].nr_arguments, cases[i].needs_sp),
+        ARCH_IS_ARM64 ? 0 : cases[i].place);
+}
+
+SUITE(PLAIN(a_frame_is_known_by_the_way_to_its_return),
+      PLAIN(a_probe_moves_on_only_while_the_arguments_are_there));
