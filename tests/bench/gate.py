@@ -91,7 +91,7 @@ def programs(folder: Path, cgroups: Cgroups) -> list[Program]:
     go = ["go", "build", "-o", folder / "orders-go", PROGRAMS / "orders.go"]
     subprocess.run(go, env=os.environ | {"GOCACHE": str(folder / "go")}, check=True)
     subprocess.run(["javac", "-d", folder, PROGRAMS / "Orders.java"], check=True)
-    java = ["java", "-cp", folder]
+    java = ["java", "-cp", folder, "-XX:CompileCommand=dontinline,Orders::validate"]
     node = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack"]
     node += ["--no-turbo-inlining", "--logfile=/dev/null", "--no-logfile-per-isolate"]
     return [
