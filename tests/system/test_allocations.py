@@ -43,6 +43,7 @@ def test_a_leak_beside_a_buffer(cgroups, with_each_allocator, tmp_path):
     assert re.search(r"slowdown: the probes took \d", messages)
 
 
+@pytest.mark.slow
 def test_each_function_counts_once(cgroups, with_each_allocator):
     program = launch(cgroups, "a", with_each_allocator, "each", 1).ready()
     stacks, _ = record_step(program, *ALLOCS, cgroups.path)
@@ -171,6 +172,7 @@ def test_what_a_command_has_not_freed_when_it_exits(root, tmp_path, monkeypatch)
     assert flat["remember"] == 4 * SIZE and "scratch" not in flat
 
 
+@pytest.mark.timed
 def test_from_the_service(cgroups, collectd, endpoint, tmp_path):
     program = launch(cgroups, "a", LEAKS, "leak", 1).ready()
     collectd(cgroups.block() + endpoint.block("MaxSlowdown 100"))

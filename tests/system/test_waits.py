@@ -147,6 +147,7 @@ def test_a_command_in_a_run_of_many_intervals(root, tmp_path, monkeypatch):
     assert source["state"] == "up" and not source["failures"]
 
 
+@pytest.mark.slow
 def test_from_the_service(cgroups, blocked, collectd, endpoint):
     collectd(cgroups.block() + endpoint.block())
     wait_for(lambda: is_listening(endpoint.port), "the service")
