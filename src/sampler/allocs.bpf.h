@@ -54,7 +54,8 @@ struct {
   __type(value, struct probe_account);
 } accounts SEC(".maps");
 
-/* NULL if the probe is another process's: before Linux 6.13, returns run all.
+/*
+ * NULL if the probe is another process's: before Linux 6.13, returns run all.
  */
 static __always_inline struct probe_account *
 account_of(const struct task_struct *task, union probe_cookie cookie) {

@@ -166,8 +166,14 @@ static int measure_costs(struct allocs *allocs) {
 
 static int start(struct tracker *tracker, struct error *error) {
   struct allocs *allocs = (struct allocs *)tracker;
-  int status = measure_costs(allocs);
 
+  if (probes_could_kill())
+    return fail(
+        error, EOPNOTSUPP,
+        "on this kernel, uprobes can kill a process that has a seccomp "
+        "filter; --type allocs needs the fix in Linux 6.12.14 or 6.13.3");
+
+  int status = measure_costs(allocs);
   if (status < 0)
     return fail(error, -status,
                 "cannot set uprobes (%s); --type allocs needs root, and a "
@@ -239,8 +245,11 @@ static void settle(struct tracker *tracker, struct window *window) {
   struct settlement settlement = {allocs, window, {0}};
 
   pthread_mutex_lock(&allocs->lock);
-  tracker_visit(allocs->blocks, sizeof(struct block_key),
-                sizeof(struct block_sample), release_if_gone, &settlement);
+  /* If this fails, the blocks of ended processes count as in use. */
+  window->totals.lost_samples +=
+      tracker_visit(allocs->blocks, sizeof(struct block_key),
+                    sizeof(struct block_sample), release_if_gone,
+                    &settlement) < 0;
   map_done(&settlement.fates);
   window->probing = allocs->report;
   pthread_mutex_unlock(&allocs->lock);

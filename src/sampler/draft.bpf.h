@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* What all the sampler's BPF programs share: their maps, and a sample's draft.
+/*
+ * What all the sampler's BPF programs share: their maps, and a sample's draft.
  */
 #ifndef CGPERF_SAMPLER_DRAFT_BPF_H
 #define CGPERF_SAMPLER_DRAFT_BPF_H

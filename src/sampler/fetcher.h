@@ -7,7 +7,8 @@
 
 #define FETCHER_NAME "cgperf-fetcher"
 
-/* Takes `urls` or else DEBUGINFOD_URLS, the folder for downloads, and proxies.
+/*
+ * Takes `urls` or else DEBUGINFOD_URLS, the folder for downloads, and proxies.
  */
 void fetcher_configure(const char *urls, struct debuginfod_settings *ret);
 

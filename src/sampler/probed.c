@@ -9,8 +9,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-/* Without sessions, the kernel takes about a second to remove a file's probes.
- */
+/* Without sessions, removing one file's probes takes about a second. */
 #define MAX_WITHOUT_SESSIONS 16
 #define STRICT_OVERCOMMIT 2
 
@@ -85,21 +84,25 @@ static bool may_run_out(const struct host *host, pid_t pid) {
          addresses.rlim_cur != RLIM_INFINITY || data.rlim_cur != RLIM_INFINITY;
 }
 
-/* probes.h says why only one process of a file can have these. */
+/* probes.h says why only one process of a file can have probes on "new". */
+static void take_new_from_others(struct probed *probed,
+                                 const struct allocator_finding *finding) {
+  FOREACH_PLACE(other, probed) {
+    if (other->pid != finding->pid && other->probes_on_new.count &&
+        has_file(other, finding->inode)) {
+      probed->skips_new = true;
+      probes_remove(&other->probes_on_new);
+    }
+  }
+}
+
 static void probe_new_if_safe(struct probed *probed,
                               struct probed_process *process,
                               const struct probe_site *site) {
-  uint64_t inode = site->functions->inode;
-
-  if (count_users(probed, inode) == 1 &&
-      !may_run_out(probed->prober.host, process->pid) &&
-      probes_add_new(&probed->prober, site, &process->probes_on_new) == 0)
-    return;
-  probed->skips_new = true;
-  FOREACH_PLACE(other, probed) {
-    if (has_file(other, inode))
-      probes_remove(&other->probes_on_new);
-  }
+  probed->skips_new |=
+      count_users(probed, site->functions->inode) > 1 ||
+      may_run_out(probed->prober.host, process->pid) ||
+      probes_add_new(&probed->prober, site, &process->probes_on_new) < 0;
 }
 
 static int add_file(struct probed *probed, struct probed_process *process,
@@ -141,12 +144,13 @@ int probed_add(struct probed *probed, const struct allocator_finding *finding) {
     return proc_living_thread(host, finding->pid, &(pid_t){0}) < 0
                ? -ESRCH
                : -EOPNOTSUPP;
-  if (probes_would_kill(host, finding->pid))
-    return -EPERM;
+  take_new_from_others(probed, finding);
 
   struct probed_process *process =
       find_place(probed, finding->pid, state.started);
   if (!process)
+    probed_remove(probed, false);
+  if (!process && !(process = find_place(probed, finding->pid, state.started)))
     return -E2BIG;
   if (has_file(process, finding->inode))
     return 0;

@@ -62,19 +62,17 @@ bool probes_have_sessions(void) {
   return status == -EBADF;
 }
 
-bool probes_would_kill(const struct host *host, pid_t pid) {
+bool probes_could_kill(void) {
   struct utsname system;
   char *at = system.release;
   unsigned long release = 0;
-  uint64_t mode = 0;
 
   uname(&system);
   for (int i = 0; i < 3; i++)
     release = 1000 * release + strtoul(at + (*at == '.'), &at, 10);
   return !ARCH_IS_ARM64 &&
          ((release >= RELEASE(6, 11, 0) && release < RELEASE(6, 12, 14)) ||
-          (release >= RELEASE(6, 13, 0) && release < RELEASE(6, 13, 3))) &&
-         proc_status(host, pid, "Seccomp:", &mode) == 0 && mode;
+          (release >= RELEASE(6, 13, 0) && release < RELEASE(6, 13, 3)));
 }
 
 static int keep(probes_t *probes, int fd) {
@@ -173,7 +171,8 @@ static int add_kinds(const struct prober *prober, const struct probe_site *site,
   return status;
 }
 
-/* What is seen to be allocated must be seen to be freed, so that comes first.
+/*
+ * What is seen to be allocated must be seen to be freed, so that comes first.
  */
 int probes_add(const struct prober *prober, const struct probe_site *site,
                probes_t *probes) {
@@ -197,7 +196,9 @@ int open_mapped_file(const struct host *host, pid_t pid, uint64_t address,
   char *line = NULL, link[96] = "";
   struct area area;
 
-  for (size_t size = 0; maps && !*link && getline(&line, &size, maps) > 0;) {
+  if (!maps)
+    return -errno;
+  for (size_t size = 0; !*link && getline(&line, &size, maps) > 0;) {
     if (!area_parse(line, &area) || address < area.start ||
         address >= area.end || !area.executable ||
         (inode && area.inode != inode))
@@ -207,8 +208,7 @@ int open_mapped_file(const struct host *host, pid_t pid, uint64_t address,
     *ret_offset = address - area.start + area.offset;
   }
   free(line);
-  if (maps)
-    fclose(maps);
+  fclose(maps);
   return *link ? open_link(host->root, link) : -ESRCH;
 }
 
@@ -278,7 +278,8 @@ static uint64_t time_calls(decoy_function *function) {
   return (clock_read(CLOCK_THREAD_CPUTIME_ID) - before) / TIMED_CALLS;
 }
 
-/* Our parent stands in for the neighbours. The decoy's probes cannot reach it.
+/*
+ * Our parent stands in for the neighbours. The decoy's probes cannot reach it.
  */
 static uint64_t time_neighbour(const struct prober *prober, int file,
                                uint64_t offset, uint64_t alone,

@@ -25,10 +25,11 @@ typedef ARRAY(int) probes_t;
 bool probes_have_sessions(void);
 
 /*
- * From Linux 6.11 on x86-64, a probed return makes a system call. For a while,
- * a process's seccomp filter could refuse that, and so kill the process.
+ * From Linux 6.11 on x86-64, a probed return makes a system call. In some
+ * releases, a process's seccomp filter can refuse that, and so kill the
+ * process.
  */
-bool probes_would_kill(const struct host *host, pid_t pid);
+bool probes_could_kill(void);
 
 /* A process's file, and the account to which its probes are charged. */
 struct probe_site {

@@ -7,7 +7,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
-/* A function further out than this is what the program does, not how it waits.
+/*
+ * A function further out than this is what the program does, not how it waits.
  */
 #define NEAREST_FRAMES 12
 

@@ -40,7 +40,8 @@ struct debug_info {
 
 /* Loading */
 
-/* libdw reads each section that it knows, and most of that is about variables.
+/*
+ * libdw reads each section that it knows, and most of that is about variables.
  */
 static bool is_needed(const char *name, bool with_lines) {
   return strcmp(name, ".debug_frame") == 0 ||
@@ -99,7 +100,8 @@ static bool unpack_zstd(struct dwarf_file *file, Elf_Scn *section,
   return true;
 }
 
-/* Before version 0.189, libdw takes it on trust that the last text has an end.
+/*
+ * Before version 0.189, libdw takes it on trust that the last text has an end.
  */
 static void end_texts(Elf *elf) {
   for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {

@@ -65,7 +65,8 @@ static bool jump_target(const struct cursor *cursor, uint64_t *ret) {
 
 /* Following the stack pointer and the frame pointer */
 
-/* A value, in terms of the two registers as they were where the search began.
+/*
+ * A value, in terms of the two registers as they were where the search began.
  */
 struct value {
   enum { UNKNOWN, FROM_SP, FROM_FP } base;
@@ -209,7 +210,8 @@ static void add_branch(struct search *search, struct path path,
   search->untried[search->nr_untried++] = path;
 }
 
-/* A jump through the GOT is a tail call, which leaves the stack as "ret" does.
+/*
+ * A jump through the GOT is a tail call, which leaves the stack as "ret" does.
  */
 static bool returns(const struct cursor *cursor) {
   const ZydisDecodedOperand *first = &cursor->operands[0];

@@ -93,7 +93,8 @@ static void add_interpreted(struct walk *walk, const struct jvm_view *view,
 
   index = index < method->bytecode_size ? index : 0;
 
-  /* A class's name begins with its hash, which tells it from an unloaded one.
+  /*
+   * A class's name begins with its hash, which tells it from an unloaded one.
    */
   uint32_t hash = (uint32_t)memory_number(
       view->memory, jvm_get(view, method->holder, JVM_CLASS_NAME), 4);

@@ -280,7 +280,8 @@ static size_t count_runs(const struct merge *merge) {
   return count;
 }
 
-/* Python's frames end where a greenlet began, though the native stack goes on.
+/*
+ * Python's frames end where a greenlet began, though the native stack goes on.
  */
 static size_t count_interpreters(const struct walk *walk) {
   size_t count = 0;

@@ -22,7 +22,8 @@ enum site_role python_role(const struct python_build *build,
                            const struct binary *binary, uint64_t address,
                            const char *symbol);
 
-/* If the process is a Python that we know, adds a FROM_STACKS_PYTHON message.
+/*
+ * If the process is a Python that we know, adds a FROM_STACKS_PYTHON message.
  */
 void python_announce(struct walk *walk);
 

@@ -99,7 +99,8 @@ static uint32_t take_varint(struct byte_stream *table) {
   return number;
 }
 
-/* Entries whose first byte has the top bit, a form, and a size in code units.
+/*
+ * Entries whose first byte has the top bit, a form, and a size in code units.
  */
 static int64_t line_from_3_11(struct byte_stream *table, int64_t line,
                               int64_t offset) {
