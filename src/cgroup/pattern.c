@@ -15,7 +15,7 @@ struct pattern {
   char text[];
 };
 
-struct search {
+struct pattern_search {
   const char *path;
   struct captures *captures;
   /* Bit N: wildcard N has been tried up to here. This keeps time linear. */
@@ -81,7 +81,7 @@ size_t pattern_wildcards(const struct pattern *pattern) {
   return pattern->wildcards;
 }
 
-static bool match_from(struct search *search, const char *pattern,
+static bool match_from(struct pattern_search *search, const char *pattern,
                        const char *path, size_t wildcard) {
   for (; *pattern != '*'; pattern++, path++) {
     if (*pattern != *path)
@@ -116,7 +116,7 @@ static bool match_from(struct search *search, const char *pattern,
 
 bool pattern_match(const struct pattern *pattern, const char *path,
                    struct captures *ret) {
-  struct search search;
+  struct pattern_search search;
 
   ret->count = pattern->wildcards;
   if (pattern->wildcards == 0 || strcmp(path, "/") == 0)

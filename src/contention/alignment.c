@@ -7,7 +7,7 @@
 #define LEAST_RISE 0.25  /* of the activity in the slow intervals */
 #define LEAST_WORK_CORRELATION 0.75F
 
-struct side {
+struct interval_sums {
   double all, known, activity;
 };
 
@@ -15,11 +15,11 @@ struct side {
 static bool align_by(const struct interval *victim,
                      const struct interval *suspect, size_t size,
                      enum measure measure, struct alignment *ret) {
-  struct side usual = {0}, slow = {0};
+  struct interval_sums usual = {0}, slow = {0};
   double y = 0, xx = 0, xy = 0, yy = 0;
 
   for (size_t i = 0; i < size; i++) {
-    struct side *side = victim[i].judgement == USUAL ? &usual : &slow;
+    struct interval_sums *side = victim[i].judgement == USUAL ? &usual : &slow;
     double activity = suspect[i].activity[measure], excess = victim[i].excess;
 
     if (victim[i].judgement == NOT_JUDGED)

@@ -23,41 +23,43 @@ static uint64_t key_of(const char *name) {
   return hash | 1;
 }
 
-struct subject *subject_named(struct contention *contention, const char *name) {
+struct watched_target *watched_target_named(struct contention *contention,
+                                            const char *name) {
   uint64_t key = key_of(name);
-  struct subject *subject = map_get(&contention->by_key, key);
+  struct watched_target *watched = map_get(&contention->by_key, key);
 
-  if (subject)
-    return strcmp(subject->name, name) == 0 ? subject : NULL;
-  if (contention->subjects.count >= contention->max_subjects) {
+  if (watched)
+    return strcmp(watched->name, name) == 0 ? watched : NULL;
+  if (contention->targets.count >= contention->max_watched) {
     log_once(&contention->said_full, LOG_WARNING,
              "contention: targets come and go so fast that some are not "
              "analysed; merge them with Name, or raise MaxTargets");
     return NULL;
   }
 
-  subject = calloc(1, sizeof(*subject) + contention->settings.window *
-                                             sizeof(*subject->window));
-  if (!subject || array_reserve(&contention->subjects, 1) < 0 ||
-      map_put(&contention->by_key, key, subject) < 0) {
-    free(subject);
+  watched = calloc(1, sizeof(*watched) + contention->settings.window *
+                                             sizeof(*watched->window));
+  if (!watched || array_reserve(&contention->targets, 1) < 0 ||
+      map_put(&contention->by_key, key, watched) < 0) {
+    free(watched);
     return NULL;
   }
-  text_format(subject->name, sizeof(subject->name), "%s", name);
-  subject->key = key;
-  subject->history.window = subject->window;
-  contention->subjects.items[contention->subjects.count++] = subject;
-  return subject;
+  text_format(watched->name, sizeof(watched->name), "%s", name);
+  watched->key = key;
+  watched->history.window = watched->window;
+  contention->targets.items[contention->targets.count++] = watched;
+  return watched;
 }
 
 struct finding *add_finding(struct contention *contention,
-                            const struct subject *subject, enum signal signal,
-                            enum finding_kind kind, uint64_t began) {
+                            const struct watched_target *watched,
+                            enum signal signal, enum finding_kind kind,
+                            uint64_t began) {
   struct finding finding = {.kind = kind,
                             .signal = signal,
                             .intervals = began ? contention->now - began : 0};
 
-  memcpy(finding.victim, subject->name, NAME_SIZE);
+  memcpy(finding.victim, watched->name, NAME_SIZE);
   return array_push(&contention->findings, finding) < 0
              ? NULL
              : &contention->findings.items[contention->findings.count - 1];
@@ -73,19 +75,21 @@ static void take_in(struct contention *contention,
     if (reserved || !observation_matters(&observation, &contention->settings))
       continue;
 
-    struct subject *subject = subject_named(contention, observation.target);
-    if (!subject || subject->seen == contention->now)
+    struct watched_target *watched =
+        watched_target_named(contention, observation.target);
+    if (!watched || watched->seen == contention->now)
       continue;
-    subject->seen = contention->now;
-    history_add(&subject->history, contention->now, snapshot->seconds,
-                &observation, subject->began != 0, &contention->settings);
+    watched->seen = contention->now;
+    history_add(&watched->history, contention->now, snapshot->seconds,
+                &observation, watched->began != 0, &contention->settings);
   }
 }
 
 /* One that has done nothing for a window is not what slows the victim now. */
 static void blame_suspect(struct contention *contention,
-                          struct subject *victim) {
-  struct subject *suspect = map_get(&contention->by_key, victim->suspect);
+                          struct watched_target *victim) {
+  struct watched_target *suspect =
+      map_get(&contention->by_key, victim->suspect);
 
   if (!suspect ||
       contention->now - suspect->seen >= contention->settings.window)
@@ -95,18 +99,18 @@ static void blame_suspect(struct contention *contention,
 }
 
 static void follow_episodes(struct contention *contention) {
-  size_t count = contention->subjects.count, at = contention->turn;
+  size_t count = contention->targets.count, at = contention->turn;
 
   contention->rankings_left = RANKINGS_PER_READ;
   for (size_t i = 0; i < count; i++, at++) {
     at = at < count ? at : 0;
-    struct subject *subject = contention->subjects.items[at];
+    struct watched_target *watched = contention->targets.items[at];
 
     if (contention->rankings_left)
       contention->turn = at + 1;
-    episode_follow(contention, subject);
-    if (subject->suspect)
-      blame_suspect(contention, subject);
+    episode_follow(contention, watched);
+    if (watched->suspect)
+      blame_suspect(contention, watched);
   }
 }
 
@@ -115,67 +119,67 @@ static void follow_delays(struct contention *contention,
                           const struct snapshot *snapshot) {
   ARRAY_FOREACH (summary, &snapshot->waits)
     delays_add(contention, snapshot, summary);
-  for (size_t i = 0; i < contention->subjects.count; i++)
-    if (contention->subjects.items[i]->delays)
-      delays_follow(contention, contention->subjects.items[i]);
+  for (size_t i = 0; i < contention->targets.count; i++)
+    if (contention->targets.items[i]->delays)
+      delays_follow(contention, contention->targets.items[i]);
 }
 
 /* The greater, where two signals judged it. NaN if none did. */
 static float slowdown_of(const struct contention *contention,
-                         const struct subject *subject) {
+                         const struct watched_target *watched) {
   uint64_t now = contention->now;
   const struct interval *last =
-      &subject->window[now % contention->settings.window];
-  bool judged = subject->seen == now && last->judgement != NOT_JUDGED;
+      &watched->window[now % contention->settings.window];
+  bool judged = watched->seen == now && last->judgement != NOT_JUDGED;
 
   return fmaxf(judged ? expf(last->excess) : NAN,
-               subject->waits_seen == now ? subject->wait_slowdown : NAN);
+               watched->waits_seen == now ? watched->wait_slowdown : NAN);
 }
 
-static void report(struct contention *contention, struct subject *subject,
-                   struct snapshot *snapshot) {
+static void report(struct contention *contention,
+                   struct watched_target *watched, struct snapshot *snapshot) {
   const struct series *outputs = contention->outputs;
-  float slowdown = slowdown_of(contention, subject);
-  bool judged = !isnan(slowdown), blamed = subject->blame > 0;
-  bool victim = subject->began || delays_in_episode(subject);
+  float slowdown = slowdown_of(contention, watched);
+  bool judged = !isnan(slowdown), blamed = watched->blame > 0;
+  bool victim = watched->began || delays_in_episode(watched);
 
-  if (judged || victim || subject->was_victim || blamed || subject->was_blamed)
-    snapshot_begin(snapshot, subject->name, strlen(subject->name) + 1);
+  if (judged || victim || watched->was_victim || blamed || watched->was_blamed)
+    snapshot_begin(snapshot, watched->name, strlen(watched->name) + 1);
   if (judged)
     snapshot_add(snapshot, &outputs[OUT_SLOWDOWN], NO_DOMAIN, slowdown);
-  if (victim || subject->was_victim)
+  if (victim || watched->was_victim)
     snapshot_add(snapshot, &outputs[OUT_VICTIM], NO_DOMAIN, victim);
-  if (blamed || subject->was_blamed)
-    snapshot_add(snapshot, &outputs[OUT_SUSPECT], NO_DOMAIN, subject->blame);
-  subject->was_victim = victim;
-  subject->was_blamed = blamed;
-  subject->blame = 0;
+  if (blamed || watched->was_blamed)
+    snapshot_add(snapshot, &outputs[OUT_SUSPECT], NO_DOMAIN, watched->blame);
+  watched->was_victim = victim;
+  watched->was_blamed = blamed;
+  watched->blame = 0;
 }
 
 static bool is_stale(const struct contention *contention,
-                     const struct subject *subject, bool crowded) {
-  bool worth_keeping = subject->history.baselines[LEVEL].ready && !crowded;
+                     const struct watched_target *watched, bool crowded) {
+  bool worth_keeping = watched->history.baselines[LEVEL].ready && !crowded;
 
-  return !subject->was_victim && !subject->was_blamed && !subject->delays &&
-         contention->now - MAX(subject->seen, subject->waits_seen) >=
+  return !watched->was_victim && !watched->was_blamed && !watched->delays &&
+         contention->now - MAX(watched->seen, watched->waits_seen) >=
              (worth_keeping ? FORGET_AFTER : contention->settings.window);
 }
 
 static void report_and_forget(struct contention *contention,
                               struct snapshot *snapshot) {
-  bool crowded = 4 * contention->subjects.count > 3 * contention->max_subjects;
+  bool crowded = 4 * contention->targets.count > 3 * contention->max_watched;
   size_t kept = 0;
 
-  ARRAY_FOREACH (subject, &contention->subjects) {
-    report(contention, *subject, snapshot);
-    if (is_stale(contention, *subject, crowded)) {
-      map_remove(&contention->by_key, (*subject)->key);
-      free(*subject);
+  ARRAY_FOREACH (watched, &contention->targets) {
+    report(contention, *watched, snapshot);
+    if (is_stale(contention, *watched, crowded)) {
+      map_remove(&contention->by_key, (*watched)->key);
+      free(*watched);
     } else {
-      contention->subjects.items[kept++] = *subject;
+      contention->targets.items[kept++] = *watched;
     }
   }
-  contention->subjects.count = kept;
+  contention->targets.count = kept;
 }
 
 /* Where the values of the last target, which is _self, begin. */
@@ -245,7 +249,7 @@ int contention_new(const struct contention_settings *settings,
 
   *contention = (struct contention){
       .settings = *settings,
-      .max_subjects = MIN(max_targets, MOST_TARGETS) * SUBJECTS_PER_TARGET,
+      .max_watched = MIN(max_targets, MOST_TARGETS) * SUBJECTS_PER_TARGET,
       .get_roster = get_roster,
       .data = data,
       .outputs = {
@@ -261,11 +265,11 @@ int contention_new(const struct contention_settings *settings,
 void contention_free(struct contention *contention) {
   if (!contention)
     return;
-  ARRAY_FOREACH (subject, &contention->subjects) {
-    free((*subject)->delays);
-    free(*subject);
+  ARRAY_FOREACH (watched, &contention->targets) {
+    free((*watched)->delays);
+    free(*watched);
   }
-  free(contention->subjects.items);
+  free(contention->targets.items);
   free(contention->candidates.items);
   free(contention->findings.items);
   map_done(&contention->by_key);

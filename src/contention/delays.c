@@ -112,21 +112,22 @@ void delays_add(struct contention *contention, const struct snapshot *snapshot,
   const struct contention_settings *settings = &contention->settings;
   const char *name = snapshot_name(snapshot, summary->target);
   double wanted = wanted_by(summary);
-  struct subject *subject = wanted > 0 && wanted >= settings->min_sched_cpus &&
-                                    !name_is_reserved(name)
-                                ? subject_named(contention, name)
-                                : NULL;
-  if (!subject)
+  struct watched_target *watched = wanted > 0 &&
+                                           wanted >= settings->min_sched_cpus &&
+                                           !name_is_reserved(name)
+                                       ? watched_target_named(contention, name)
+                                       : NULL;
+  if (!watched)
     return;
 
-  subject->waits_seen = contention->now;
-  subject->wait_slowdown = (float)slowdown_of(wanted, lost_by(summary));
+  watched->waits_seen = contention->now;
+  watched->wait_slowdown = (float)slowdown_of(wanted, lost_by(summary));
   if (!is_slow(summary, settings->min_rise))
     return;
-  if (!subject->delays)
-    subject->delays = calloc(1, sizeof(*subject->delays));
+  if (!watched->delays)
+    watched->delays = calloc(1, sizeof(*watched->delays));
 
-  struct delays *delays = subject->delays;
+  struct delays *delays = watched->delays;
   if (!delays)
     return;
   delays->slow_at[delays->nr_slow++ % CONTENTION_MAX_OUTLIERS] =
@@ -143,7 +144,8 @@ static uint64_t age_of_slow(const struct contention *contention,
                                            CONTENTION_MAX_OUTLIERS];
 }
 
-static void warn(struct contention *contention, const struct subject *victim) {
+static void warn(struct contention *contention,
+                 const struct watched_target *victim) {
   struct delays *delays = victim->delays;
   struct finding *finding = add_finding(contention, victim, SIGNAL_SCHED,
                                         FOUND_VICTIM, delays->began);
@@ -184,9 +186,9 @@ static void blame_suspects(struct contention *contention,
                            const struct delays *delays) {
   for (size_t i = 0; i < MAX_NEIGHBOURS; i++) {
     float share = (float)(delays->suspects[i].score / delays->others);
-    struct subject *suspect =
+    struct watched_target *suspect =
         delays->suspects[i].is_target && share >= LEAST_SHARE
-            ? subject_named(contention, delays->suspects[i].name)
+            ? watched_target_named(contention, delays->suspects[i].name)
             : NULL;
 
     if (suspect && suspect->blame < share)
@@ -195,35 +197,36 @@ static void blame_suspects(struct contention *contention,
 }
 
 /* The two kinds of episode share one alert, which the later end clears. */
-static void end(struct contention *contention, struct subject *subject) {
+static void end(struct contention *contention, struct watched_target *watched) {
   bool seen =
-      contention->now - subject->waits_seen < contention->settings.window;
+      contention->now - watched->waits_seen < contention->settings.window;
 
-  if (subject->delays->began && !subject->began &&
-      !add_finding(contention, subject, SIGNAL_SCHED,
-                   seen ? FOUND_END : FOUND_UNKNOWN, subject->delays->began))
+  if (watched->delays->began && !watched->began &&
+      !add_finding(contention, watched, SIGNAL_SCHED,
+                   seen ? FOUND_END : FOUND_UNKNOWN, watched->delays->began))
     return;
-  free(subject->delays);
-  subject->delays = NULL;
+  free(watched->delays);
+  watched->delays = NULL;
 }
 
-void delays_follow(struct contention *contention, struct subject *subject) {
+void delays_follow(struct contention *contention,
+                   struct watched_target *watched) {
   const struct contention_settings *settings = &contention->settings;
-  const struct delays *delays = subject->delays;
+  const struct delays *delays = watched->delays;
   uint64_t age = age_of_slow(contention, delays, 1);
 
   if (age >= settings->window) {
-    end(contention, subject);
+    end(contention, watched);
     return;
   }
   if (age == 0 &&
       age_of_slow(contention, delays, settings->outliers) < settings->window &&
       (!delays->began || has_new_suspect(delays)))
-    warn(contention, subject);
+    warn(contention, watched);
   if (delays->began)
     blame_suspects(contention, delays);
 }
 
-bool delays_in_episode(const struct subject *subject) {
-  return subject->delays && subject->delays->began;
+bool delays_in_episode(const struct watched_target *watched) {
+  return watched->delays && watched->delays->began;
 }

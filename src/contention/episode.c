@@ -20,11 +20,12 @@ struct view {
   double usual_excess, slow_excess; /* means */
 };
 
-static struct view look_back(const struct subject *subject, size_t size) {
+static struct view look_back(const struct watched_target *watched,
+                             size_t size) {
   struct view view = {0};
 
   for (size_t i = 0; i < size; i++) {
-    const struct interval *interval = &subject->window[i];
+    const struct interval *interval = &watched->window[i];
     bool slow = interval->judgement != USUAL;
 
     if (interval->judgement == NOT_JUDGED)
@@ -38,14 +39,14 @@ static struct view look_back(const struct subject *subject, size_t size) {
 }
 
 /* How often it went most of the way from usual to slow, or back. */
-static size_t count_swings(const struct subject *subject,
+static size_t count_swings(const struct watched_target *watched,
                            const struct view *view, size_t size) {
   size_t swings = 0;
   bool high = false;
 
   for (size_t i = 1; i <= size; i++) {
     const struct interval *interval =
-        &subject->window[(subject->history.last + i) % size];
+        &watched->window[(watched->history.last + i) % size];
     double height = interval->excess / view->slow_excess;
 
     if (interval->judgement != NOT_JUDGED &&
@@ -57,8 +58,9 @@ static size_t count_swings(const struct subject *subject,
   return swings;
 }
 
-static void warn(struct contention *contention, struct subject *victim,
-                 const struct view *view, const struct ranking *ranking) {
+static void warn(struct contention *contention, struct watched_target *victim,
+                 const struct view *view,
+                 const struct suspect_ranking *ranking) {
   double center = victim->history.baselines[LEVEL].center;
   struct finding *finding =
       add_finding(contention, victim, contention->settings.signal, FOUND_VICTIM,
@@ -83,7 +85,8 @@ static void warn(struct contention *contention, struct subject *victim,
   victim->last_slow = contention->now;
 }
 
-static bool can_name(const struct subject *victim, const struct view *view,
+static bool can_name(const struct watched_target *victim,
+                     const struct view *view,
                      const struct contention_settings *settings) {
   const unsigned *counts = victim->history.counts;
 
@@ -98,7 +101,7 @@ static bool can_name(const struct subject *victim, const struct view *view,
          count_swings(victim, view, settings->window) >= CONVINCING_SWINGS;
 }
 
-static bool is_plainly_slow(const struct subject *victim,
+static bool is_plainly_slow(const struct watched_target *victim,
                             const struct view *view,
                             const struct contention_settings *settings) {
   size_t count = victim->history.counts[SLOW];
@@ -110,10 +113,11 @@ static bool is_plainly_slow(const struct subject *victim,
              UNEXPLAINED_RISE * settings->min_rise / 100;
 }
 
-static void examine(struct contention *contention, struct subject *victim) {
+static void examine(struct contention *contention,
+                    struct watched_target *victim) {
   const struct contention_settings *settings = &contention->settings;
   struct view view = look_back(victim, settings->window);
-  struct ranking ranking = {0};
+  struct suspect_ranking ranking = {0};
 
   if (can_name(victim, &view, settings)) {
     if (contention->rankings_left == 0)
@@ -132,7 +136,7 @@ static void examine(struct contention *contention, struct subject *victim) {
   }
 }
 
-static void end(struct contention *contention, struct subject *victim,
+static void end(struct contention *contention, struct watched_target *victim,
                 enum finding_kind kind) {
   /* The two kinds of episode share one alert, which the later end clears. */
   if (!delays_in_episode(victim) &&
@@ -146,40 +150,41 @@ static void end(struct contention *contention, struct subject *victim,
 
 /* One that is still slow, by its own doing, has not recovered. */
 static enum finding_kind outcome(struct contention *contention,
-                                 struct subject *subject) {
+                                 struct watched_target *watched) {
   size_t size = contention->settings.window;
 
-  history_catch_up(&subject->history, contention->now, size);
+  history_catch_up(&watched->history, contention->now, size);
 
-  struct view view = look_back(subject, size);
+  struct view view = look_back(watched, size);
   return view.slow > view.usual ? FOUND_NEW_NORMAL
          : view.usual           ? FOUND_END
                                 : FOUND_UNKNOWN;
 }
 
-void episode_follow(struct contention *contention, struct subject *subject) {
+void episode_follow(struct contention *contention,
+                    struct watched_target *watched) {
   const struct contention_settings *settings = &contention->settings;
-  const unsigned *counts = subject->history.counts;
+  const unsigned *counts = watched->history.counts;
   uint64_t now = contention->now;
   enum judgement judgement =
-      subject->seen == now ? subject->window[now % settings->window].judgement
+      watched->seen == now ? watched->window[now % settings->window].judgement
                            : NOT_JUDGED;
   size_t outliers = counts[SLOW] + counts[SLOW_OTHER_WORK];
 
   /* While its suspect is at work, a change of its own explains nothing. */
-  if (judgement > USUAL && subject->suspect &&
+  if (judgement > USUAL && watched->suspect &&
       2 * (size_t)counts[USUAL] < outliers + counts[SLOW_MORE_WORK])
-    subject->last_slow = now;
+    watched->last_slow = now;
   if (judgement > USUAL && outliers >= settings->outliers) {
     if (judgement == SLOW)
-      subject->last_slow = now;
-    examine(contention, subject);
+      watched->last_slow = now;
+    examine(contention, watched);
   }
-  if (!subject->began)
+  if (!watched->began)
     return;
-  if (now - subject->last_slow >= settings->window)
-    end(contention, subject, outcome(contention, subject));
-  else if (now - subject->began >= settings->relearn_after &&
-           subject->last_slow == now)
-    end(contention, subject, FOUND_NEW_NORMAL);
+  if (now - watched->last_slow >= settings->window)
+    end(contention, watched, outcome(contention, watched));
+  else if (now - watched->began >= settings->relearn_after &&
+           watched->last_slow == now)
+    end(contention, watched, FOUND_NEW_NORMAL);
 }

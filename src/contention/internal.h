@@ -7,7 +7,7 @@
 #include "contention/contention.h"
 
 /* A target that has been active. */
-struct subject {
+struct watched_target {
   char name[NAME_SIZE];
   uint64_t key;
   uint64_t seen; /* the last interval in which it was active */
@@ -31,20 +31,20 @@ struct subject {
   struct interval window[];
 };
 
-struct candidate {
-  struct subject *subject;
+struct suspect_candidate {
+  struct watched_target *watched;
   struct alignment alignments[NR_MEASURES];
 };
 
-enum output { OUT_SLOWDOWN, OUT_VICTIM, OUT_SUSPECT, NR_OUTPUTS };
+enum contention_output { OUT_SLOWDOWN, OUT_VICTIM, OUT_SUSPECT, NR_OUTPUTS };
 
 struct contention {
   struct contention_settings settings;
-  size_t max_subjects;
+  size_t max_watched;
   uint64_t now; /* counts the intervals, from 1 */
   bool started, said_full;
 
-  ARRAY(struct subject *) subjects;
+  ARRAY(struct watched_target *) targets;
   struct map by_key;
   struct known_series inputs;
   size_t turn; /* where the next read begins to look for victims */
@@ -55,37 +55,42 @@ struct contention {
   struct roster roster;
   uint64_t roster_at;
 
-  ARRAY(struct candidate) candidates;
+  ARRAY(struct suspect_candidate) candidates;
   ARRAY(struct finding) findings;
   struct series outputs[NR_OUTPUTS];
 };
 
 /* Finds or adds one. NULL if there is no room. */
-struct subject *subject_named(struct contention *contention, const char *name);
+struct watched_target *watched_target_named(struct contention *contention,
+                                            const char *name);
 
 /* NULL without memory: the caller then changes nothing, and tries again. */
 struct finding *add_finding(struct contention *contention,
-                            const struct subject *subject, enum signal signal,
-                            enum finding_kind kind, uint64_t began);
+                            const struct watched_target *watched,
+                            enum signal signal, enum finding_kind kind,
+                            uint64_t began);
 
 /* delays.c: judges an interval by the waits, and follows those episodes. */
 void delays_add(struct contention *contention, const struct snapshot *snapshot,
                 const struct wait_summary *summary);
-void delays_follow(struct contention *contention, struct subject *subject);
-bool delays_in_episode(const struct subject *subject);
+void delays_follow(struct contention *contention,
+                   struct watched_target *watched);
+bool delays_in_episode(const struct watched_target *watched);
 
-struct ranking {
-  const struct subject *best; /* NULL if nobody scores enough */
+struct suspect_ranking {
+  const struct watched_target *best; /* NULL if nobody scores enough */
   float score;
   enum measure measure;
   float named_score; /* that of the victim's present suspect */
 };
 
 /* Returns 0, or a negative errno if it cannot tell. */
-int rank_suspects(struct contention *contention, const struct subject *victim,
-                  struct ranking *ret);
+int rank_suspects(struct contention *contention,
+                  const struct watched_target *victim,
+                  struct suspect_ranking *ret);
 
 /* Begins, follows or ends a subject's episode, and adds to the findings. */
-void episode_follow(struct contention *contention, struct subject *subject);
+void episode_follow(struct contention *contention,
+                    struct watched_target *watched);
 
 #endif

@@ -7,8 +7,8 @@
 #include <string.h>
 
 static const strings_t *cgroups_of(const struct roster *roster,
-                                   const struct subject *subject) {
-  const struct roster_entry *entry = roster_search(roster, subject->name);
+                                   const struct watched_target *watched) {
+  const struct roster_entry *entry = roster_search(roster, watched->name);
 
   return entry && entry->cgroups.count ? &entry->cgroups : NULL;
 }
@@ -37,7 +37,8 @@ static int need_roster(struct contention *contention) {
   return status;
 }
 
-static bool could_score(const struct candidate *candidate, double min_score) {
+static bool could_score(const struct suspect_candidate *candidate,
+                        double min_score) {
   for (int m = 0; m < NR_MEASURES; m++)
     if (candidate->alignments[m].correlation >= min_score)
       return true;
@@ -45,12 +46,12 @@ static bool could_score(const struct candidate *candidate, double min_score) {
 }
 
 static int find_candidates(struct contention *contention,
-                           const struct subject *victim) {
+                           const struct watched_target *victim) {
   size_t size = contention->settings.window;
 
   contention->candidates.count = 0;
-  ARRAY_FOREACH (other, &contention->subjects) {
-    struct candidate candidate = {.subject = *other};
+  ARRAY_FOREACH (other, &contention->targets) {
+    struct suspect_candidate candidate = {.watched = *other};
 
     if (*other == victim || contention->now - (*other)->seen >= size)
       continue;
@@ -71,8 +72,9 @@ static int find_candidates(struct contention *contention,
   return 0;
 }
 
-int rank_suspects(struct contention *contention, const struct subject *victim,
-                  struct ranking *ret) {
+int rank_suspects(struct contention *contention,
+                  const struct watched_target *victim,
+                  struct suspect_ranking *ret) {
   struct scale scale = {0};
 
   int status = find_candidates(contention, victim);
@@ -81,18 +83,18 @@ int rank_suspects(struct contention *contention, const struct subject *victim,
   ARRAY_FOREACH (candidate, &contention->candidates)
     scale_include(&scale, candidate->alignments);
 
-  *ret = (struct ranking){0};
+  *ret = (struct suspect_ranking){0};
   ARRAY_FOREACH (candidate, &contention->candidates) {
     enum measure measure = BY_CPUS;
     float score = alignment_score(candidate->alignments, &scale, &measure);
 
     if (score < contention->settings.min_score)
       continue;
-    if (candidate->subject->key == victim->suspect)
+    if (candidate->watched->key == victim->suspect)
       ret->named_score = score;
     if (score > ret->score)
-      *ret = (struct ranking){candidate->subject, score, measure,
-                              ret->named_score};
+      *ret = (struct suspect_ranking){candidate->watched, score, measure,
+                                      ret->named_score};
   }
   return 0;
 }

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-static int resolve_generic(struct parser *p, const char *name) {
+static int resolve_generic(struct event_parser *p, const char *name) {
   struct perf_event_attr attr = {0};
 
   return generic_resolve(name, &attr) ? parser_set_everywhere(p, &attr) : 0;
@@ -16,7 +16,7 @@ static int resolve_generic(struct parser *p, const char *name) {
 
 /* These are no perf events, and are opened as one that can stand in for them.
  */
-static int resolve_time(struct parser *p, const char *name) {
+static int resolve_time(struct event_parser *p, const char *name) {
   p->event->is_duration = strcmp(name, "duration_time") == 0;
   p->event->account = account_named(name);
   if (p->event->is_duration)
@@ -25,7 +25,7 @@ static int resolve_time(struct parser *p, const char *name) {
                                            : resolve_generic(p, "cpu-clock");
 }
 
-static int resolve_alias(struct parser *p, const char *name) {
+static int resolve_alias(struct event_parser *p, const char *name) {
   const struct pmu *other = NULL;
   char family[PMU_NAME_SIZE];
   struct pmu_alias alias;
@@ -51,7 +51,7 @@ static int resolve_alias(struct parser *p, const char *name) {
 
 /* A hybrid CPU's table has the name once for each kind of core that counts it.
  */
-static int resolve_in_table(struct parser *p, const char *name) {
+static int resolve_in_table(struct event_parser *p, const char *name) {
   int status = 0;
 
   EVENT_TABLE_FOREACH (entry, p->cpus->event_table, name) {
@@ -62,7 +62,7 @@ static int resolve_in_table(struct parser *p, const char *name) {
   return status;
 }
 
-static int resolve_tracepoint(struct parser *p, const char *name) {
+static int resolve_tracepoint(struct event_parser *p, const char *name) {
   struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT};
   uint64_t id;
 
@@ -79,7 +79,7 @@ static int resolve_tracepoint(struct parser *p, const char *name) {
 }
 
 /* libpfm encodes for one PMU. That is only meant where the name says which. */
-static int resolve_libpfm(struct parser *p, const char *name) {
+static int resolve_libpfm(struct event_parser *p, const char *name) {
   bool names_pmu = strstr(name, "::");
   struct perf_event_attr attr = {0};
   char family[PMU_NAME_SIZE];
@@ -111,9 +111,9 @@ static int resolve_libpfm(struct parser *p, const char *name) {
 /* Resolves NAME[:EVENT_MODIFIERS], and gives the modifiers that are not yet
  * applied.
  */
-static int resolve_name(struct parser *p, char *text,
+static int resolve_name(struct event_parser *p, char *text,
                         const char **ret_modifiers) {
-  static int (*const ways[])(struct parser * p, const char *name) = {
+  static int (*const ways[])(struct event_parser * p, const char *name) = {
       resolve_time, resolve_generic, resolve_alias, resolve_in_table,
       resolve_tracepoint};
   char *colon = strrchr(text, ':');
@@ -148,7 +148,7 @@ static int resolve_name(struct parser *p, char *text,
 /* Resolves PMU/TERMS/EVENT_MODIFIERS, or the same with an event in place of the
  * PMU.
  */
-static int resolve_with_terms(struct parser *p, char *text,
+static int resolve_with_terms(struct event_parser *p, char *text,
                               const char **ret_modifiers) {
   char *slash = strchr(text, '/'), *last = strrchr(text, '/');
 
@@ -170,7 +170,8 @@ static int resolve_with_terms(struct parser *p, char *text,
   return status;
 }
 
-static int check_modifiers(const struct parser *p, const char *modifiers) {
+static int check_modifiers(const struct event_parser *p,
+                           const char *modifiers) {
   if (*modifiers && !text_is_made_of(modifiers, EVENT_MODIFIERS))
     return fail(p->error, EINVAL,
                 "in \"%s\", the modifiers may be u, k, h, G, H and I", p->name);
@@ -189,7 +190,7 @@ static int check_modifiers(const struct parser *p, const char *modifiers) {
 int event_resolve(const struct cpus *cpus, const char *name, struct event *ret,
                   struct error *error) {
   struct event event = {.scale = 1};
-  struct parser p = {cpus, name, &event, error};
+  struct event_parser p = {cpus, name, &event, error};
   const char *modifiers = "";
   char copy[PMU_TEXT_SIZE];
 

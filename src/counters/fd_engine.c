@@ -16,7 +16,7 @@
 #define MIN_COMPARED_NS 20e6
 
 /* One set on one CPU. A meter has one for each online CPU, in their order. */
-struct counter {
+struct cpu_counter {
   struct reading last;
   int fds[GROUP_MAX_EVENTS];
 };
@@ -28,7 +28,7 @@ struct counters {
   double time_per_clock;     /* their growth then, divided by perf's clock */
 
   size_t count;
-  struct counter on[];
+  struct cpu_counter on[];
 };
 
 static void fd_detach(struct engine *engine, struct meter *meter) {
@@ -44,7 +44,7 @@ static int open_counters(struct engine *engine, struct meter *meter, int dir) {
   const struct cpus *cpus = engine->cpus;
 
   struct counters *counters = calloc(
-      1, sizeof(*counters) + cpus->online.count * sizeof(struct counter));
+      1, sizeof(*counters) + cpus->online.count * sizeof(struct cpu_counter));
   if (!counters)
     return -ENOMEM;
   meter->backend = counters;
@@ -107,7 +107,7 @@ static int fd_attach(struct engine *engine, struct meter *meter, bool newborn) {
 }
 
 static int read_counter(struct engine *engine, struct meter *meter,
-                        struct counter *counter, const struct cpu *cpu) {
+                        struct cpu_counter *counter, const struct cpu *cpu) {
   struct reading gained = {0};
 
   int status = perf_read_group(counter->fds, engine->sets[meter->set].nr_opened,

@@ -39,7 +39,7 @@ void libpfm_apply(const struct libpfm_event *found,
   modifiers_apply(found->modifiers, attr);
 }
 
-int parser_set_everywhere(struct parser *p,
+int parser_set_everywhere(struct event_parser *p,
                           const struct perf_event_attr *attr) {
   bool hardware = attr->type == PERF_TYPE_HARDWARE ||
                   attr->type == PERF_TYPE_HW_CACHE ||
@@ -77,8 +77,8 @@ static char *next_term(char **rest) {
   return NULL;
 }
 
-static int apply_field(struct parser *p, const struct pmu *pmu, char *term,
-                       struct perf_event_attr *attr) {
+static int apply_field(struct event_parser *p, const struct pmu *pmu,
+                       char *term, struct perf_event_attr *attr) {
   const char *key = text_trim(strsep(&term, "="));
   uint64_t value = 1;
 
@@ -101,7 +101,7 @@ static int apply_field(struct parser *p, const struct pmu *pmu, char *term,
   return 0;
 }
 
-static int apply_fields(struct parser *p, const struct pmu *pmu,
+static int apply_fields(struct event_parser *p, const struct pmu *pmu,
                         const char *terms, struct perf_event_attr *attr) {
   char copy[PMU_TEXT_SIZE], *rest = copy;
   int status = 0;
@@ -112,7 +112,7 @@ static int apply_fields(struct parser *p, const struct pmu *pmu,
   return status;
 }
 
-static int apply_entry(struct parser *p, const struct pmu *pmu,
+static int apply_entry(struct event_parser *p, const struct pmu *pmu,
                        const struct table_entry *entry,
                        struct perf_event_attr *attr) {
   if (!*entry->terms)
@@ -126,7 +126,7 @@ static int apply_entry(struct parser *p, const struct pmu *pmu,
 }
 
 /* A term without a value: the name of an event, a raw code, or a flag. */
-static int apply_word(struct parser *p, const struct pmu *pmu, char *word,
+static int apply_word(struct event_parser *p, const struct pmu *pmu, char *word,
                       struct perf_event_attr *attr) {
   struct perf_event_attr generic = {0};
   struct libpfm_event found;
@@ -158,7 +158,7 @@ static bool is_generic(const struct perf_event_attr *attr) {
   return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
 }
 
-static int apply_terms(struct parser *p, const struct pmu *pmu,
+static int apply_terms(struct event_parser *p, const struct pmu *pmu,
                        const char *terms, struct perf_event_attr *attr) {
   char copy[PMU_TEXT_SIZE], *rest = copy;
   struct perf_event_attr generic = {0};
@@ -189,7 +189,7 @@ static int apply_terms(struct parser *p, const struct pmu *pmu,
   return status;
 }
 
-static int resolve_on_cores(struct parser *p, const char *name,
+static int resolve_on_cores(struct event_parser *p, const char *name,
                             const char *terms) {
   for (size_t i = 0; i < p->cpus->nr_pmus; i++) {
     const struct pmu *pmu = &p->cpus->pmus[i];
@@ -205,8 +205,8 @@ static int resolve_on_cores(struct parser *p, const char *name,
   return p->event->pmus != 0;
 }
 
-static int resolve_on(struct parser *p, const struct pmu *pmu, const char *name,
-                      const char *terms) {
+static int resolve_on(struct event_parser *p, const struct pmu *pmu,
+                      const char *name, const char *terms) {
   struct perf_event_attr attr = {0};
 
   if (pmu->kind == PMU_CORE)
@@ -222,7 +222,7 @@ static int resolve_on(struct parser *p, const struct pmu *pmu, const char *name,
   return 1;
 }
 
-int terms_resolve(struct parser *p, const char *name, const char *terms) {
+int terms_resolve(struct event_parser *p, const char *name, const char *terms) {
   uint64_t type = UINT64_MAX;
 
   if (text_to_u64(name, &type) == 0 && type < PERF_TYPE_MAX)
@@ -237,7 +237,7 @@ int terms_resolve(struct parser *p, const char *name, const char *terms) {
   return 0;
 }
 
-int terms_add(struct parser *p, const char *terms) {
+int terms_add(struct event_parser *p, const char *terms) {
   char copy[PMU_TEXT_SIZE], *rest = copy;
   int status = 0;
 
@@ -256,7 +256,7 @@ int terms_add(struct parser *p, const char *terms) {
   return status < 0 ? status : 1;
 }
 
-int terms_fail_without(struct parser *p, const char *pmu) {
+int terms_fail_without(struct event_parser *p, const char *pmu) {
   const char *module = text_after(pmu, "amd_")      ? "amd-uncore"
                        : text_after(pmu, "uncore_") ? "intel-uncore"
                                                     : NULL;

@@ -10,7 +10,7 @@
  * The event that is being resolved. A function that takes this returns 1 if it
  * has filled in the event, 0 if the name is not of its kind, or an error.
  */
-struct parser {
+struct event_parser {
   const struct cpus *cpus;
   const char *name; /* as the user wrote it, for messages */
   struct event *event;
@@ -18,7 +18,8 @@ struct parser {
 };
 
 /* For an encoding that is the same on every CPU. */
-int parser_set_everywhere(struct parser *p, const struct perf_event_attr *attr);
+int parser_set_everywhere(struct event_parser *p,
+                          const struct perf_event_attr *attr);
 
 /* Applies perf's modifiers, such as "uk". */
 void modifiers_apply(const char *letters, struct perf_event_attr *attr);
@@ -30,12 +31,12 @@ void libpfm_apply(const struct libpfm_event *found,
  * The PMU's name may also be its type, as cAdvisor gives it, and "cpu" stands
  * for every kind of core. Returns 0 if this host has no such PMU.
  */
-int terms_resolve(struct parser *p, const char *name, const char *terms);
+int terms_resolve(struct event_parser *p, const char *name, const char *terms);
 
 /* Adds terms to an event that was found by name, as in "cycles/name=c/". */
-int terms_add(struct parser *p, const char *terms);
+int terms_add(struct event_parser *p, const char *terms);
 
 /* Says that this host lacks the PMU, and how to get it. Returns -ENOENT. */
-int terms_fail_without(struct parser *p, const char *pmu);
+int terms_fail_without(struct event_parser *p, const char *pmu);
 
 #endif

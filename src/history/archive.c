@@ -103,7 +103,7 @@ static void delete_merged(struct archive *archive, struct shelf *shelf) {
 static int store(struct archive *archive, struct shelf *shelf,
                  struct window_file window, const struct profile *profile,
                  bool syncs, struct error *error) {
-  struct draft draft;
+  struct file_draft draft;
 
   if (array_reserve(&shelf->windows, 1) < 0)
     return fail_errno(error, -ENOMEM);

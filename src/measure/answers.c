@@ -28,7 +28,7 @@
  * and AMD's resctrl may leave the writes out. Occupancy comes first, because
  * the later workloads fill the whole cache.
  */
-const struct answer answers[] = {
+const struct known_answer answers[] = {
     LEVEL("rdt-llc_occupancy", WORK_HOLD, FIGURE_AMOUNT, 1, 0.3, 1.6,
           "bytes of a working set"),
     TOTAL("rdt-bandwidth", WORK_COPY, FIGURE_AMOUNT, 2, 0.85, 3.5,
@@ -104,8 +104,9 @@ const char *result_name(enum result result) {
   return names[result];
 }
 
-static void set_bounds(const struct answer *answer, const struct observed *own,
-                       const struct observed *other, struct check *check) {
+static void set_bounds(const struct known_answer *answer,
+                       const struct observed *own, const struct observed *other,
+                       struct check *check) {
   double figure = own->work.figures[answer->figure];
 
   if (answer->kind == ANSWER_RISE) {
@@ -120,7 +121,7 @@ static void set_bounds(const struct answer *answer, const struct observed *own,
 }
 
 /* Returns why there can be no verdict, or NULL. */
-static const char *compare(const struct answer *answer,
+static const char *compare(const struct known_answer *answer,
                            const struct observed *own,
                            const struct observed *other, struct check *check) {
   if (*own->work.why_not)
@@ -147,7 +148,7 @@ static const char *compare(const struct answer *answer,
   return NULL;
 }
 
-void answer_judge(const struct answer *answer, const struct observed *own,
+void answer_judge(const struct known_answer *answer, const struct observed *own,
                   const struct observed *other, struct check *check) {
   check->measured = check->expected = check->low = check->high = NAN;
 

@@ -29,7 +29,7 @@ enum answer_kind {
                   more */
 };
 
-struct answer {
+struct known_answer {
   const char *label;
   enum answer_kind kind;
   enum workload workload, other; /* the second is for the last two kinds */
@@ -39,9 +39,9 @@ struct answer {
 };
 
 /* Up to one without a label. */
-extern const struct answer answers[];
+extern const struct known_answer answers[];
 
-static inline bool answer_has_other(const struct answer *answer) {
+static inline bool answer_has_other(const struct known_answer *answer) {
   return answer->kind == ANSWER_ON_HOST || answer->kind == ANSWER_RISE;
 }
 
@@ -56,7 +56,7 @@ struct observed {
  * Fills in the result, the numbers and the note. A value that was not sent is
  * absent. `other` is ignored unless the answer has one.
  */
-void answer_judge(const struct answer *answer, const struct observed *own,
+void answer_judge(const struct known_answer *answer, const struct observed *own,
                   const struct observed *other, struct check *check);
 
 #endif

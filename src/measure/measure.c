@@ -23,7 +23,7 @@ static const char *const rounds[] = {
     "tlb ref", "stalls numa accesses"};
 
 /* The latest run of one workload. */
-struct run {
+struct workload_result {
   unsigned count;
   struct work work;
   struct snapshot snapshot;
@@ -36,7 +36,7 @@ struct round {
   const char *engine;
   struct error *error;
   struct monitor *monitor; /* NULL to run a workload without one */
-  struct run runs[NR_WORKLOADS];
+  struct workload_result runs[NR_WORKLOADS];
 };
 
 int measurement_add(struct measurement *measurement,
@@ -76,7 +76,7 @@ static int wait_for_answer(struct round *round, struct work *ret) {
 
 /* The worker sleeps between its runs, so each read begins the next run too. */
 static int run_workload(struct round *round, enum workload workload) {
-  struct run *run = &round->runs[workload];
+  struct workload_result *run = &round->runs[workload];
 
   run->count++;
   int status = worker_ask(round->worker, workload, round->error);
@@ -94,9 +94,9 @@ static int run_until(struct round *round, enum workload workload,
 }
 
 static struct observed observe(const struct round *round,
-                               const struct answer *answer,
+                               const struct known_answer *answer,
                                enum workload workload) {
-  const struct run *run = &round->runs[workload];
+  const struct workload_result *run = &round->runs[workload];
   const char *target =
       answer->kind == ANSWER_ON_HOST ? NAME_HOST : WORKER_CGROUP;
 
@@ -136,7 +136,7 @@ static int add_check(struct round *round, size_t group, struct check *check) {
 }
 
 static int check_answer(struct round *round, size_t group,
-                        const struct answer *answer) {
+                        const struct known_answer *answer) {
   struct check check = {0};
   bool ran = true;
 
@@ -212,7 +212,7 @@ static int check_groups(struct round *round) {
   const struct settings *settings = round->measurement->settings;
   int status = 0;
 
-  for (const struct answer *answer = answers; answer->label; answer++)
+  for (const struct known_answer *answer = answers; answer->label; answer++)
     for (size_t g = 0; g < settings->nr_groups && status == 0; g++)
       if (gives(round, g, answer->label))
         status = check_answer(round, g, answer);
@@ -261,9 +261,10 @@ static int begin_round(struct round *round, const char *names) {
 static void end_round(struct round *round) {
   monitor_free(round->monitor);
   round->monitor = NULL;
-  for (struct run *run = round->runs; run < round->runs + NR_WORKLOADS; run++) {
+  for (struct workload_result *run = round->runs;
+       run < round->runs + NR_WORKLOADS; run++) {
     snapshot_done(&run->snapshot);
-    *run = (struct run){0};
+    *run = (struct workload_result){0};
   }
 }
 

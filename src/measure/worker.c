@@ -17,12 +17,12 @@
 
 #define MARK "cgperf-check-"
 
-struct path {
+struct worker_path {
   char text[NAME_MAX + 64];
 };
 
-static struct path below(const char *top, const char *rest) {
-  struct path path;
+static struct worker_path below(const char *top, const char *rest) {
+  struct worker_path path;
 
   text_format(path.text, sizeof(path.text), "%s/%s", top, rest);
   return path;
@@ -94,7 +94,7 @@ static void serve(const struct worker *worker, const struct host *host,
              O_WRONLY | O_CLOEXEC);
   struct work work = {0};
   enum workload workload;
-  struct arena arena;
+  struct workload_memory memory;
 
   /* If memory runs out, this process should go before any workload. */
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -108,11 +108,11 @@ static void serve(const struct worker *worker, const struct host *host,
     text_format(work.why_not, sizeof(work.why_not), "%s", strerror(-status));
   } else {
     leave_monitoring_group(host);
-    arena_init(&arena, other);
+    workload_memory_init(&memory, other);
   }
   while (send(socket, &work, sizeof(work), MSG_NOSIGNAL) > 0 && status == 0 &&
          recv(socket, &workload, sizeof(workload), 0) > 0)
-    workload_run(workload, &arena, &work);
+    workload_run(workload, &memory, &work);
 }
 
 int worker_start(struct worker *worker, const struct host *host,

@@ -127,17 +127,17 @@ static unsigned char *map_small_pages(size_t size) {
 }
 
 /* A hypervisor could merge pages that are alike, so each line differs. */
-static void make_data(struct arena *arena, size_t size) {
-  arena->data = map_small_pages(size);
-  arena->data_size = size;
-  for (uint64_t at = 0; arena->data && at < size; at += LINE)
-    memcpy(arena->data + at, &at, sizeof(at));
-  if (arena->data)
-    madvise(arena->data, size, MADV_DONTFORK);
+static void make_data(struct workload_memory *memory, size_t size) {
+  memory->data = map_small_pages(size);
+  memory->data_size = size;
+  for (uint64_t at = 0; memory->data && at < size; at += LINE)
+    memcpy(memory->data + at, &at, sizeof(at));
+  if (memory->data)
+    madvise(memory->data, size, MADV_DONTFORK);
 }
 
 /* Each page has one jump to the next page, each time on another cache line. */
-static void make_code(struct arena *arena, size_t size) {
+static void make_code(struct workload_memory *memory, size_t size) {
   unsigned char *code = map_small_pages(size), *next = NULL;
 
   for (size_t page = size / SMALL_PAGE; code && page-- > 0;) {
@@ -150,51 +150,51 @@ static void make_code(struct arena *arena, size_t size) {
   }
   if (code && mprotect(code, size, PROT_READ | PROT_EXEC) == 0 &&
       madvise(code, size, MADV_DONTFORK) == 0)
-    arena->code = code;
+    memory->code = code;
 }
 
-void arena_init(struct arena *arena, int other_cgroup) {
+void workload_memory_init(struct workload_memory *memory, int other_cgroup) {
   double room = read_kilobytes("/proc/meminfo", "MemAvailable:") / 8;
   size_t size = MIB;
 
-  *arena = (struct arena){.other_cgroup = other_cgroup,
-                          .cache_size = largest_cache()};
-  while (size < 8 * MAX(arena->cache_size, USUAL_CACHE_BYTES) &&
+  *memory = (struct workload_memory){.other_cgroup = other_cgroup,
+                                     .cache_size = largest_cache()};
+  while (size < 8 * MAX(memory->cache_size, USUAL_CACHE_BYTES) &&
          size < MAX_DATA_BYTES && (double)(2 * size) <= room)
     size *= 2;
-  if (size >= 2 * MAX(arena->cache_size, USUAL_CACHE_BYTES))
-    make_data(arena, size);
-  make_code(arena, MIN(size, MAX_CODE_BYTES));
+  if (size >= 2 * MAX(memory->cache_size, USUAL_CACHE_BYTES))
+    make_data(memory, size);
+  make_code(memory, MIN(size, MAX_CODE_BYTES));
 }
 
 /* The workloads. Each returns NULL, or why it cannot be done. */
 
 #define NO_MEMORY "too little memory is available to overflow the cache"
 
-struct run {
-  struct arena *arena;
+struct running_workload {
+  struct workload_memory *memory;
   uint64_t until;
   double *figures;
 };
 
-static bool goes_on(const struct run *run) {
+static bool goes_on(const struct running_workload *run) {
   return clock_now() < run->until;
 }
 
-static const char *rest(struct run *run) {
+static const char *rest(struct running_workload *run) {
   struct timespec until = clock_timespec(run->until);
 
   clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
   return NULL;
 }
 
-static const char *loop(struct run *run) {
+static const char *loop(struct running_workload *run) {
   run->figures[FIGURE_AMOUNT] = LOOP_TURNS;
   return run_loop(LOOP_TURNS) ? NULL
                               : "it is written only for x86-64 and arm64";
 }
 
-static const char *branches(struct run *run) {
+static const char *branches(struct running_workload *run) {
   for (uint64_t x = 1; goes_on(run); run->figures[FIGURE_AMOUNT] += BATCH) {
     for (int i = 0; i < BATCH; i++) {
       x = next_random(x);
@@ -206,9 +206,9 @@ static const char *branches(struct run *run) {
 }
 
 /* What a line holds has no top bit, but the CPU cannot know that before. */
-static const char *chase(struct run *run) {
-  const volatile uint64_t *words = (const void *)run->arena->data;
-  uint64_t mask = run->arena->data_size / LINE - 1;
+static const char *chase(struct running_workload *run) {
+  const volatile uint64_t *words = (const void *)run->memory->data;
+  uint64_t mask = run->memory->data_size / LINE - 1;
 
   for (uint64_t line = run->until; words && goes_on(run);
        run->figures[FIGURE_AMOUNT] += BATCH)
@@ -218,20 +218,20 @@ static const char *chase(struct run *run) {
   return words ? NULL : NO_MEMORY;
 }
 
-static const char *code(struct run *run) {
+static const char *code(struct running_workload *run) {
   void (*jump_through)(void);
 
-  if (!run->arena->code)
+  if (!run->memory->code)
     return "this process may not make code, or has none for this CPU";
-  memcpy(&jump_through, &run->arena->code, sizeof(jump_through));
+  memcpy(&jump_through, &run->memory->code, sizeof(jump_through));
   while (goes_on(run))
     jump_through();
   return NULL;
 }
 
-static const char *hold(struct run *run) {
-  const volatile unsigned char *data = run->arena->data;
-  size_t size = run->arena->cache_size / 3;
+static const char *hold(struct running_workload *run) {
+  const volatile unsigned char *data = run->memory->data;
+  size_t size = run->memory->cache_size / 3;
 
   if (!data || !size)
     return data ? "the kernel does not give the size of the cache" : NO_MEMORY;
@@ -242,9 +242,9 @@ static const char *hold(struct run *run) {
   return NULL;
 }
 
-static const char *copy(struct run *run) {
-  unsigned char *data = run->arena->data;
-  size_t half = run->arena->data_size / 2, copied = 0;
+static const char *copy(struct running_workload *run) {
+  unsigned char *data = run->memory->data;
+  size_t half = run->memory->data_size / 2, copied = 0;
 
   for (; data && copied < COPY_BYTES; copied += half) {
     memcpy(data + half, data, half);
@@ -254,24 +254,24 @@ static const char *copy(struct run *run) {
   return data ? NULL : NO_MEMORY;
 }
 
-static const char *touch(struct run *run) {
-  struct arena *arena = run->arena;
+static const char *touch(struct running_workload *run) {
+  struct workload_memory *memory = run->memory;
 
-  if (arena->touched)
-    munmap(arena->touched, TOUCH_BYTES);
-  arena->touched = map_small_pages(TOUCH_BYTES);
-  for (size_t at = 0; arena->touched && at < TOUCH_BYTES; at += SMALL_PAGE)
-    arena->touched[at] = 1;
+  if (memory->touched)
+    munmap(memory->touched, TOUCH_BYTES);
+  memory->touched = map_small_pages(TOUCH_BYTES);
+  for (size_t at = 0; memory->touched && at < TOUCH_BYTES; at += SMALL_PAGE)
+    memory->touched[at] = 1;
   run->figures[FIGURE_AMOUNT] = TOUCH_BYTES;
-  return arena->touched ? NULL : NO_MEMORY;
+  return memory->touched ? NULL : NO_MEMORY;
 }
 
 /*
  * Starts a process on this CPU and in the other cgroup. It sends back each byte
  * that it gets, or with `spins` only the first. Returns its id, or -1.
  */
-static pid_t start_partner(const struct run *run, bool spins, int *ret_to,
-                           int *ret_from) {
+static pid_t start_partner(const struct running_workload *run, bool spins,
+                           int *ret_to, int *ret_from) {
   int to[2], from[2];
   char byte = 0;
 
@@ -281,7 +281,7 @@ static pid_t start_partner(const struct run *run, bool spins, int *ret_to,
   if (pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     close(to[1]);
-    bool joined = write(run->arena->other_cgroup, "0", 1) == 1;
+    bool joined = write(run->memory->other_cgroup, "0", 1) == 1;
     while (joined && read(to[0], &byte, 1) == 1 &&
            write(from[1], &byte, 1) == 1)
       while (spins &&
@@ -296,7 +296,7 @@ static pid_t start_partner(const struct run *run, bool spins, int *ret_to,
   return pid;
 }
 
-static const char *with_partner(struct run *run, bool spins) {
+static const char *with_partner(struct running_workload *run, bool spins) {
   int to = -1, from = -1;
   char byte = 0;
 
@@ -324,7 +324,7 @@ static const char *with_partner(struct run *run, bool spins) {
 /*
  * Our own program is the one file that is sure to be there, and ours to read.
  */
-static const char *read_disk(struct run *run) {
+static const char *read_disk(struct running_workload *run) {
   unsigned char *buffer = map_small_pages(READ_BYTES);
   int fd = open("/proc/self/exe", O_RDONLY | O_DIRECT | O_CLOEXEC);
   struct stat about;
@@ -341,11 +341,11 @@ static const char *read_disk(struct run *run) {
   return works ? NULL : "cgperf's own file cannot be read straight from a disk";
 }
 
-static const char *share_cpu(struct run *run) {
+static const char *share_cpu(struct running_workload *run) {
   return with_partner(run, true);
 }
 
-static const char *ping_pong(struct run *run) {
+static const char *ping_pong(struct running_workload *run) {
   return with_partner(run, false);
 }
 
@@ -367,12 +367,12 @@ static void add_totals(double *figures, double sign) {
   figures[FIGURE_WAIT_SECONDS] += wait ? sign * strtod(wait, NULL) / 1e9 : NAN;
 }
 
-void workload_run(enum workload workload, struct arena *arena,
+void workload_run(enum workload workload, struct workload_memory *memory,
                   struct work *ret) {
   /* The name shows in "ps", for whoever wonders about the load. */
   static const struct {
     const char *name;
-    const char *(*run)(struct run *run);
+    const char *(*run)(struct running_workload *run);
   } all[NR_WORKLOADS] = {[WORK_REST] = {"check-rest", rest},
                          [WORK_LOOP] = {"check-loop", loop},
                          [WORK_BRANCHES] = {"check-branches", branches},
@@ -385,13 +385,13 @@ void workload_run(enum workload workload, struct arena *arena,
                          [WORK_SHARE_CPU] = {"check-share", share_cpu},
                          [WORK_PING_PONG] = {"check-switch", ping_pong}};
   bool misses = workload == WORK_CHASE || workload == WORK_COPY;
-  struct run run = {arena, clock_now() + RUN_NS, ret->figures};
+  struct running_workload run = {memory, clock_now() + RUN_NS, ret->figures};
 
   *ret = (struct work){
       .figures = {[FIGURE_UNCACHED] = 1, [FIGURE_SWITCH_NS] = NAN}};
-  if (misses && arena->data)
+  if (misses && memory->data)
     ret->figures[FIGURE_UNCACHED] -=
-        (double)arena->cache_size / (double)arena->data_size;
+        (double)memory->cache_size / (double)memory->data_size;
   prctl(PR_SET_NAME, all[workload].name);
   add_totals(ret->figures, -1);
 

@@ -42,7 +42,7 @@ struct work {
 };
 
 /* What the workloads keep between runs. */
-struct arena {
+struct workload_memory {
   int other_cgroup; /* its cgroup.procs, for a second process */
   size_t cache_size;
   unsigned char *data, *code, *touched; /* each may be NULL */
@@ -53,8 +53,8 @@ struct arena {
  * Both are for a process of its own that stays on one CPU. The memory, at most
  * an eighth of what is available and 200 MB more, is never given back.
  */
-void arena_init(struct arena *arena, int other_cgroup);
-void workload_run(enum workload workload, struct arena *arena,
+void workload_memory_init(struct workload_memory *memory, int other_cgroup);
+void workload_run(enum workload workload, struct workload_memory *memory,
                   struct work *ret);
 
 #endif

@@ -24,7 +24,7 @@ enum operation {
   MAXIMUM,
 };
 
-struct step {
+struct formula_step {
   enum operation operation;
   size_t variable;
   double number;
@@ -32,10 +32,10 @@ struct step {
 
 struct formula {
   size_t nr_steps;
-  struct step steps[]; /* room for one per character of the text */
+  struct formula_step steps[]; /* room for one per character of the text */
 };
 
-struct parser {
+struct formula_parser {
   const char *text, *at;
   const char *const *names;
   size_t nr_names;
@@ -44,44 +44,44 @@ struct parser {
   struct error *error;
 };
 
-static int parse_sum(struct parser *p);
-static int parse_operand(struct parser *p);
+static int parse_sum(struct formula_parser *p);
+static int parse_operand(struct formula_parser *p);
 
-static int emit(struct parser *p, struct step step) {
+static int emit(struct formula_parser *p, struct formula_step step) {
   p->formula->steps[p->formula->nr_steps++] = step;
   return 0;
 }
 
-static char peek(struct parser *p) {
+static char peek(struct formula_parser *p) {
   p->at += strspn(p->at, TEXT_SPACE);
   return *p->at;
 }
 
-static bool take(struct parser *p, char wanted) {
+static bool take(struct formula_parser *p, char wanted) {
   if (peek(p) != wanted)
     return false;
   p->at++;
   return true;
 }
 
-static int expected(struct parser *p, const char *what) {
+static int expected(struct formula_parser *p, const char *what) {
   if (!peek(p))
     return fail(p->error, EINVAL, "expected %s at the end", what);
   return fail(p->error, EINVAL, "expected %s at column %td", what,
               p->at - p->text + 1);
 }
 
-static int parse_number(struct parser *p) {
+static int parse_number(struct formula_parser *p) {
   double number;
 
   int status = text_to_double(p->at, &p->at, &number);
   if (status < 0)
     return status == -ENOMEM ? fail_errno(p->error, status)
                              : expected(p, "a finite number");
-  return emit(p, (struct step){.operation = NUMBER, .number = number});
+  return emit(p, (struct formula_step){.operation = NUMBER, .number = number});
 }
 
-static int parse_call(struct parser *p, enum operation operation) {
+static int parse_call(struct formula_parser *p, enum operation operation) {
   if (!take(p, '('))
     return expected(p, "\"(\"");
   int status = parse_sum(p);
@@ -90,12 +90,12 @@ static int parse_call(struct parser *p, enum operation operation) {
   while (status == 0 && take(p, ',')) {
     status = parse_sum(p);
     if (status == 0)
-      emit(p, (struct step){.operation = operation});
+      emit(p, (struct formula_step){.operation = operation});
   }
   return status < 0 || take(p, ')') ? status : expected(p, "\")\"");
 }
 
-static int parse_name(struct parser *p, size_t length) {
+static int parse_name(struct formula_parser *p, size_t length) {
   char name[FORMULA_MAX_LENGTH + 1], known[512] = "";
 
   text_format(name, sizeof(name), "%.*s", (int)length, p->at);
@@ -106,21 +106,23 @@ static int parse_name(struct parser *p, size_t length) {
     return parse_call(p, MAXIMUM);
   for (size_t i = 0; i < p->nr_names; i++) {
     if (strcmp(name, p->names[i]) == 0)
-      return emit(p, (struct step){.operation = VARIABLE, .variable = i});
+      return emit(p,
+                  (struct formula_step){.operation = VARIABLE, .variable = i});
     text_list(known, sizeof(known), p->names[i]);
   }
   return fail(p->error, EINVAL, "unknown name \"%s\"; allowed: %s, min, max",
               name, known);
 }
 
-static int parse_primary(struct parser *p) {
+static int parse_primary(struct formula_parser *p) {
   if (take(p, '(')) {
     int status = parse_sum(p);
     return status < 0 || take(p, ')') ? status : expected(p, "\")\"");
   }
   if (take(p, '-')) {
     int status = parse_operand(p);
-    return status < 0 ? status : emit(p, (struct step){.operation = NEGATE});
+    return status < 0 ? status
+                      : emit(p, (struct formula_step){.operation = NEGATE});
   }
   if (strspn(p->at, TEXT_DIGITS "."))
     return parse_number(p);
@@ -130,7 +132,7 @@ static int parse_primary(struct parser *p) {
                 : expected(p, "a number, a name or \"(\"");
 }
 
-static int parse_operand(struct parser *p) {
+static int parse_operand(struct formula_parser *p) {
   if (++p->depth > FORMULA_MAX_DEPTH)
     return fail(p->error, EINVAL, "nested more than %d deep",
                 FORMULA_MAX_DEPTH);
@@ -139,42 +141,43 @@ static int parse_operand(struct parser *p) {
   return status;
 }
 
-static int parse_product(struct parser *p) {
+static int parse_product(struct formula_parser *p) {
   int status = parse_operand(p);
 
   while (status == 0 && (peek(p) == '*' || peek(p) == '/')) {
     enum operation operation = *p->at++ == '*' ? MULTIPLY : DIVIDE;
     status = parse_operand(p);
     if (status == 0)
-      emit(p, (struct step){.operation = operation});
+      emit(p, (struct formula_step){.operation = operation});
   }
   return status;
 }
 
-static int parse_sum(struct parser *p) {
+static int parse_sum(struct formula_parser *p) {
   int status = parse_product(p);
 
   while (status == 0 && (peek(p) == '+' || peek(p) == '-')) {
     enum operation operation = *p->at++ == '+' ? ADD : SUBTRACT;
     status = parse_product(p);
     if (status == 0)
-      emit(p, (struct step){.operation = operation});
+      emit(p, (struct formula_step){.operation = operation});
   }
   return status;
 }
 
 int formula_parse(const char *text, const char *const *names, size_t nr_names,
                   struct formula **ret, struct error *error) {
-  struct parser p = {.text = text,
-                     .at = text,
-                     .names = names,
-                     .nr_names = nr_names,
-                     .error = error};
+  struct formula_parser p = {.text = text,
+                             .at = text,
+                             .names = names,
+                             .nr_names = nr_names,
+                             .error = error};
   size_t length = strlen(text);
 
   if (length > FORMULA_MAX_LENGTH)
     return fail(error, EINVAL, "longer than %d characters", FORMULA_MAX_LENGTH);
-  p.formula = calloc(1, sizeof(*p.formula) + length * sizeof(struct step));
+  p.formula =
+      calloc(1, sizeof(*p.formula) + length * sizeof(struct formula_step));
   if (!p.formula)
     return fail_errno(error, -ENOMEM);
 
@@ -212,7 +215,7 @@ double formula_evaluate(const struct formula *formula,
   size_t size = 0;
 
   for (size_t i = 0; i < formula->nr_steps; i++) {
-    const struct step *step = &formula->steps[i];
+    const struct formula_step *step = &formula->steps[i];
 
     if (step->operation == NUMBER || step->operation == VARIABLE) {
       stack[size++] = top;

@@ -13,7 +13,7 @@
 #define PROBE_PAUSE_IN_DOUBT (100 * NS_PER_MS)
 
 /* One target's counts of one group, over all its sets. */
-struct sum {
+struct counts_sum {
   struct counts counts;
   bool has_root, idle, usable;
   double enabled, running; /* of the set that ran least */
@@ -58,7 +58,8 @@ static double busy_time(const struct counters_source *counters,
          (account == ACCOUNT_USER_TIME ? counters->busy_system : 0);
 }
 
-static void add_set(struct sum *sum, const struct counters_source *counters,
+static void add_set(struct counts_sum *sum,
+                    const struct counters_source *counters,
                     const struct layout *layout, const struct event_set *set,
                     const struct estimate *estimate) {
   double busy = sum->has_root ? counters->busy : estimate->enabled;
@@ -100,7 +101,8 @@ static void add_set(struct sum *sum, const struct counters_source *counters,
 
 /* Without a witness among its events, ask the PMU now and then. */
 static bool is_made_up(struct counters_source *counters,
-                       const struct layout *layout, const struct sum *sum) {
+                       const struct layout *layout,
+                       const struct counts_sum *sum) {
   bool in_doubt = sum->implausible || counters->counts_nothing;
 
   if (layout->witnesses && !in_doubt)
@@ -115,7 +117,7 @@ static bool is_made_up(struct counters_source *counters,
 }
 
 static const char *cause_of_starving(const struct counters_source *counters,
-                                     const struct sum *sum) {
+                                     const struct counts_sum *sum) {
   uint64_t watchdog = 0;
 
   if (sum->running > 0)
@@ -132,7 +134,7 @@ static const char *cause_of_starving(const struct counters_source *counters,
 
 static bool can_be_trusted(struct counters_source *counters,
                            const struct target *target, size_t group,
-                           const struct sum *sum) {
+                           const struct counts_sum *sum) {
   struct counted_group *counted = &counters->groups[group];
   const char *name = counters->settings->groups[group]->name;
 
@@ -185,7 +187,7 @@ enum outcome counts_report(struct counters_source *counters,
                            struct snapshot *snapshot) {
   struct counted_group *counted = &counters->groups[group];
   const struct layout *layout = &counted->layout;
-  struct sum sum = {
+  struct counts_sum sum = {
       .counts = {.seconds = counters->seconds, .units = 1, .of = {NAN}},
       .idle = true,
       .usable = true,

@@ -240,14 +240,14 @@ static double rate_of(const struct gauge *gauge, int total, uint64_t read) {
              : NAN;
 }
 
-struct sum {
+struct pressure_sum {
   double rates[NR_TOTALS];
   bool any, unmeasured, lacks_files;
   bool lost; /* a member may have stalled, and its files are gone */
 };
 
 /* It is not known how the stalls of cgroups overlap, so the worst counts. */
-static void add_member(struct sum *sum, struct source *source,
+static void add_member(struct pressure_sum *sum, struct source *source,
                        const struct member *member) {
   const struct member_pressure *state = source_member_state(source, member);
   const struct gauge *gauge = &state->gauge;
@@ -280,7 +280,8 @@ static void add_member(struct sum *sum, struct source *source,
 
 /* A sole parent has the true stalls, also those of children that are gone. */
 static bool take_parents_stalls(const struct source *source,
-                                const struct target *target, struct sum *sum) {
+                                const struct target *target,
+                                struct pressure_sum *sum) {
   const struct parent_pressure *above = source_target_state(source, target);
   uint64_t read = source->context->targets->read;
 
@@ -296,7 +297,7 @@ static bool take_parents_stalls(const struct source *source,
 }
 
 static bool is_whole(struct source *source, const struct target *target,
-                     const struct sum *sum) {
+                     const struct pressure_sum *sum) {
   if (sum->lost)
     log_once(&self(source)->said_gone, LOG_NOTICE,
              "pressure is withheld when a target loses a cgroup that had run, "
@@ -312,7 +313,7 @@ static enum outcome report(struct source *source, const struct target *target,
   double numbers[NR_PRESSURE_SERIES];
   enum outcome outcome = OUTCOME_IDLE;
   const struct member *member;
-  struct sum sum = {0};
+  struct pressure_sum sum = {0};
   const double *rates = sum.rates;
 
   self(source)->nr_sums++;

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "plugin/pipeline.h"
+#include "plugin/dispatcher.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -28,7 +28,7 @@ struct read {
 
 struct sender {
   uint64_t interval;
-  struct pipeline pipeline;
+  struct dispatcher dispatcher;
   pthread_t thread;
 
   pthread_mutex_t lock;
@@ -77,7 +77,7 @@ static void send_value(struct sender *sender, const struct read *read,
   value_label(value, list.type_instance);
 
   pthread_mutex_unlock(&sender->lock);
-  pipeline_write(&sender->pipeline, list, value->number);
+  dispatcher_write(&sender->dispatcher, list, value->number);
   pthread_mutex_lock(&sender->lock);
 }
 
@@ -166,7 +166,7 @@ int sender_new(uint64_t interval, struct sender **ret) {
   if (!sender)
     return -ENOMEM;
   *sender = (struct sender){.interval = interval,
-                            .pipeline = pipeline_of_collectd(),
+                            .dispatcher = dispatcher_of_collectd(),
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .wake = PTHREAD_COND_INITIALIZER};
   STAILQ_INIT(&sender->waiting);

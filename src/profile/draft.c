@@ -27,7 +27,7 @@ static void follow_link(char path[PATH_MAX]) {
   close(fd);
 }
 
-static int create(struct draft *draft) {
+static int create(struct file_draft *draft) {
   char folder[PATH_MAX];
   struct stat about;
 
@@ -56,8 +56,9 @@ static int cannot_write(const char *path, int status, struct error *error) {
   return fail(error, -status, "cannot write %s: %s", path, strerror(-status));
 }
 
-int draft_open(struct draft *draft, const char *path, struct error *error) {
-  *draft = (struct draft){.kind = DRAFT_NAMELESS};
+int draft_open(struct file_draft *draft, const char *path,
+               struct error *error) {
+  *draft = (struct file_draft){.kind = DRAFT_NAMELESS};
   if (!text_format(draft->path, sizeof(draft->path) - 1, "%s", path) ||
       strlen(basename(path)) > NAME_MAX)
     return cannot_write(path, -ENAMETOOLONG, error);
@@ -79,7 +80,7 @@ static int link_as(int fd, const char *path) {
                 AT_SYMLINK_FOLLOW);
 }
 
-static int put_in_place(struct draft *draft) {
+static int put_in_place(struct file_draft *draft) {
   int fd = fileno(draft->out);
 
   if (fflush(draft->out) != 0 || ferror(draft->out))
@@ -98,7 +99,7 @@ static int put_in_place(struct draft *draft) {
   return rename(draft->hidden, draft->path) < 0 ? -errno : 0;
 }
 
-int draft_close(struct draft *draft, int status, struct error *error) {
+int draft_close(struct file_draft *draft, int status, struct error *error) {
   if (status == 0)
     status = put_in_place(draft);
   fclose(draft->out);
@@ -111,7 +112,7 @@ int draft_close(struct draft *draft, int status, struct error *error) {
 
 int draft_save(const char *path, const void *data, size_t size,
                struct error *error) {
-  struct draft draft;
+  struct file_draft draft;
 
   int status = draft_open(&draft, path, error);
   if (status < 0)

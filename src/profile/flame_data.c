@@ -9,7 +9,7 @@
 
 #define NR_FRAME_KINDS 4
 
-struct writer {
+struct flame_writer {
   yajl_gen json;
   const struct flame *flame;
   double divisor;
@@ -18,11 +18,13 @@ struct writer {
   ARRAY(struct frame) frames; /* in the order of their numbers */
 };
 
-static uint32_t *number_of(const struct writer *writer, struct frame frame) {
+static uint32_t *number_of(const struct flame_writer *writer,
+                           struct frame frame) {
   return &writer->numbers[(size_t)frame.name * NR_FRAME_KINDS + frame.kind];
 }
 
-static int number_frames(struct writer *writer, const struct profile *profile) {
+static int number_frames(struct flame_writer *writer,
+                         const struct profile *profile) {
   writer->numbers =
       calloc(profile->strings.count * NR_FRAME_KINDS, sizeof(*writer->numbers));
   if (!writer->numbers)
@@ -50,7 +52,7 @@ static void put_number(yajl_gen json, const char *key, double number) {
   json_put_number(json, number);
 }
 
-static void put_heading(const struct writer *writer,
+static void put_heading(const struct flame_writer *writer,
                         const struct profile *profile) {
   const struct flame *flame = writer->flame;
   double duration = (double)profile->duration / NS_PER_MS;
@@ -71,7 +73,7 @@ static void put_heading(const struct writer *writer,
   yajl_gen_array_close(json);
 }
 
-static void put_frames(const struct writer *writer) {
+static void put_frames(const struct flame_writer *writer) {
   static const char *const kinds[NR_FRAME_KINDS] = {[FRAME_USER] = "user",
                                                     [FRAME_KERNEL] = "kernel",
                                                     [FRAME_PROCESS] = "process",
@@ -89,7 +91,7 @@ static void put_frames(const struct writer *writer) {
 }
 
 /* Writes a stack and the equal ones that follow it, and returns the next. */
-static const struct stack *put_stack(const struct writer *writer,
+static const struct stack *put_stack(const struct flame_writer *writer,
                                      const struct stack *stack) {
   const struct stack *first = writer->stacks.items,
                      *end = first + writer->stacks.count;
@@ -117,9 +119,9 @@ static const struct stack *put_stack(const struct writer *writer,
 
 int flame_write_data(const struct profile *profile, const struct flame *flame,
                      FILE *out) {
-  struct writer writer = {.json = json_compact_writer(out),
-                          .flame = flame,
-                          .divisor = profile->divisor};
+  struct flame_writer writer = {.json = json_compact_writer(out),
+                                .flame = flame,
+                                .divisor = profile->divisor};
   int status = stacks_init(&writer.stacks, profile, true);
 
   if (status == 0)

@@ -12,7 +12,7 @@
  */
 #define MANY_STACKS 10
 
-struct parser {
+struct folded_parser {
   struct profile *profile;
   size_t lines, lines_with_two_counts;
 };
@@ -82,7 +82,8 @@ static int add_stack(struct profile *profile, char *frames, int64_t count,
   return status < 0 ? fail_errno(error, status) : 0;
 }
 
-static int parse_line(struct parser *parser, char *line, struct error *error) {
+static int parse_line(struct folded_parser *parser, char *line,
+                      struct error *error) {
   char *word = last_word(line);
   int64_t count = 0;
 
@@ -107,7 +108,8 @@ static int parse_line(struct parser *parser, char *line, struct error *error) {
   return add_stack(parser->profile, line, count, error);
 }
 
-static int parse_lines(struct parser *parser, char *text, struct error *error) {
+static int parse_lines(struct folded_parser *parser, char *text,
+                       struct error *error) {
   text += text_mark_length(text);
   for (size_t number = 1; text; number++) {
     bool crlf = text_after(text + strcspn(text, "\r\n"), "\r\n");
@@ -197,7 +199,8 @@ int folded_parse(const char *text, size_t size, struct profile **ret,
     fail_errno(error, status);
   } else {
     profile->max_bytes = PROFILE_MAX_READ_BYTES;
-    status = parse_lines(&(struct parser){.profile = profile}, copy, error);
+    status =
+        parse_lines(&(struct folded_parser){.profile = profile}, copy, error);
     if (status == 0 && find_period(profile) < 0)
       status = fail_errno(error, -ENOMEM);
   }

@@ -15,7 +15,7 @@
 /* Two bytes on the wire can ask for a hundred. */
 #define MAX_DECODED_BYTES ((size_t)512 << 20)
 
-struct parser {
+struct pprof_parser {
   struct arena arena;
   size_t decoded_bytes;
   bool out_of_memory;
@@ -34,7 +34,7 @@ static int too_large(struct error *error, size_t limit, const char *when) {
 }
 
 static void *take(void *context, size_t size) {
-  struct parser *parser = context;
+  struct pprof_parser *parser = context;
 
   parser->decoded_bytes += size + sizeof(uint64_t);
   if (parser->decoded_bytes > MAX_DECODED_BYTES)
@@ -50,7 +50,7 @@ static void keep(void *context, void *memory) {
   (void)memory;
 }
 
-static int why_not(struct parser *parser) {
+static int why_not(struct pprof_parser *parser) {
   if (parser->out_of_memory)
     return fail_errno(parser->error, -ENOMEM);
   if (parser->decoded_bytes > MAX_DECODED_BYTES)
@@ -58,7 +58,7 @@ static int why_not(struct parser *parser) {
   return fail(parser->error, EINVAL, "not a pprof profile");
 }
 
-static int decode(struct parser *parser, const void *data, size_t size) {
+static int decode(struct pprof_parser *parser, const void *data, size_t size) {
   ProtobufCAllocator allocator = {take, keep, parser};
   const Pprof__Profile *wire = pprof__profile__unpack(&allocator, size, data);
 
@@ -83,15 +83,15 @@ static int decode(struct parser *parser, const void *data, size_t size) {
   return 0;
 }
 
-static const char *text_at(struct parser *parser, int64_t index) {
+static const char *text_at(struct pprof_parser *parser, int64_t index) {
   if (index >= 0 && (uint64_t)index < parser->wire->n_strings)
     return parser->strings[index];
   parser->bad_string = true;
   return "";
 }
 
-static int define(struct parser *parser, struct map *ids, const char *kind,
-                  uint64_t theirs, uint32_t ours) {
+static int define(struct pprof_parser *parser, struct map *ids,
+                  const char *kind, uint64_t theirs, uint32_t ours) {
   if (theirs == 0 || map_get(ids, theirs))
     return fail(parser->error, EINVAL,
                 "corrupt profile: %s id %" PRIu64 " is 0 or used twice", kind,
@@ -103,7 +103,7 @@ static int define(struct parser *parser, struct map *ids, const char *kind,
   return 0;
 }
 
-static int resolve(struct parser *parser, const struct map *ids,
+static int resolve(struct pprof_parser *parser, const struct map *ids,
                    const char *kind, uint64_t theirs, uint32_t *ret) {
   const uint32_t *id = map_get(ids, theirs);
 
@@ -114,7 +114,7 @@ static int resolve(struct parser *parser, const struct map *ids,
   return 0;
 }
 
-static int check_count(struct parser *parser, size_t count, size_t limit,
+static int check_count(struct pprof_parser *parser, size_t count, size_t limit,
                        const char *what) {
   if (count > limit)
     return fail(parser->error, EFBIG,
@@ -155,7 +155,7 @@ static int64_t convert_unit(const char **unit) {
   return 1;
 }
 
-static int read_types(struct parser *parser) {
+static int read_types(struct pprof_parser *parser) {
   const Pprof__Profile *wire = parser->wire;
   struct profile *profile = parser->profile;
   int status = 0;
@@ -179,7 +179,7 @@ static int read_types(struct parser *parser) {
       profile, text_at(parser, wire->period_type->name), unit);
 }
 
-static int read_header(struct parser *parser) {
+static int read_header(struct pprof_parser *parser) {
   const Pprof__Profile *wire = parser->wire;
   struct profile *profile = parser->profile;
 
@@ -202,7 +202,8 @@ static int read_header(struct parser *parser) {
   return status < 0 ? fail_errno(parser->error, status) : 0;
 }
 
-static int read_mapping(struct parser *parser, const Pprof__Mapping *wire) {
+static int read_mapping(struct pprof_parser *parser,
+                        const Pprof__Mapping *wire) {
   struct profile_mapping mapping = {wire->start, wire->limit, wire->offset,
                                     text_at(parser, wire->file),
                                     text_at(parser, wire->build_id)};
@@ -211,7 +212,8 @@ static int read_mapping(struct parser *parser, const Pprof__Mapping *wire) {
                 profile_add_mapping(parser->profile, &mapping));
 }
 
-static int read_function(struct parser *parser, const Pprof__Function *wire) {
+static int read_function(struct pprof_parser *parser,
+                         const Pprof__Function *wire) {
   struct profile_function function = {
       text_at(parser, wire->name), text_at(parser, wire->system_name),
       text_at(parser, wire->file), wire->start_line};
@@ -220,7 +222,8 @@ static int read_function(struct parser *parser, const Pprof__Function *wire) {
                 profile_add_function(parser->profile, &function));
 }
 
-static int read_location(struct parser *parser, const Pprof__Location *wire) {
+static int read_location(struct pprof_parser *parser,
+                         const Pprof__Location *wire) {
   struct profile_line lines[PROFILE_MAX_LINES];
   struct profile_location location = {.address = wire->address,
                                       .nr_lines = (uint32_t)wire->n_lines,
@@ -244,7 +247,7 @@ static int read_location(struct parser *parser, const Pprof__Location *wire) {
                 profile_add_location(parser->profile, &location));
 }
 
-static int read_sample(struct parser *parser, const Pprof__Sample *wire) {
+static int read_sample(struct pprof_parser *parser, const Pprof__Sample *wire) {
   struct profile_label labels[PROFILE_MAX_LABELS];
   uint32_t stack[PROFILE_MAX_DEPTH];
   int64_t values[PROFILE_MAX_TYPES];
@@ -284,7 +287,7 @@ static int read_sample(struct parser *parser, const Pprof__Sample *wire) {
   return status < 0 ? fail_errno(parser->error, status) : 0;
 }
 
-static int read_all(struct parser *parser) {
+static int read_all(struct pprof_parser *parser) {
   const Pprof__Profile *wire = parser->wire;
 
   parser->profile = profile_new();
@@ -311,7 +314,7 @@ static int read_all(struct parser *parser) {
 
 int pprof_parse(const void *data, size_t size, struct profile **ret,
                 struct error *error) {
-  struct parser parser = {.error = error};
+  struct pprof_parser parser = {.error = error};
   bytes_t plain = {0};
   int status;
 

@@ -16,7 +16,7 @@
 #define GZIP_MEMORY_LEVEL 8
 #define TEXT(string) ((int64_t)profile_string_index(string))
 
-struct writer {
+struct pprof_writer {
   ProtobufCBuffer buffer; /* first: append() is given its address */
   z_stream gzip;
   FILE *out;
@@ -24,7 +24,7 @@ struct writer {
   size_t used;
 };
 
-static void compress_pending(struct writer *writer, int flush) {
+static void compress_pending(struct pprof_writer *writer, int flush) {
   uint8_t chunk[sizeof(writer->pending)];
 
   writer->gzip.next_in = writer->pending;
@@ -39,7 +39,7 @@ static void compress_pending(struct writer *writer, int flush) {
 }
 
 static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *data) {
-  struct writer *writer = (struct writer *)buffer;
+  struct pprof_writer *writer = (struct pprof_writer *)buffer;
 
   for (size_t i = 0; i < size; i++) {
     if (writer->used == sizeof(writer->pending))
@@ -66,7 +66,8 @@ static Pprof__Type type_of(const struct profile_type *type) {
   return wire;
 }
 
-static void put_header(struct writer *writer, const struct profile *profile) {
+static void put_header(struct pprof_writer *writer,
+                       const struct profile *profile) {
   Pprof__Profile header = PPROF__PROFILE__INIT;
   Pprof__Type period_type = type_of(&profile->period_type);
   int64_t comments[PROFILE_MAX_COMMENTS];
@@ -88,7 +89,7 @@ static void put_header(struct writer *writer, const struct profile *profile) {
   pprof__profile__pack_to_buffer(&header, &writer->buffer);
 }
 
-static void put_sample(struct writer *writer,
+static void put_sample(struct pprof_writer *writer,
                        const struct profile_sample *sample, size_t nr_types) {
   Pprof__Sample wire = PPROF__SAMPLE__INIT;
   Pprof__Label labels[PROFILE_MAX_LABELS], *pointers[PROFILE_MAX_LABELS];
@@ -113,7 +114,7 @@ static void put_sample(struct writer *writer,
   put(writer, samples, &wire);
 }
 
-static void put_mapping(struct writer *writer,
+static void put_mapping(struct pprof_writer *writer,
                         const struct profile_mapping *mapping, size_t id) {
   Pprof__Mapping wire = PPROF__MAPPING__INIT;
 
@@ -128,7 +129,7 @@ static void put_mapping(struct writer *writer,
   put(writer, mappings, &wire);
 }
 
-static void put_location(struct writer *writer,
+static void put_location(struct pprof_writer *writer,
                          const struct profile_location *location, size_t id) {
   Pprof__Location wire = PPROF__LOCATION__INIT;
   Pprof__Line lines[PROFILE_MAX_LINES], *pointers[PROFILE_MAX_LINES];
@@ -147,7 +148,7 @@ static void put_location(struct writer *writer,
   put(writer, locations, &wire);
 }
 
-static void put_function(struct writer *writer,
+static void put_function(struct pprof_writer *writer,
                          const struct profile_function *function, size_t id) {
   Pprof__Function wire = PPROF__FUNCTION__INIT;
 
@@ -160,7 +161,7 @@ static void put_function(struct writer *writer,
 }
 
 int pprof_write(const struct profile *profile, FILE *out) {
-  struct writer writer = {.buffer.append = append, .out = out};
+  struct pprof_writer writer = {.buffer.append = append, .out = out};
 
   if (deflateInit2(&writer.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW,
                    GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)

@@ -69,7 +69,7 @@ int profile_write(const struct profile *profile, enum profile_format format,
 
 int profile_save(const struct profile *profile, enum profile_format format,
                  const char *title, const char *path, struct error *error) {
-  struct draft draft;
+  struct file_draft draft;
 
   int status = draft_open(&draft, path, error);
   if (status < 0)
@@ -79,7 +79,7 @@ int profile_save(const struct profile *profile, enum profile_format format,
 }
 
 int profile_can_save(const char *path, struct error *error) {
-  struct draft draft;
+  struct file_draft draft;
   struct stat about;
 
   /* Its reader would take the trial for the end. */

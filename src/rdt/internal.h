@@ -38,7 +38,7 @@ struct domain {
 };
 
 /* One group's counters in one domain. */
-struct sample {
+struct domain_sample {
   uint64_t bytes[NR_RESCTRL_EVENTS];
   bool valid[NR_RESCTRL_EVENTS];
   bool unused[NR_RESCTRL_EVENTS]; /* it has no counter, and has not run there */
@@ -59,7 +59,7 @@ struct mon_group {
   struct cell *cell;
 
   uint64_t sampled; /* when; 0 for never */
-  struct sample samples[RDT_MAX_DOMAINS];
+  struct domain_sample samples[RDT_MAX_DOMAINS];
   bool warm; /* its occupancy means something */
   unsigned cold_reads;
   double last_occupancy;

@@ -68,7 +68,7 @@ int domains_refresh(struct rdt *rdt) {
 }
 
 /* One group at one read. */
-struct sampling {
+struct group_reading {
   struct rdt *rdt;
   const struct census *census; /* NULL for a baseline */
   struct mon_group *group;
@@ -84,8 +84,9 @@ struct sampling {
  * count has passed the old one by then, such a kernel gives only their
  * difference.
  */
-static double rate(const struct sampling *s, const struct sample *before,
-                   const struct sample *now, enum resctrl_event event) {
+static double rate(const struct group_reading *s,
+                   const struct domain_sample *before,
+                   const struct domain_sample *now, enum resctrl_event event) {
   uint64_t from = before->bytes[event], to = now->bytes[event];
 
   if (now->unused[event])
@@ -115,7 +116,8 @@ static void track_warmth(struct mon_group *group, double occupancy,
   group->last_occupancy = occupancy;
 }
 
-static bool has_stayed_away(struct sampling *s, const struct domain *domain) {
+static bool has_stayed_away(struct group_reading *s,
+                            const struct domain *domain) {
   if (!s->census)
     return s->group->unsampled;
   if (!s->has_caches)
@@ -128,8 +130,9 @@ static bool has_stayed_away(struct sampling *s, const struct domain *domain) {
  * Where a group has not run, "Unavailable" means that its bandwidth counter is
  * as it was. Its occupancy is known only if that was 0.
  */
-static void read_sample(struct sampling *s, const struct domain *domain,
-                        const struct sample *before, struct sample *ret) {
+static void read_sample(struct group_reading *s, const struct domain *domain,
+                        const struct domain_sample *before,
+                        struct domain_sample *ret) {
   for (enum resctrl_event e = 0; e < NR_RESCTRL_EVENTS; e++) {
     int status = resctrl_read(&s->rdt->fs, s->group->path, domain->id, e,
                               &ret->bytes[e]);
@@ -152,8 +155,9 @@ static void read_sample(struct sampling *s, const struct domain *domain,
 }
 
 /* Returns false if the total is below its local part. */
-static bool set_bandwidth(const struct sampling *s, const struct sample *before,
-                          const struct sample *now, double *of) {
+static bool set_bandwidth(const struct group_reading *s,
+                          const struct domain_sample *before,
+                          const struct domain_sample *now, double *of) {
   of[RDT_BANDWIDTH] = rate(s, before, now, RESCTRL_TOTAL);
   of[RDT_BANDWIDTH_LOCAL] = rate(s, before, now, RESCTRL_LOCAL);
   return s->rdt->fs.redefined ||
@@ -162,7 +166,7 @@ static bool set_bandwidth(const struct sampling *s, const struct sample *before,
 }
 
 /* A total that stands still is the one at fault. Otherwise either may be. */
-static void withhold_total(const struct sampling *s, double *of) {
+static void withhold_total(const struct group_reading *s, double *of) {
   log_once(&s->rdt->said_below_part, LOG_WARNING,
            "resctrl's total bandwidth is below its local part, which cannot be "
            "true, so it is withheld in such intervals; \"cgperf check "
@@ -175,15 +179,15 @@ static void withhold_total(const struct sampling *s, double *of) {
 void group_sample(struct rdt *rdt, const struct census *census,
                   struct mon_group *group, struct rdt_values *ret) {
   uint64_t now = clock_now();
-  struct sampling s = {.rdt = rdt,
-                       .census = census,
-                       .group = group,
-                       .seconds = clock_seconds(now - group->sampled)};
+  struct group_reading s = {.rdt = rdt,
+                            .census = census,
+                            .group = group,
+                            .seconds = clock_seconds(now - group->sampled)};
   double occupancy = 0, traffic = 0;
 
   for (size_t d = 0; d < rdt->nr_domains; d++) {
     const struct domain *domain = &rdt->domains[d];
-    struct sample sample = {0}, *before = &group->samples[d];
+    struct domain_sample sample = {0}, *before = &group->samples[d];
     double *of = ret[d].of;
 
     if (domain->inode)

@@ -4,7 +4,7 @@
 #include "base/json_members.h"
 
 /* `before` may be NULL. */
-static int rank(struct ranking *ranking, const char *type,
+static int rank(struct function_ranking *ranking, const char *type,
                 const struct stored_window *before,
                 const struct stored_window *after, struct error *error) {
   ranking->summary = summary_new_pair("bytes", 0);
@@ -62,7 +62,7 @@ int analysis_init(struct analysis *analysis, const struct digest *digest,
   return status;
 }
 
-static void ranking_done(struct ranking *ranking) {
+static void ranking_done(struct function_ranking *ranking) {
   profile_free(ranking->summary);
   free(ranking->functions.items);
 }

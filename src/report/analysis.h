@@ -6,7 +6,7 @@
 #include "report/warnings.h"
 
 /* A summary, if there is one, and its functions. */
-struct ranking {
+struct function_ranking {
   struct profile *summary;
   function_totals_t functions;
 };
@@ -14,14 +14,15 @@ struct ranking {
 struct source_analysis {
   function_totals_t functions[NR_KINDS]; /* of the tracks that have a summary */
   const struct stored_window *first, *peak, *last; /* of memory; or NULL */
-  struct ranking at_peak;
-  struct ranking growth;    /* from the first snapshot to the last */
-  struct ranking allocated; /* up to the last, freed or not; Go tells that */
+  struct function_ranking at_peak;
+  struct function_ranking growth; /* from the first snapshot to the last */
+  struct function_ranking
+      allocated; /* up to the last, freed or not; Go tells that */
 };
 
 struct analysis {
   const struct digest *digest;
-  struct warnings warnings;
+  struct run_warnings warnings;
   struct source_analysis sources[RUN_MAX_SOURCES];
 };
 

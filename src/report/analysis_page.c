@@ -88,7 +88,8 @@ static void put_top(struct page *page, const function_totals_t *functions,
   }
 }
 
-static void put_growth(struct page *page, const struct ranking *ranking) {
+static void put_growth(struct page *page,
+                       const struct function_ranking *ranking) {
   for (size_t i = 0; i < MIN(ranking->functions.count, REPORT_ROWS); i++) {
     const struct function_total *function = &ranking->functions.items[i];
 

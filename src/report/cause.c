@@ -146,11 +146,11 @@ static void blame_neighbours(const struct change *change, size_t cause,
   }
 }
 
-int cause_find(const struct change *change, struct cause *ret) {
+int growth_cause_find(const struct change *change, struct growth_cause *ret) {
   size_t count = change->summary->functions.count;
   struct blame *blames = calloc(count + 1, sizeof(*blames));
 
-  *ret = (struct cause){0};
+  *ret = (struct growth_cause){0};
   if (!blames)
     return -ENOMEM;
   blame_owners(change, blames);

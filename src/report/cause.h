@@ -9,7 +9,7 @@
  * If render() calls memcpy() eight times as often, the samples are in memcpy(),
  * but the cause is render(): the program's own function nearest to the growth.
  */
-struct cause {
+struct growth_cause {
   const struct function_change *function; /* NULL if nothing grew */
   bool is_spread; /* all grew alike, and that function merely grew the most */
 
@@ -18,6 +18,6 @@ struct cause {
 };
 
 /* Returns 0 or -ENOMEM. */
-int cause_find(const struct change *change, struct cause *ret);
+int growth_cause_find(const struct change *change, struct growth_cause *ret);
 
 #endif

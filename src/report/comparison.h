@@ -33,7 +33,7 @@ struct comparison {
   struct difference wall_time; /* in ns, if both sides did the same work */
   double
       wall_time_explained; /* its growth that is CPU time, or waits for a CPU */
-  struct warnings warnings;
+  struct run_warnings warnings;
   bool knows_alerts; /* every run has a list of them */
   ARRAY(const struct alert *) new_alerts;
 

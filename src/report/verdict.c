@@ -25,7 +25,7 @@ void describe_difference(struct sentence *sentence,
 }
 
 /* One of the totals that can fail a comparison. */
-struct measure {
+struct judged_total {
   const struct source_comparison *source; /* NULL for the wall time */
   const struct change *change;            /* that has its functions, or NULL */
   const struct difference *total;
@@ -33,33 +33,33 @@ struct measure {
   bool is_memory, is_worse;
 };
 
-static struct measure measure_of(const struct comparison *comparison,
-                                 const struct source_comparison *source,
-                                 enum profile_kind kind) {
+static struct judged_total measure_of(const struct comparison *comparison,
+                                      const struct source_comparison *source,
+                                      enum profile_kind kind) {
   const struct change *change =
       source->changes[kind].summary ? &source->changes[kind] : NULL;
 
   if (!comparison_gates(comparison, kind))
-    return (struct measure){source,
-                            change,
-                            &source->instructions,
-                            "Instructions",
-                            "count",
-                            .is_worse = source->instructions.assessment ==
-                                        ASSESSED_WORSE};
+    return (struct judged_total){source,
+                                 change,
+                                 &source->instructions,
+                                 "Instructions",
+                                 "count",
+                                 .is_worse = source->instructions.assessment ==
+                                             ASSESSED_WORSE};
   if (!change)
-    return (struct measure){0};
-  return (struct measure){source,
-                          change,
-                          &change->total,
-                          track_title(change->tracks[AFTER]),
-                          change->tracks[AFTER]->unit,
-                          kind == KIND_HEAP,
-                          change_is_worse(change)};
+    return (struct judged_total){0};
+  return (struct judged_total){source,
+                               change,
+                               &change->total,
+                               track_title(change->tracks[AFTER]),
+                               change->tracks[AFTER]->unit,
+                               kind == KIND_HEAP,
+                               change_is_worse(change)};
 }
 
 static void describe_total(struct sentence *sentence,
-                           const struct measure *measure) {
+                           const struct judged_total *measure) {
   if (measure->source) {
     sentence_add(sentence, "%s", measure->title);
     sentence_add_name(sentence, " of ", measure->source->label);
@@ -70,21 +70,22 @@ static void describe_total(struct sentence *sentence,
 }
 
 /* A snapshot of resident memory has mappings and processes, and no calls. */
-static int find_cause(const struct measure *measure, struct cause *ret) {
+static int find_cause(const struct judged_total *measure,
+                      struct growth_cause *ret) {
   const struct change *change = measure->change;
 
-  *ret = (struct cause){0};
+  *ret = (struct growth_cause){0};
   if (!change || !change->ranked.count)
     return 0;
   if (strcmp(change->tracks[AFTER]->type, "pss") != 0)
-    return cause_find(change, ret);
+    return growth_cause_find(change, ret);
   ret->function = *change->ranked.items;
   return 0;
 }
 
 static int describe_regression(struct sentence *sentence,
-                               const struct measure *measure) {
-  struct cause cause;
+                               const struct judged_total *measure) {
+  struct growth_cause cause;
 
   if (find_cause(measure, &cause) < 0)
     return -ENOMEM;
@@ -115,7 +116,7 @@ static int describe_regression(struct sentence *sentence,
 
 /* Growth as a share of the earlier total: the total's own, or one function's.
  */
-static double severity_of(const struct measure *measure) {
+static double severity_of(const struct judged_total *measure) {
   double grown = growth(measure->total->values);
 
   if (measure->change && measure->total == &measure->change->total &&
@@ -125,22 +126,23 @@ static double severity_of(const struct measure *measure) {
 }
 
 /* What the measures show, taken together. */
-struct outcome {
-  struct measure worst, unsure,
+struct judged_totals {
+  struct judged_total worst, unsure,
       busiest; /* each has no total if there is none */
   bool has_cpu, has_enough_cpu, has_any;
 };
 
 /* More CPU time also takes more wall time, and is then the better explanation.
  */
-static bool is_graver(const struct measure *a, const struct measure *b) {
+static bool is_graver(const struct judged_total *a,
+                      const struct judged_total *b) {
   return !b->total || severity_of(a) > (a->source ? 1 : 2) * severity_of(b);
 }
 
 /* Among many functions, some always grow by chance, so the total must have too.
  */
 static const struct function_change *
-find_unsure_function(const struct measure *measure) {
+find_unsure_function(const struct judged_total *measure) {
   const struct change *change = measure->change;
 
   if (!change || measure->total != &change->total || change->machine_noise == 0)
@@ -153,7 +155,8 @@ find_unsure_function(const struct measure *measure) {
   return NULL;
 }
 
-static void consider(struct outcome *outcome, const struct measure *measure) {
+static void consider(struct judged_totals *outcome,
+                     const struct judged_total *measure) {
   if (!measure->total || !difference_is_known(measure->total))
     return;
   outcome->has_any = true;
@@ -172,22 +175,22 @@ static void consider(struct outcome *outcome, const struct measure *measure) {
     outcome->busiest = *measure;
 }
 
-static struct outcome find_outcome(const struct comparison *comparison) {
+static struct judged_totals find_outcome(const struct comparison *comparison) {
   const struct difference *wall = &comparison->wall_time;
-  struct outcome outcome = {0};
+  struct judged_totals outcome = {0};
 
   ARRAY_FOREACH (source, &comparison->sources) {
     for (enum profile_kind kind = 0; kind < NR_PERIODIC_KINDS; kind++) {
-      struct measure measure = measure_of(comparison, *source, kind);
+      struct judged_total measure = measure_of(comparison, *source, kind);
 
       consider(&outcome, &measure);
     }
   }
   if (outcome.has_any)
-    consider(&outcome,
-             &(struct measure){.total = wall,
-                               .unit = "nanoseconds",
-                               .is_worse = wall->assessment == ASSESSED_WORSE});
+    consider(&outcome, &(struct judged_total){.total = wall,
+                                              .unit = "nanoseconds",
+                                              .is_worse = wall->assessment ==
+                                                          ASSESSED_WORSE});
   outcome.has_enough_cpu |=
       wall->values[BEFORE] >= ENOUGH_WALL_TIME &&
       comparison_run(comparison, BEFORE)->command.is_source;
@@ -195,7 +198,7 @@ static struct outcome find_outcome(const struct comparison *comparison) {
 }
 
 static void warn_of_too_little(struct comparison *comparison,
-                               const struct outcome *outcome) {
+                               const struct judged_totals *outcome) {
   struct sentence *sentence;
 
   if (!outcome->has_any && !comparison->criteria.by_instructions) {
@@ -212,7 +215,7 @@ static void warn_of_too_little(struct comparison *comparison,
     describe_total(sentence, &outcome->busiest);
     sentence_add(sentence, ". Run it for longer, or under more load");
   } else if (outcome->unsure.total && !isnan(comparison->criteria.percent)) {
-    const struct measure *unsure = &outcome->unsure;
+    const struct judged_total *unsure = &outcome->unsure;
     const struct function_change *function = find_unsure_function(unsure);
 
     sentence = warnings_add(&comparison->warnings, HARM_NO_PASS);
@@ -232,7 +235,7 @@ static void warn_of_too_little(struct comparison *comparison,
 }
 
 static void describe_pass(struct comparison *comparison,
-                          const struct outcome *outcome) {
+                          const struct judged_totals *outcome) {
   struct sentence *headline = &comparison->headline;
   const struct difference *total = outcome->busiest.total;
 
@@ -251,7 +254,7 @@ static void describe_pass(struct comparison *comparison,
 }
 
 int comparison_reach_verdict(struct comparison *comparison) {
-  struct outcome outcome = find_outcome(comparison);
+  struct judged_totals outcome = find_outcome(comparison);
   struct sentence *headline = &comparison->headline;
 
   warn_of_too_little(comparison, &outcome);

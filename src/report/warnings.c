@@ -23,7 +23,7 @@
  */
 #define STOPPED_EARLY_SECONDS 1
 
-struct sentence *warnings_add(struct warnings *warnings, enum harm harm) {
+struct sentence *warnings_add(struct run_warnings *warnings, enum harm harm) {
   static struct sentence unkept;
 
   if (array_push(&warnings->all, (struct warning){.harm = harm}) < 0) {
@@ -33,15 +33,16 @@ struct sentence *warnings_add(struct warnings *warnings, enum harm harm) {
   return &warnings->all.items[warnings->all.count - 1].sentence;
 }
 
-static struct sentence *warn_about(struct warnings *warnings, enum harm harm,
-                                   const struct run *run) {
+static struct sentence *warn_about(struct run_warnings *warnings,
+                                   enum harm harm, const struct run *run) {
   struct sentence *sentence = warnings_add(warnings, harm);
 
   sentence_add_name(sentence, "", run->name);
   return sentence;
 }
 
-static void warn_of_command(struct warnings *warnings, const struct run *run) {
+static void warn_of_command(struct run_warnings *warnings,
+                            const struct run *run) {
   const struct run_command *command = &run->command;
   const char *signal = command->status > STATUS_SIGNALLED
                            ? sigabbrev_np(command->status - STATUS_SIGNALLED)
@@ -70,7 +71,8 @@ static void warn_of_command(struct warnings *warnings, const struct run *run) {
     sentence_add(sentence, " exited with %d", command->status);
 }
 
-static void warn_of_failures(struct warnings *warnings, const struct run *run,
+static void warn_of_failures(struct run_warnings *warnings,
+                             const struct run *run,
                              const struct run_source *source) {
   bool has_gaps = source->failures || source->state == SOURCE_AWAITED;
 
@@ -94,7 +96,7 @@ static void warn_of_failures(struct warnings *warnings, const struct run *run,
     sentence_add_name(sentence, ": ", source->problem.text);
 }
 
-static struct sentence *warn_about_source(struct warnings *warnings,
+static struct sentence *warn_about_source(struct run_warnings *warnings,
                                           const struct run *run,
                                           const struct run_source *source) {
   struct sentence *sentence = warnings_add(warnings, HARM_NONE);
@@ -104,7 +106,7 @@ static struct sentence *warn_about_source(struct warnings *warnings,
   return sentence;
 }
 
-static void warn_of_source(struct warnings *warnings, const struct run *run,
+static void warn_of_source(struct run_warnings *warnings, const struct run *run,
                            const struct run_source *source,
                            const struct track tracks[NR_KINDS]) {
   const struct track *cpu = &tracks[KIND_CPU];
@@ -150,7 +152,7 @@ static void warn_of_source(struct warnings *warnings, const struct run *run,
                       PROFILE_FULL);
 }
 
-void warn_of_run(struct warnings *warnings, const struct digest *digest) {
+void warn_of_run(struct run_warnings *warnings, const struct digest *digest) {
   const struct run *run = &digest->run;
   const strings_t *refused = &digest->refused;
 
@@ -175,7 +177,7 @@ void warn_of_run(struct warnings *warnings, const struct digest *digest) {
   }
 }
 
-const struct warning *warnings_worst(const struct warnings *warnings) {
+const struct warning *warnings_worst(const struct run_warnings *warnings) {
   const struct warning *worst = NULL;
 
   ARRAY_FOREACH (warning, &warnings->all)
@@ -184,7 +186,7 @@ const struct warning *warnings_worst(const struct warnings *warnings) {
   return worst;
 }
 
-void warnings_put_page(const struct warnings *warnings, struct page *page) {
+void warnings_put_page(const struct run_warnings *warnings, struct page *page) {
   ARRAY_FOREACH (warning, &warnings->all) {
     page_begin(page, PAGE_ITEM);
     page_text(page, "Warning: ");
@@ -193,7 +195,7 @@ void warnings_put_page(const struct warnings *warnings, struct page *page) {
   }
 }
 
-void warnings_put_json(const struct warnings *warnings, yajl_gen json) {
+void warnings_put_json(const struct run_warnings *warnings, yajl_gen json) {
   open_array(json, "warnings");
   ARRAY_FOREACH (warning, &warnings->all)
     json_put_string(json, sentence_plain(&warning->sentence).text);

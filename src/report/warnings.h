@@ -19,23 +19,23 @@ struct warning {
 };
 
 /* Zeroed, it has none. Free the items of `all`. */
-struct warnings {
+struct run_warnings {
   ARRAY(struct warning) all;
   bool failed; /* memory ran out */
 };
 
 /* Adds a warning, and gives its sentence for the caller to write. */
-struct sentence *warnings_add(struct warnings *warnings, enum harm harm);
+struct sentence *warnings_add(struct run_warnings *warnings, enum harm harm);
 
 /* Adds those that one run gives rise to by itself. */
-void warn_of_run(struct warnings *warnings, const struct digest *digest);
+void warn_of_run(struct run_warnings *warnings, const struct digest *digest);
 
 /* The first of the most harmful ones, or NULL if none does harm. */
-const struct warning *warnings_worst(const struct warnings *warnings);
+const struct warning *warnings_worst(const struct run_warnings *warnings);
 
-void warnings_put_page(const struct warnings *warnings, struct page *page);
+void warnings_put_page(const struct run_warnings *warnings, struct page *page);
 
 /* Adds the member "warnings" to the object that is open. */
-void warnings_put_json(const struct warnings *warnings, yajl_gen json);
+void warnings_put_json(const struct run_warnings *warnings, yajl_gen json);
 
 #endif

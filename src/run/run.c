@@ -86,7 +86,7 @@ void run_put_surroundings(const struct run *run, yajl_gen json) {
 }
 
 int run_save(const struct run *run, struct error *error) {
-  struct draft draft;
+  struct file_draft draft;
 
   int status = draft_open(&draft, run_file(run, RUN_MANIFEST).text, error);
   if (status < 0)

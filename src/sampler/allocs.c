@@ -198,7 +198,7 @@ static int start(struct tracker *tracker, struct error *error) {
 
 /* The end of a window */
 
-struct settlement {
+struct allocs_settlement {
   struct allocs *allocs;
   struct window *window;
   struct map fates; /* by a process's address space: one of the two below */
@@ -224,7 +224,7 @@ static bool is_in_use(const struct allocs *allocs,
 
 static void release_if_gone(void *data, const void *key, const void *value) {
   static char in_use, gone;
-  struct settlement *settlement = data;
+  struct allocs_settlement *settlement = data;
   const struct block_key *block = key;
   const struct block_sample *sample = value;
   uint64_t process = block->address_space + block->pid;
@@ -242,7 +242,7 @@ static void release_if_gone(void *data, const void *key, const void *value) {
 
 static void settle(struct tracker *tracker, struct window *window) {
   struct allocs *allocs = (struct allocs *)tracker;
-  struct settlement settlement = {allocs, window, {0}};
+  struct allocs_settlement settlement = {allocs, window, {0}};
 
   pthread_mutex_lock(&allocs->lock);
   /* If this fails, the blocks of ended processes count as in use. */

@@ -226,7 +226,8 @@ void helpers_tidy(struct helpers *helpers, uint64_t now) {
 
 /* Time in which it waits for a CPU counts as neither busy nor blocked. */
 static void look_at(struct helpers *helpers, size_t helper, uint64_t elapsed) {
-  volatile const struct activity *activity = &helpers->page->activities[helper];
+  volatile const struct helper_activity *activity =
+      &helpers->page->activities[helper];
   struct helper_watch *watch = &helpers->watches[helper];
   uint64_t steps = activity->steps;
   struct task_state state;

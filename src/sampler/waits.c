@@ -23,7 +23,7 @@
 
 enum { BEGIN_WAIT, END_WAIT, NR_TRACEPOINTS };
 
-struct waits {
+struct wait_tracker {
   struct tracker tracker;
   int map, look;
   int programs[NR_TRACEPOINTS], links[NR_TRACEPOINTS];
@@ -33,7 +33,7 @@ struct waits {
 };
 
 /* Returns how long to wait before the next. */
-static uint64_t look(struct waits *waits) {
+static uint64_t look(struct wait_tracker *waits) {
   volatile struct copier_control *control = waits->tracker.control;
   uint64_t began = clock_now(), before = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
@@ -58,13 +58,13 @@ static uint64_t look(struct waits *waits) {
 }
 
 static void run(struct tracker *tracker) {
-  while (tracker_pause(tracker, look((struct waits *)tracker)))
+  while (tracker_pause(tracker, look((struct wait_tracker *)tracker)))
     continue;
 }
 
 /* The end comes first, so that no wait is seen to begin and not to end. */
 static int start(struct tracker *tracker, struct error *error) {
-  struct waits *waits = (struct waits *)tracker;
+  struct wait_tracker *waits = (struct wait_tracker *)tracker;
 
   for (int i = END_WAIT; i >= BEGIN_WAIT; i--)
     if ((waits->links[i] = bpf_attach(waits->programs[i], NULL)) < 0)
@@ -82,13 +82,13 @@ static int start(struct tracker *tracker, struct error *error) {
   return status;
 }
 
-struct settlement {
+struct waits_settlement {
   struct window *window;
   uint64_t now;
 };
 
 static void add_open_wait(void *data, const void *key, const void *value) {
-  const struct settlement *settlement = data;
+  const struct waits_settlement *settlement = data;
   const struct thread_wait *wait = value;
 
   (void)key;
@@ -100,27 +100,27 @@ static void add_open_wait(void *data, const void *key, const void *value) {
 }
 
 static void settle(struct tracker *tracker, struct window *window) {
-  struct waits *waits = (struct waits *)tracker;
+  struct wait_tracker *waits = (struct wait_tracker *)tracker;
 
   /* A look is stuck if it waits for the memory of a process that is. */
   uint64_t since = waits->looking_since;
   window->misses_waits =
       tracker_visit(waits->map, sizeof(uint32_t), sizeof(struct thread_wait),
                     add_open_wait,
-                    &(struct settlement){window, clock_now()}) < 0 ||
+                    &(struct waits_settlement){window, clock_now()}) < 0 ||
       waits->has_missed || !waits->looks ||
       (since && clock_now() - since > LOOK_PATIENCE);
 }
 
 static void detach(struct tracker *tracker) {
-  struct waits *waits = (struct waits *)tracker;
+  struct wait_tracker *waits = (struct wait_tracker *)tracker;
 
   for (size_t i = 0; i < NR_TRACEPOINTS; i++)
     fd_drop(&waits->links[i]);
 }
 
 static void destroy(struct tracker *tracker) {
-  struct waits *waits = (struct waits *)tracker;
+  struct wait_tracker *waits = (struct wait_tracker *)tracker;
 
   for (size_t i = 0; i < NR_TRACEPOINTS; i++)
     fd_drop(&waits->programs[i]);
@@ -136,16 +136,16 @@ int waits_new(const struct sampler_bpf *loaded, struct tracker **ret) {
                                            .detach = detach,
                                            .destroy = destroy,
                                            .end_patience = 2};
-  struct waits *waits = malloc(sizeof(*waits));
+  struct wait_tracker *waits = malloc(sizeof(*waits));
 
   if (!waits)
     return -ENOMEM;
-  *waits =
-      (struct waits){.map = bpf_keep_map(loaded->maps.waits),
-                     .look = bpf_keep_program(loaded->progs.look_at_thread),
-                     .programs = {bpf_keep_program(loaded->progs.begin_wait),
-                                  bpf_keep_program(loaded->progs.end_wait)},
-                     .links = {-1, -1}};
+  *waits = (struct wait_tracker){
+      .map = bpf_keep_map(loaded->maps.waits),
+      .look = bpf_keep_program(loaded->progs.look_at_thread),
+      .programs = {bpf_keep_program(loaded->progs.begin_wait),
+                   bpf_keep_program(loaded->progs.end_wait)},
+      .links = {-1, -1}};
   *ret = &waits->tracker;
 
   int status = tracker_init(*ret, &kind, loaded);

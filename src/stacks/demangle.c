@@ -7,14 +7,14 @@
 #include <libiberty/demangle.h>
 #include <string.h>
 
-struct output {
+struct demangled_name {
   char *text;
   size_t length;
   bool too_long;
 };
 
 static void append(const char *piece, size_t length, void *data) {
-  struct output *output = data;
+  struct demangled_name *output = data;
 
   output->too_long |= length >= SYMBOL_SIZE - output->length;
   if (output->too_long)
@@ -72,7 +72,7 @@ static void decode_rest(char *name) {
 }
 
 bool demangle(const char *name, char ret[SYMBOL_SIZE]) {
-  struct output rust = {.text = ret}, cxx = {.text = ret};
+  struct demangled_name rust = {.text = ret}, cxx = {.text = ret};
 
   if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
     return false;

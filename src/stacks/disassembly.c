@@ -10,7 +10,7 @@
 #define CALL_ALIGNMENT 16
 
 /* Decodes instructions, and reads the code in pieces. */
-struct cursor {
+struct code_cursor {
   const struct code *code;
   uint64_t start; /* of the piece */
   size_t size;
@@ -23,7 +23,7 @@ struct cursor {
 };
 
 /* Decodes the instruction at *address, and moves that past it. */
-static bool decode(struct cursor *cursor, uint64_t *address) {
+static bool decode(struct code_cursor *cursor, uint64_t *address) {
   ZydisDecoder decoder;
 
   if (*address - cursor->start >= cursor->size ||
@@ -53,7 +53,7 @@ static bool is_register(const ZydisDecodedOperand *operand,
                                           operand->reg.value) == name;
 }
 
-static bool jump_target(const struct cursor *cursor, uint64_t *ret) {
+static bool jump_target(const struct code_cursor *cursor, uint64_t *ret) {
   ZydisInstructionCategory category = cursor->instruction.meta.category;
 
   return (category == ZYDIS_CATEGORY_COND_BR ||
@@ -68,45 +68,48 @@ static bool jump_target(const struct cursor *cursor, uint64_t *ret) {
 /*
  * A value, in terms of the two registers as they were where the search began.
  */
-struct value {
+struct symbolic_value {
   enum { UNKNOWN, FROM_SP, FROM_FP } base;
   int64_t offset;
   bool is_loaded; /* it is what the memory at that address held */
 };
 
 /* One way through the code. */
-struct path {
+struct code_path {
   uint64_t address;
-  struct value sp, fp;
-  struct value fp_saved_at; /* where this path has stored the first rbp */
-  struct value sp_at_call;  /* at its first call */
+  struct symbolic_value sp, fp;
+  struct symbolic_value
+      fp_saved_at; /* where this path has stored the first rbp */
+  struct symbolic_value sp_at_call; /* at its first call */
 };
 
-static const struct value first_fp = {FROM_FP, 0, false};
+static const struct symbolic_value first_fp = {FROM_FP, 0, false};
 
-static bool are_same(struct value a, struct value b) {
+static bool are_same(struct symbolic_value a, struct symbolic_value b) {
   return a.base == b.base && a.offset == b.offset && a.is_loaded == b.is_loaded;
 }
 
-static struct value moved(struct value value, int64_t distance) {
-  return value.is_loaded
-             ? (struct value){0}
-             : (struct value){value.base, value.offset + distance, false};
+static struct symbolic_value moved(struct symbolic_value value,
+                                   int64_t distance) {
+  return value.is_loaded ? (struct symbolic_value){0}
+                         : (struct symbolic_value){
+                               value.base, value.offset + distance, false};
 }
 
-static struct value address_of(const struct path *path,
-                               const ZydisDecodedOperand *operand) {
+static struct symbolic_value address_of(const struct code_path *path,
+                                        const ZydisDecodedOperand *operand) {
   const ZydisDecodedOperandMem *memory = &operand->mem;
 
   if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || memory->index ||
       (memory->base != ZYDIS_REGISTER_RSP &&
        memory->base != ZYDIS_REGISTER_RBP))
-    return (struct value){0};
+    return (struct symbolic_value){0};
   return moved(memory->base == ZYDIS_REGISTER_RSP ? path->sp : path->fp,
                memory->disp.value);
 }
 
-static struct value load(const struct path *path, struct value address) {
+static struct symbolic_value load(const struct code_path *path,
+                                  struct symbolic_value address) {
   if (address.base != UNKNOWN && are_same(address, path->fp_saved_at))
     return first_fp;
   address.is_loaded = true;
@@ -114,17 +117,19 @@ static struct value load(const struct path *path, struct value address) {
 }
 
 /* What an instruction leaves in its first operand, which was `before`. */
-static struct value result_of(const struct path *path,
-                              const struct cursor *cursor,
-                              struct value before) {
+static struct symbolic_value result_of(const struct code_path *path,
+                                       const struct code_cursor *cursor,
+                                       struct symbolic_value before) {
   const ZydisDecodedOperand *source = &cursor->operands[1];
   bool is_number = source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
 
   switch (cursor->instruction.mnemonic) {
   case ZYDIS_MNEMONIC_ADD:
-    return is_number ? moved(before, source->imm.value.s) : (struct value){0};
+    return is_number ? moved(before, source->imm.value.s)
+                     : (struct symbolic_value){0};
   case ZYDIS_MNEMONIC_SUB:
-    return is_number ? moved(before, -source->imm.value.s) : (struct value){0};
+    return is_number ? moved(before, -source->imm.value.s)
+                     : (struct symbolic_value){0};
   case ZYDIS_MNEMONIC_LEA:
     return address_of(path, source);
   case ZYDIS_MNEMONIC_MOV:
@@ -133,11 +138,11 @@ static struct value result_of(const struct path *path,
                ? path->fp
                : load(path, address_of(path, source));
   default:
-    return (struct value){0};
+    return (struct symbolic_value){0};
   }
 }
 
-static void apply(struct path *path, const struct cursor *cursor) {
+static void apply(struct code_path *path, const struct code_cursor *cursor) {
   const ZydisDecodedOperand *first = &cursor->operands[0];
   ZydisMnemonic mnemonic = cursor->instruction.mnemonic;
   bool has_first_fp = are_same(path->fp, first_fp);
@@ -175,8 +180,9 @@ static void apply(struct path *path, const struct cursor *cursor) {
  * After a call that never returns, such as abort(), a path runs on into the
  * next function. That shows, as the stack was not aligned for the call then.
  */
-static bool shape_at_return(const struct path *path, struct frame_shape *ret) {
-  struct value sp = path->sp, fp = path->fp;
+static bool shape_at_return(const struct code_path *path,
+                            struct frame_shape *ret) {
+  struct symbolic_value sp = path->sp, fp = path->fp;
 
   if (sp.base == UNKNOWN || sp.is_loaded || sp.offset < 0 ||
       sp.offset > INT32_MAX ||
@@ -192,14 +198,14 @@ static bool shape_at_return(const struct path *path, struct frame_shape *ret) {
   return is_saved || are_same(fp, first_fp);
 }
 
-struct search {
-  struct cursor cursor;
-  struct path untried[MAX_BRANCHES];
+struct code_search {
+  struct code_cursor cursor;
+  struct code_path untried[MAX_BRANCHES];
   uint64_t seen[MAX_BRANCHES]; /* the targets of jumps */
   size_t nr_untried, nr_seen, nr_instructions;
 };
 
-static void add_branch(struct search *search, struct path path,
+static void add_branch(struct code_search *search, struct code_path path,
                        uint64_t target) {
   for (size_t i = 0; i < search->nr_seen; i++)
     if (search->seen[i] == target)
@@ -213,7 +219,7 @@ static void add_branch(struct search *search, struct path path,
 /*
  * A jump through the GOT is a tail call, which leaves the stack as "ret" does.
  */
-static bool returns(const struct cursor *cursor) {
+static bool returns(const struct code_cursor *cursor) {
   const ZydisDecodedOperand *first = &cursor->operands[0];
 
   return cursor->instruction.mnemonic == ZYDIS_MNEMONIC_RET ||
@@ -222,9 +228,9 @@ static bool returns(const struct cursor *cursor) {
           first->mem.base == ZYDIS_REGISTER_RIP);
 }
 
-static bool follow(struct search *search, struct path path,
+static bool follow(struct code_search *search, struct code_path path,
                    struct frame_shape *ret) {
-  struct cursor *cursor = &search->cursor;
+  struct code_cursor *cursor = &search->cursor;
   uint64_t target;
 
   while (search->nr_instructions++ < MAX_INSTRUCTIONS &&
@@ -246,14 +252,14 @@ static bool follow(struct search *search, struct path path,
 
 bool code_frame_shape(const struct code *code, uint64_t address,
                       bool follows_call, struct frame_shape *ret) {
-  struct search search = {.cursor.code = code};
+  struct code_search search = {.cursor.code = code};
 
   if (address != code->end)
     add_branch(
         &search,
-        (struct path){.sp.base = FROM_SP,
-                      .fp = first_fp,
-                      .sp_at_call.base = follows_call ? FROM_SP : UNKNOWN},
+        (struct code_path){.sp.base = FROM_SP,
+                           .fp = first_fp,
+                           .sp_at_call.base = follows_call ? FROM_SP : UNKNOWN},
         address);
   while (search.nr_untried)
     if (follow(&search, search.untried[--search.nr_untried], ret))
@@ -262,19 +268,19 @@ bool code_frame_shape(const struct code *code, uint64_t address,
 }
 
 bool code_sets_frame_pointer(const struct code *code) {
-  struct path path = {code->start, .sp.base = FROM_SP, .fp = first_fp};
-  struct cursor cursor = {.code = code};
+  struct code_path path = {code->start, .sp.base = FROM_SP, .fp = first_fp};
+  struct code_cursor cursor = {.code = code};
 
   for (int i = 0; i < PROLOGUE_INSTRUCTIONS && decode(&cursor, &path.address);
        i++) {
     apply(&path, &cursor);
-    if (are_same(path.fp, (struct value){FROM_SP, -8, false}))
+    if (are_same(path.fp, (struct symbolic_value){FROM_SP, -8, false}))
       return are_same(path.fp, path.fp_saved_at);
   }
   return false;
 }
 
-static bool is_emulated(const struct cursor *cursor) {
+static bool is_emulated(const struct code_cursor *cursor) {
   ZydisMnemonic mnemonic = cursor->instruction.mnemonic;
   ZydisOperandType type = cursor->operands[0].type;
 
@@ -285,7 +291,7 @@ static bool is_emulated(const struct cursor *cursor) {
           type == ZYDIS_OPERAND_TYPE_IMMEDIATE);
 }
 
-static bool writes(const struct cursor *cursor, ZydisRegister name) {
+static bool writes(const struct code_cursor *cursor, ZydisRegister name) {
   for (size_t i = 0; i < cursor->instruction.operand_count; i++)
     if (cursor->operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
         is_register(&cursor->operands[i], name))
@@ -295,7 +301,7 @@ static bool writes(const struct cursor *cursor, ZydisRegister name) {
 
 uint64_t code_cheap_probe(const struct code *code, size_t nr_arguments,
                           bool needs_sp) {
-  struct cursor cursor = {.code = code};
+  struct code_cursor cursor = {.code = code};
   uint64_t address = code->start;
 
   for (int i = 0; i < PROBE_INSTRUCTIONS && decode(&cursor, &address); i++) {
@@ -313,7 +319,7 @@ uint64_t code_cheap_probe(const struct code *code, size_t nr_arguments,
 
 void code_visit_exits(const struct code *code,
                       void (*visit)(void *data, uint64_t target), void *data) {
-  struct cursor cursor = {.code = code};
+  struct code_cursor cursor = {.code = code};
   uint64_t address = code->start, target;
 
   while (address < code->end && decode(&cursor, &address))

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static struct activity unwatched;
-static volatile struct activity *activity = &unwatched;
+static struct helper_activity unwatched;
+static volatile struct helper_activity *activity = &unwatched;
 
 /* It is a copy, since the confined helper can write to the page. */
 static struct hazard barred[MAX_BARRED];

@@ -33,7 +33,7 @@ struct hazard {
 };
 
 /* What one helper is doing. */
-struct activity {
+struct helper_activity {
   struct hazard hazard;
   uint64_t steps; /* it grows whenever a step begins or ends */
 };
@@ -58,7 +58,7 @@ struct helper_settings {
 
 /* The memory that the sampler fills in, and shares with its helpers. */
 struct helper_page {
-  struct activity activities[NR_HELPERS];
+  struct helper_activity activities[NR_HELPERS];
   struct hazard barred[MAX_BARRED];
   struct helper_settings settings;
 };

@@ -77,11 +77,11 @@ static void describe(struct walk *walk, struct site *site,
     lines->count = 0;
   if (!lines->count)
     walk_give_up_on(walk, site);
-  walk_describe(
-      walk, site,
-      &(struct place){.facts.problem = is_exact ? 0 : NAMES_INLINING_INEXACT,
-                      .name = lines->count ? NULL : UNREAD,
-                      .lines = lines});
+  walk_describe(walk, site,
+                &(struct code_place){.facts.problem =
+                                         is_exact ? 0 : NAMES_INLINING_INEXACT,
+                                     .name = lines->count ? NULL : UNREAD,
+                                     .lines = lines});
 }
 
 /* Interpreted frames */
@@ -196,7 +196,7 @@ static size_t read_code(void *data, uint64_t address, void *buffer,
 }
 
 /* A virtual thread's return barrier is on the stack, but was never called. */
-static bool follows_call(const struct memory *memory, uint64_t pc) {
+static bool follows_call(const struct process_memory *memory, uint64_t pc) {
   return memory_number(memory, pc - 5, 1) == 0xe8 ||
          (memory_number(memory, pc - 2, 2) & 0xf8ff) == 0xd0ff;
 }

@@ -39,7 +39,7 @@ const char *const jvm_symbol_names[JVM_SYMBOLS] = {
     "gHotSpotVMTypeEntryTypeNameOffset",
     "gHotSpotVMTypeEntrySizeOffset"};
 
-static char *text_at(const struct memory *memory, uint64_t pointer,
+static char *text_at(const struct process_memory *memory, uint64_t pointer,
                      char ret[WORD_SIZE]) {
   return memory_text(memory, memory_pointer(memory, pointer), ret, WORD_SIZE);
 }
@@ -52,8 +52,8 @@ static uint8_t size_of(const char *type) {
 }
 
 /* `table` has the values of the symbols. */
-static void load_fields(const struct memory *memory, const uint64_t *table,
-                        struct jvm *jvm) {
+static void load_fields(const struct process_memory *memory,
+                        const uint64_t *table, struct jvm *jvm) {
 #define NAMES(name, owners, names) {owners, names},
   static const char *const wanted[][2] = {JVM_FIELDS(NAMES)};
   char owner[WORD_SIZE], name[WORD_SIZE], type[WORD_SIZE];
@@ -78,8 +78,8 @@ static void load_fields(const struct memory *memory, const uint64_t *table,
   }
 }
 
-static void load_sizes(const struct memory *memory, const uint64_t *table,
-                       struct jvm *jvm) {
+static void load_sizes(const struct process_memory *memory,
+                       const uint64_t *table, struct jvm *jvm) {
   static const char *const wanted[NR_JVM_TYPES] = {
       "HeapBlock", "ConstMethod", "JVMFlag", "PcDesc", "ConstantPool"};
   uint64_t entry = table[TYPE_TABLE];
@@ -130,8 +130,8 @@ static void load_heaps(const struct jvm_view *view, struct jvm *jvm) {
  * The table does not say how frames and debugging data are encoded, and that
  * changes too. So only the versions that we have tested are read.
  */
-bool jvm_load(const struct memory *memory, const uint64_t symbols[JVM_SYMBOLS],
-              struct jvm *ret) {
+bool jvm_load(const struct process_memory *memory,
+              const uint64_t symbols[JVM_SYMBOLS], struct jvm *ret) {
   const struct jvm_view view = {ret, memory};
   uint64_t table[JVM_SYMBOLS];
 

@@ -98,13 +98,13 @@ struct jvm {
 extern const char *const jvm_symbol_names[JVM_SYMBOLS];
 
 /* Returns false if the JVM cannot be read, or has not started yet. */
-bool jvm_load(const struct memory *memory, const uint64_t symbols[JVM_SYMBOLS],
-              struct jvm *ret);
+bool jvm_load(const struct process_memory *memory,
+              const uint64_t symbols[JVM_SYMBOLS], struct jvm *ret);
 
 /* A JVM with its memory. */
 struct jvm_view {
   const struct jvm *jvm;
-  const struct memory *memory;
+  const struct process_memory *memory;
 };
 
 /* A field of an object, or of 0 if it is static. 0 if it cannot be read. */

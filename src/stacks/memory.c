@@ -5,7 +5,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-static const char *block_at(const struct memory *memory, uint64_t address) {
+static const char *block_at(const struct process_memory *memory,
+                            uint64_t address) {
   struct memory_cache *cache = memory->cache;
   uint64_t hash = (address + memory->owner) * UINT64_C(0x9e3779b97f4a7c15);
   struct memory_block *block = &cache->blocks[(hash >> 40) % MEMORY_BLOCKS];
@@ -22,8 +23,8 @@ static const char *block_at(const struct memory *memory, uint64_t address) {
   return block->is_readable ? block->bytes : NULL;
 }
 
-size_t memory_copy(const struct memory *memory, uint64_t address, void *buffer,
-                   size_t size) {
+size_t memory_copy(const struct process_memory *memory, uint64_t address,
+                   void *buffer, size_t size) {
   size_t done = 0;
 
   memory->cache->reads++;
@@ -40,15 +41,15 @@ size_t memory_copy(const struct memory *memory, uint64_t address, void *buffer,
   return done;
 }
 
-uint64_t memory_number(const struct memory *memory, uint64_t address,
+uint64_t memory_number(const struct process_memory *memory, uint64_t address,
                        size_t size) {
   uint64_t number = 0;
 
   return memory_copy(memory, address, &number, size) == size ? number : 0;
 }
 
-char *memory_text(const struct memory *memory, uint64_t address, char *buffer,
-                  size_t size) {
+char *memory_text(const struct process_memory *memory, uint64_t address,
+                  char *buffer, size_t size) {
   buffer[memory_copy(memory, address, buffer, size - 1)] = '\0';
   return buffer;
 }

@@ -25,37 +25,37 @@ struct memory_cache {
   } blocks[MEMORY_BLOCKS];
 };
 
-struct memory {
+struct process_memory {
   struct memory_cache *cache;
   uint64_t owner; /* stands for the process; never 0 */
   int fd;         /* its /proc/PID/mem, or -1 */
 };
 
 /* Whether a read for this sample may have failed only because of the limit. */
-static inline bool memory_is_spent(const struct memory *memory) {
+static inline bool memory_is_spent(const struct process_memory *memory) {
   return memory->cache->reads > MEMORY_READS_FOR_SAMPLE;
 }
 
 /* Returns how many bytes it could read. */
-size_t memory_copy(const struct memory *memory, uint64_t address, void *buffer,
-                   size_t size);
+size_t memory_copy(const struct process_memory *memory, uint64_t address,
+                   void *buffer, size_t size);
 
 /* An unsigned number of up to 8 bytes, or 0 if it cannot be read. */
-uint64_t memory_number(const struct memory *memory, uint64_t address,
+uint64_t memory_number(const struct process_memory *memory, uint64_t address,
                        size_t size);
 
-static inline uint64_t memory_pointer(const struct memory *memory,
+static inline uint64_t memory_pointer(const struct process_memory *memory,
                                       uint64_t address) {
   return memory_number(memory, address, sizeof(uint64_t));
 }
 
 /* Reads as much of a C string as fits, and returns `buffer`. */
-char *memory_text(const struct memory *memory, uint64_t address, char *buffer,
-                  size_t size);
+char *memory_text(const struct process_memory *memory, uint64_t address,
+                  char *buffer, size_t size);
 
 /* Bytes that are read one by one. Past the end, they are 0. */
 struct byte_stream {
-  const struct memory *memory;
+  const struct process_memory *memory;
   uint64_t at, end;
 };
 

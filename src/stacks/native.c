@@ -195,13 +195,14 @@ static void describe(struct inquiry *inquiry, struct site *site,
     facts.offset = binary->segments[0].offset;
     facts.limit = last->address + last->size;
   }
-  walk_describe(inquiry->walk, site,
-                &(struct place){.facts = facts,
-                                .file = inquiry->file->path,
-                                .build_id = binary ? binary->build_id : NULL,
-                                .symbol = inquiry->symbol.name,
-                                .name = name,
-                                .lines = &lines});
+  walk_describe(
+      inquiry->walk, site,
+      &(struct code_place){.facts = facts,
+                           .file = inquiry->file->path,
+                           .build_id = binary ? binary->build_id : NULL,
+                           .symbol = inquiry->symbol.name,
+                           .name = name,
+                           .lines = &lines});
 }
 
 static void fill_in(struct inquiry *inquiry, struct site *site,

@@ -251,9 +251,9 @@ static void add_frame(struct merge *merge, const struct python_frame *frame) {
     /* From 3.13 on, a made-up frame lies under each __init__(). */
     if (lines.count && strcmp(line->file, "__init__") == 0)
       site->role = ROLE_HIDDEN;
-    walk_describe(
-        walk, site,
-        &(struct place){.name = lines.count ? NULL : UNREAD, .lines = &lines});
+    walk_describe(walk, site,
+                  &(struct code_place){.name = lines.count ? NULL : UNREAD,
+                                       .lines = &lines});
     if (!lines.count)
       walk_give_up_on(walk, site);
   }

@@ -46,7 +46,7 @@ const struct python_version *python_version_find(unsigned minor) {
 
 /* A string has 1, 2 or 4 bytes for each of its characters. */
 static bool read_text(const struct python_version *version,
-                      const struct memory *memory, uint64_t object,
+                      const struct process_memory *memory, uint64_t object,
                       char ret[PLACE_NAME_SIZE]) {
   uint64_t length = memory_pointer(memory, object + PYTHON_OBJECT_LENGTH);
   uint64_t state = memory_number(memory, object + TEXT_STATE, 1);
@@ -125,7 +125,7 @@ static int64_t line_from_3_11(struct byte_stream *table, int64_t line,
 }
 
 static uint32_t read_number(const struct python_version *version,
-                            const struct memory *memory,
+                            const struct process_memory *memory,
                             const struct python_frame *frame, uint32_t first) {
   uint64_t bytes = memory_pointer(memory, frame->code + version->line_table);
   uint64_t size = memory_pointer(memory, bytes + PYTHON_OBJECT_LENGTH);
@@ -146,7 +146,7 @@ static uint32_t read_number(const struct python_version *version,
  * Once an object is freed, its count of references is 0, or its allocator has
  * put a pointer there.
  */
-static bool is_alive(const struct memory *memory, uint64_t object,
+static bool is_alive(const struct process_memory *memory, uint64_t object,
                      uint64_t type) {
   uint64_t references = memory_number(memory, object, 6);
 
@@ -155,7 +155,7 @@ static bool is_alive(const struct memory *memory, uint64_t object,
 }
 
 bool python_read_line(const struct python_version *version,
-                      const struct memory *memory, uint64_t code_type,
+                      const struct process_memory *memory, uint64_t code_type,
                       const struct python_frame *frame,
                       struct source_line *ret) {
   uint32_t first = (uint32_t)memory_number(

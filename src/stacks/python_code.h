@@ -22,7 +22,7 @@ const struct python_version *python_version_find(unsigned minor);
  * PyCode_Type. Returns false if its code object has been freed since.
  */
 bool python_read_line(const struct python_version *version,
-                      const struct memory *memory, uint64_t code_type,
+                      const struct process_memory *memory, uint64_t code_type,
                       const struct python_frame *frame,
                       struct source_line *ret);
 

@@ -10,7 +10,7 @@
 #define MAX_RUNTIMES 4096
 #define MAX_IDLE_TIME (10 * NS_PER_SECOND)
 
-static struct runtime *add(struct runtimes *runtimes,
+static struct runtime *add(struct language_runtimes *runtimes,
                            const struct user_state *user) {
   struct runtime *runtime = runtimes->by_program.count < MAX_RUNTIMES
                                 ? malloc(sizeof(*runtime))
@@ -27,7 +27,7 @@ static struct runtime *add(struct runtimes *runtimes,
   return runtime;
 }
 
-struct runtime *runtimes_get(struct runtimes *runtimes,
+struct runtime *runtimes_get(struct language_runtimes *runtimes,
                              const struct user_state *user) {
   struct runtime *runtime = map_get(&runtimes->by_program, user->program);
   struct library *library = runtimes->library;
@@ -46,7 +46,7 @@ struct runtime *runtimes_get(struct runtimes *runtimes,
   return runtime;
 }
 
-void runtimes_sweep(struct runtimes *runtimes) {
+void runtimes_sweep(struct language_runtimes *runtimes) {
   for (struct runtime *runtime = LIST_FIRST(&runtimes->all), *next; runtime;
        runtime = next) {
     next = LIST_NEXT(runtime, link);

@@ -7,7 +7,7 @@
 #include "stacks/memory.h"
 
 struct runtime {
-  struct memory memory;
+  struct process_memory memory;
   struct hazard hazard; /* of reading that */
   struct jvm *jvm;      /* NULL until it has been found; freed with this */
   /* The batches of the cache in which these were last done. */
@@ -19,7 +19,7 @@ struct runtime {
 };
 
 /* Zero it, and set the library, whose socket and time it shares. */
-struct runtimes {
+struct language_runtimes {
   struct library *library;
   struct memory_cache cache;
 
@@ -28,10 +28,10 @@ struct runtimes {
 };
 
 /* The sampled process's, which lasts until the next sweep; or NULL. */
-struct runtime *runtimes_get(struct runtimes *runtimes,
+struct runtime *runtimes_get(struct language_runtimes *runtimes,
                              const struct user_state *user);
 
 /* Forgets the processes that have not been sampled for some seconds. */
-void runtimes_sweep(struct runtimes *runtimes);
+void runtimes_sweep(struct language_runtimes *runtimes);
 
 #endif

@@ -29,8 +29,8 @@ static struct iovec part_of(const char *text) {
   return text_part(text ? text : "");
 }
 
-int site_describe(struct sites *sites, struct site *site, struct place *place,
-                  struct channel *out) {
+int site_describe(struct sites *sites, struct site *site,
+                  struct code_place *place, struct channel *out) {
   struct iovec parts[1 + PLACE_TEXTS + 2 * PLACE_MAX_LINES] = {
       {&place->facts, sizeof(place->facts)},
       [1 + PLACE_FILE] = part_of(place->file),

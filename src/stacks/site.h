@@ -64,7 +64,7 @@ struct site *sites_get(struct sites *sites, uint64_t owner, uint64_t key,
                        bool *ret_is_new);
 
 /* What the sampler is told about a site. Texts may be NULL. */
-struct place {
+struct code_place {
   struct place_facts facts; /* site_describe() sets the slot and the lines */
   const char *file, *build_id;
   const char *symbol; /* of the function that has the frame, still mangled */
@@ -73,8 +73,8 @@ struct place {
 };
 
 /* Adds a FROM_STACKS_PLACE message. */
-int site_describe(struct sites *sites, struct site *site, struct place *place,
-                  struct channel *out);
+int site_describe(struct sites *sites, struct site *site,
+                  struct code_place *place, struct channel *out);
 
 /* Moves the unwinder, which is at this site, to the caller. */
 enum step site_unwind(const struct site *site, struct unwinder *unwinder);

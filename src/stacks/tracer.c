@@ -16,7 +16,7 @@
 struct tracer {
   struct library library;
   struct perf_maps perf_maps;
-  struct runtimes runtimes;
+  struct language_runtimes runtimes;
   struct sites sites;
   bool wants_allocators;
 };
@@ -48,7 +48,7 @@ static enum step step_jit(struct tracer *tracer, struct walk *walk) {
                                 hash_bytes(0, name, strlen(name)), &is_new);
 
   if (is_new)
-    walk_describe(walk, site, &(struct place){.name = name});
+    walk_describe(walk, site, &(struct code_place){.name = name});
   if (is_cut)
     walk->problem = NAMES_PERF_MAP_TOO_LARGE;
   walk_add(walk, site);

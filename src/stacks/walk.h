@@ -28,7 +28,7 @@ static inline void walk_add(struct walk *walk, const struct site *site) {
 }
 
 static inline void walk_describe(struct walk *walk, struct site *site,
-                                 struct place *place) {
+                                 struct code_place *place) {
   if (walk->status == 0)
     walk->status = site_describe(walk->sites, site, place, walk->out);
 }

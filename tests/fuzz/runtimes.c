@@ -35,14 +35,14 @@ static bool is_seed(const char *input, size_t size) {
   return size == sizeof(seed) && memcmp(input, seed, size) == 0;
 }
 
-static struct memory open_memory(const char *input, size_t size) {
+static struct process_memory open_memory(const char *input, size_t size) {
   fake_bytes("mem", input, size);
   cache.batch++;
   cache.reads = 0;
 
   int fd = openat(fake.root, "mem", O_RDWR | O_CLOEXEC);
   HOLDS(fd >= 0 && ftruncate(fd, (off_t)roundup(size, MEMORY_BLOCK_SIZE)) == 0);
-  return (struct memory){&cache, 1, fd};
+  return (struct process_memory){&cache, 1, fd};
 }
 
 static void check_line(const struct source_line *line) {
@@ -72,7 +72,7 @@ static void write_python(FILE *out) {
 }
 
 static void python(char *input, size_t size) {
-  struct memory memory = open_memory(input, size);
+  struct process_memory memory = open_memory(input, size);
 
   for (unsigned minor = 9; minor <= 14; minor++) {
     const struct python_version *version = python_version_find(minor);
@@ -243,7 +243,7 @@ static void count_exit(void *data, uint64_t target) {
 }
 
 static void instructions(char *input, size_t size) {
-  struct memory memory = open_memory(input, size);
+  struct process_memory memory = open_memory(input, size);
   struct code code = {read_code, &memory, 0, size};
   struct frame_shape shape;
   size_t exits = 0;

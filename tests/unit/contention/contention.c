@@ -347,7 +347,7 @@ TEST(a_baseline_outlasts_idling_and_an_episode_ends_with_its_victim) {
   assert_int_equal(scene.ends, 1);
   assert_int_equal(scene.last.kind, FOUND_UNKNOWN);
   play(&scene, 8640);
-  assert_int_equal(scene.feed.contention->subjects.count, 0);
+  assert_int_equal(scene.feed.contention->targets.count, 0);
   end_with(&scene, 1, "");
 }
 
@@ -404,7 +404,7 @@ TEST(targets_that_come_and_go_take_bounded_memory) {
       act(&feed, &calm, 1);
     }
     feed_end(&feed);
-    assert_in_range(feed.contention->subjects.count, 1, 2000);
+    assert_in_range(feed.contention->targets.count, 1, 2000);
   }
   feed_done(&feed);
 }

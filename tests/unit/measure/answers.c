@@ -6,7 +6,7 @@
 
 static struct check judged(const char *label, struct observed own,
                            struct observed other) {
-  const struct answer *answer = answers;
+  const struct known_answer *answer = answers;
   struct check check;
 
   while (strcmp(answer->label, label) != 0)

@@ -7,23 +7,23 @@
  * same. But it wakes them all, and they then fight over the locks of the cache
  * and of each writer. For thousands of values, that doubles the daemon's work.
  */
-#ifndef CGPERF_PLUGIN_PIPELINE_H
-#define CGPERF_PLUGIN_PIPELINE_H
+#ifndef CGPERF_PLUGIN_DISPATCHER_H
+#define CGPERF_PLUGIN_DISPATCHER_H
 
 #include "plugin/collectd.h"
 
-struct pipeline {
+struct dispatcher {
   fc_chain_t *pre_cache, *post_cache; /* NULL where there is none */
 };
 
 /* Call it once collectd has read its configuration. */
-struct pipeline pipeline_of_collectd(void);
+struct dispatcher dispatcher_of_collectd(void);
 
 /*
  * Returns when every writer has taken the value. `list` needs all but its host
  * and its values.
  */
-void pipeline_write(const struct pipeline *pipeline, value_list_t list,
-                    double number);
+void dispatcher_write(const struct dispatcher *dispatcher, value_list_t list,
+                      double number);
 
 #endif
