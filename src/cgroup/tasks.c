@@ -35,7 +35,7 @@ int tids_read(int dir, const char *path, tids_t *tids) {
 /* A cgroup whose children are unknown cannot stand for all that is below it. */
 static int list(const struct tree *tree, const struct cgroup *cgroup,
                 const char *file, tids_t *tids) {
-  int dir = cgroup->opaque ? -EACCES : tree_open(tree, cgroup);
+  int dir = cgroup->children_unknown ? -EACCES : tree_open(tree, cgroup);
   if (dir < 0)
     return dir;
 

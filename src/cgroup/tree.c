@@ -167,7 +167,7 @@ static void kill_leaf(struct tree *tree, struct cgroup *cgroup) {
     map_remove(&tree->by_watch, (uint64_t)cgroup->watch);
   }
   cgroup->died = clock_now();
-  TAILQ_INSERT_TAIL(&tree->graveyard, cgroup, grave);
+  TAILQ_INSERT_TAIL(&tree->dead, cgroup, dead_link);
   if (tree->observer.died)
     tree->observer.died(tree->observer.data, cgroup);
 }
@@ -180,7 +180,7 @@ static void kill_subtree(struct tree *tree, struct cgroup *top) {
   }
 }
 
-/* Makes `name` the cgroup `id`. Returns it if that is news, else NULL. */
+/* Makes `name` the cgroup `id`. Returns it if it is new, else NULL. */
 static struct cgroup *add_child(struct tree *tree, struct cgroup *parent,
                                 uint64_t id, const char *name, bool newborn) {
   struct cgroup *old = parent ? find_child(parent, name) : NULL;
@@ -263,8 +263,9 @@ static bool is_too_deep(const struct cgroup *cgroup) {
          cgroup->path_length > MAX_PATH_LENGTH;
 }
 
-static void make_opaque(struct tree *tree, struct cgroup *cgroup, int status) {
-  cgroup->opaque = tree->has_opaque = true;
+static void mark_children_unknown(struct tree *tree, struct cgroup *cgroup,
+                                  int status) {
+  cgroup->children_unknown = tree->has_unknown_children = true;
   if (status == -EACCES)
     log_once(&tree->said_closed, LOG_WARNING,
              "cannot list what is under the cgroup \"%.100s\"; without root, "
@@ -318,9 +319,9 @@ static void scan_from(struct tree *tree, struct cgroup *top, bool newborn) {
     if (newborn) /* a task may have come before the watch */
       tree_note_arrival(tree, at->id);
 
-    at->opaque = false;
+    at->children_unknown = false;
     if (status == -EACCES || status == -ENAMETOOLONG)
-      make_opaque(tree, at, status);
+      mark_children_unknown(tree, at, status);
     else if (status < 0 && status != -ENOENT)
       tree->stale = true;
   }
@@ -336,7 +337,7 @@ static void need_root(struct tree *tree) {
 void tree_scan(struct tree *tree) {
   /* If inotify could not be had, there is nothing but scans. */
   tree->unwatched &= tree->inotify < 0;
-  tree->stale = tree->has_opaque = tree->scan_wanted = false;
+  tree->stale = tree->has_unknown_children = tree->scan_wanted = false;
   need_root(tree);
   if (tree->root)
     scan_from(tree, tree->root, false);
@@ -374,7 +375,7 @@ static struct cgroup *refresh_child(struct tree *tree, struct cgroup *parent,
 int tree_scan_under(struct tree *tree, const char *path, struct cgroup **ret) {
   char copy[PATH_MAX], *rest;
 
-  tree_bury(tree, UINT64_MAX);
+  tree_free_dead(tree, UINT64_MAX);
   need_root(tree);
   tree->stale = !tree->root;
   text_format(copy, sizeof(copy), "%s", path);
@@ -445,12 +446,12 @@ void tree_add(struct tree *tree, uint64_t parent_id, uint64_t id,
     return;
 
   if (is_too_deep(parent)) {
-    make_opaque(tree, parent, -ENAMETOOLONG);
+    mark_children_unknown(tree, parent, -ENAMETOOLONG);
     return;
   }
-  /* News has room for NAME_MAX bytes only, so such a name may have been cut. */
+  /* An event has room for NAME_MAX bytes, so such a name may have been cut. */
   if (strlen(name) >= NAME_MAX) {
-    make_opaque(tree, parent, 0);
+    mark_children_unknown(tree, parent, 0);
     tree->scan_wanted = true;
     return;
   }
@@ -477,15 +478,15 @@ void tree_note_arrival(struct tree *tree, uint64_t id) {
     tree->stale = true;
 }
 
-void tree_bury(struct tree *tree, uint64_t before) {
+void tree_free_dead(struct tree *tree, uint64_t before) {
   struct cgroup *next;
 
-  for (struct cgroup *cgroup = TAILQ_FIRST(&tree->graveyard);
+  for (struct cgroup *cgroup = TAILQ_FIRST(&tree->dead);
        cgroup && cgroup->died < before; cgroup = next) {
-    next = TAILQ_NEXT(cgroup, grave);
-    TAILQ_REMOVE(&tree->graveyard, cgroup, grave);
-    if (tree->observer.buried)
-      tree->observer.buried(tree->observer.data, cgroup);
+    next = TAILQ_NEXT(cgroup, dead_link);
+    TAILQ_REMOVE(&tree->dead, cgroup, dead_link);
+    if (tree->observer.freed)
+      tree->observer.freed(tree->observer.data, cgroup);
     if (tree_find(tree, cgroup->id) == cgroup)
       map_remove(&tree->by_id, cgroup->id);
     if (cgroup == tree->root)
@@ -539,7 +540,7 @@ static struct tree *allocate(struct tree_observer observer) {
   if (tree) {
     *tree = (struct tree){
         .mount = -1, .cpuacct = -1, .inotify = -1, .observer = observer};
-    TAILQ_INIT(&tree->graveyard);
+    TAILQ_INIT(&tree->dead);
   }
   return tree;
 }
@@ -583,7 +584,7 @@ void tree_free(struct tree *tree) {
   tree->observer.died = NULL;
   if (tree->root)
     kill_subtree(tree, tree->root);
-  tree_bury(tree, UINT64_MAX);
+  tree_free_dead(tree, UINT64_MAX);
   map_done(&tree->by_id);
   free(tree->entered.items);
   fd_drop(&tree->cpuacct);

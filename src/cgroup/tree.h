@@ -4,7 +4,7 @@
  *
  * The tree follows the hierarchy either by inotify (tree_watch) or by being
  * told (tree_add, tree_kill). A removed cgroup stays in it, dead, until
- * tree_bury(), so that its last counts can be read.
+ * tree_free_dead(), so that its last counts can be read.
  */
 #ifndef CGPERF_CGROUP_TREE_H
 #define CGPERF_CGROUP_TREE_H
@@ -25,14 +25,15 @@ struct cgroup {
   uint64_t *states; /* likewise: tree->state_size bytes that begin as zeros */
   uint64_t died;    /* when its removal was seen; 0 while it lives */
   uint16_t depth;   /* 0 for the root */
-  bool opaque;      /* it could not be listed, so children may be missing */
-  bool active;      /* the engine has seen it run or wait in this interval */
-  uint64_t caches;  /* the engine's own: see engine_caches_used() */
+  bool
+      children_unknown; /* it could not be listed, so children may be missing */
+  bool active;     /* the engine has seen it run or wait in this interval */
+  uint64_t caches; /* the engine's own: see engine_caches_used() */
   LIST_HEAD(, cgroup) children; /* those that live */
 
   /* The tree's own. */
   LIST_ENTRY(cgroup) sibling;
-  TAILQ_ENTRY(cgroup) grave;
+  TAILQ_ENTRY(cgroup) dead_link;
   void *by_name;
   uint32_t path_length;
   int watch;
@@ -46,7 +47,7 @@ struct tree_observer {
   /* `newborn`: made a moment ago, as opposed to found by a scan. */
   void (*born)(void *data, struct cgroup *cgroup, bool newborn);
   void (*died)(void *data, struct cgroup *cgroup);
-  void (*buried)(void *data, struct cgroup *cgroup);
+  void (*freed)(void *data, struct cgroup *cgroup);
   void *data;
 };
 
@@ -58,9 +59,9 @@ struct tree {
   struct cgroup *root; /* NULL before the first scan */
   bool stale;          /* changes were missed: it needs a scan */
   bool unwatched;      /* inotify misses some: scan before each use */
-  bool has_opaque;     /* some cgroup is, or was */
-  bool scan_wanted;    /* it would make an opaque one clear */
-  int inotify;         /* readable when tree_follow() has work; or -1 */
+  bool has_unknown_children; /* some cgroup is, or was */
+  bool scan_wanted;          /* it would make an opaque one clear */
+  int inotify;               /* readable when tree_follow() has work; or -1 */
 
   /*
    * With notes_arrivals, which is set before the first scan, these are the ids
@@ -69,8 +70,8 @@ struct tree {
   bool notes_arrivals;
   ARRAY(uint64_t) entered;
 
-  size_t state_size;                       /* set it before the first scan */
-  TAILQ_HEAD(graveyard, cgroup) graveyard; /* the dead, in the order of death */
+  size_t state_size;             /* set it before the first scan */
+  TAILQ_HEAD(dead, cgroup) dead; /* the dead, in the order of death */
 
   /* The tree's own. */
   struct tree_observer observer;
@@ -111,7 +112,7 @@ void tree_kill(struct tree *tree, uint64_t id);
 void tree_note_arrival(struct tree *tree, uint64_t id);
 
 /* Frees the cgroups that died before the given time. */
-void tree_bury(struct tree *tree, uint64_t before);
+void tree_free_dead(struct tree *tree, uint64_t before);
 
 /* A cgroup that is not yet buried, or NULL. */
 struct cgroup *tree_find(const struct tree *tree, uint64_t id);

@@ -28,7 +28,7 @@ static int save(const struct publication *publication, const struct page *page,
     struct run_path path = prefix;
 
     text_append(path.text, sizeof(path.text), ".%s", page_endings[form]);
-    status = refuse_link(path.text, error);
+    status = require_regular_file(path.text, error);
   }
   if (status == 0)
     status = page_save(page, prefix.text, error);

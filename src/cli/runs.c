@@ -157,7 +157,7 @@ bool has_current_report(const struct run *run) {
   return report.st_mtim.tv_nsec >= manifest.st_mtim.tv_nsec;
 }
 
-int refuse_link(const char *path, struct error *error) {
+int require_regular_file(const char *path, struct error *error) {
   struct stat about;
 
   if (lstat(path, &about) == 0 && !S_ISREG(about.st_mode))

@@ -65,7 +65,7 @@ int find_run(const char *argument, char ret[PATH_MAX], struct error *error);
 bool has_current_report(const struct run *run);
 
 /* A run may come from an archive, with links that lead out of its folder. */
-int refuse_link(const char *path, struct error *error);
+int require_regular_file(const char *path, struct error *error);
 
 /* Of one run, or of plain files. */
 int digest_arguments(char *const *arguments, size_t count, struct digest **ret,

@@ -109,7 +109,7 @@ static int check_usage(struct error *error) {
 }
 
 /* A monitor of its own, in the plugin's place. */
-struct stand_in {
+struct standalone {
   struct session session;
   struct service *service;
   struct target_feed feed;
@@ -117,52 +117,52 @@ struct stand_in {
   loads_t loads;
 };
 
-static void deliver(struct stand_in *stand_in) {
-  struct channel *loop = &stand_in->loop;
+static void deliver(struct standalone *standalone) {
+  struct channel *loop = &standalone->loop;
   struct message message;
 
   channel_loop_back(loop);
   while (channel_next(loop, &message) > 0)
-    service_take(stand_in->service, &message);
+    service_take(standalone->service, &message);
 }
 
-static void read_loads(struct stand_in *stand_in) {
-  struct session *session = &stand_in->session;
+static void read_loads(struct standalone *standalone) {
+  struct session *session = &standalone->session;
 
   monitor_read(session->monitor, &session->snapshot);
-  if (loads_of(&session->snapshot, &stand_in->loads) == 0)
-    loads_put(&stand_in->loop, &stand_in->loads);
+  if (loads_of(&session->snapshot, &standalone->loads) == 0)
+    loads_put(&standalone->loop, &standalone->loads);
 }
 
-static void serve(struct stand_in *stand_in) {
+static void serve(struct standalone *standalone) {
   enum { SIGNALS = SERVICE_POLLFDS, MONITOR, NR_POLLFDS };
-  struct monitor *monitor = stand_in->session.monitor;
+  struct monitor *monitor = standalone->session.monitor;
   struct pollfd fds[NR_POLLFDS] = {
-      [SIGNALS] = {.fd = stand_in->session.signals, .events = POLLIN},
+      [SIGNALS] = {.fd = standalone->session.signals, .events = POLLIN},
       [MONITOR] = {.fd = monitor_fd(monitor), .events = POLLIN}};
   uint64_t next_read = clock_now() + FIRST_READ_INTERVAL;
 
   while (!fds[SIGNALS].revents ||
-         session_wait(&stand_in->session, UINT64_MAX, -1) != WAKE_STOP) {
+         session_wait(&standalone->session, UINT64_MAX, -1) != WAKE_STOP) {
     if (fds[MONITOR].revents)
       monitor_follow(monitor);
     if (clock_now() >= next_read) {
-      read_loads(stand_in);
+      read_loads(standalone);
       next_read = clock_now() + READ_INTERVAL;
     }
 
     uint64_t pause =
-        target_feed_update(&stand_in->feed, monitor, &stand_in->loop);
-    deliver(stand_in);
-    service_work(stand_in->service, fds);
-    service_pollfds(stand_in->service, fds);
+        target_feed_update(&standalone->feed, monitor, &standalone->loop);
+    deliver(standalone);
+    service_work(standalone->service, fds);
+    service_pollfds(standalone->service, fds);
 
     struct timespec timeout = clock_timespec(MIN(pause, TURN));
     ppoll(fds, NR_POLLFDS, &timeout, NULL);
   }
 }
 
-static int start(struct stand_in *stand_in, struct options *options,
+static int start(struct standalone *standalone, struct options *options,
                  struct error *error) {
   struct roster chosen = {0};
 
@@ -175,24 +175,24 @@ static int start(struct stand_in *stand_in, struct options *options,
   if (status == 0)
     status = settings_default_groups(&options->settings, LOAD_GROUPS, error);
   if (status == 0)
-    status = session_begin(&stand_in->session, options, error);
+    status = session_begin(&standalone->session, options, error);
   if (status == 0)
-    status = service_new(&settings, NULL, &stand_in->service, error);
+    status = service_new(&settings, NULL, &standalone->service, error);
   if (status < 0)
     return status;
-  target_feed_update(&stand_in->feed, stand_in->session.monitor,
-                     &stand_in->loop);
-  deliver(stand_in);
-  status = service_start(stand_in->service, error);
-  return status < 0 ? status : service_listen(stand_in->service, error);
+  target_feed_update(&standalone->feed, standalone->session.monitor,
+                     &standalone->loop);
+  deliver(standalone);
+  status = service_start(standalone->service, error);
+  return status < 0 ? status : service_listen(standalone->service, error);
 }
 
-static void log_with_news(int level, const char *message) {
+static void log_with_info(int level, const char *message) {
   log_to_stderr(MIN(level, LOG_NOTICE), message);
 }
 
 static enum exit_status run(struct options *options) {
-  struct stand_in stand_in = {
+  struct standalone standalone = {
       .session.signals = -1,
       .loop = {.fd = -1, .max_size = MAX_SERVICE_MESSAGE}};
   struct error error;
@@ -201,15 +201,15 @@ static enum exit_status run(struct options *options) {
     return serve_for_plugin();
   if (check_usage(&error) < 0)
     return complain(EXIT_USAGE, "%s; see \"cgperf serve --help\"", error.text);
-  log_set_sink(log_with_news);
+  log_set_sink(log_with_info);
 
-  int status = start(&stand_in, options, &error);
+  int status = start(&standalone, options, &error);
   if (status == 0)
-    serve(&stand_in);
-  service_free(stand_in.service);
-  session_end(&stand_in.session);
-  channel_close(&stand_in.loop);
-  free(stand_in.loads.items);
+    serve(&standalone);
+  service_free(standalone.service);
+  session_end(&standalone.session);
+  channel_close(&standalone.loop);
+  free(standalone.loads.items);
   return status < 0 ? complain(EXIT_FAILED, "%s", error.text) : EXIT_DONE;
 }
 

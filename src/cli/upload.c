@@ -30,7 +30,7 @@ static int send_page(const struct s3 *s3, const struct run *run,
 
   int status = s3_link(s3, key, link, error);
   if (status == 0)
-    status = refuse_link(path.text, error);
+    status = require_regular_file(path.text, error);
   if (status < 0)
     return status;
   status =

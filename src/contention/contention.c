@@ -10,7 +10,7 @@
 #define RANKINGS_PER_READ 8
 
 /* Room for those that are gone or idle, whose baselines are still of use. */
-#define SUBJECTS_PER_TARGET 2
+#define WATCHED_PER_TARGET 2
 #define MOST_TARGETS 1000000 /* the command has no limit of its own */
 #define FORGET_AFTER 8640    /* intervals: a day at collectd's default */
 
@@ -114,7 +114,7 @@ static void follow_episodes(struct contention *contention) {
   }
 }
 
-/* A subject that is added on the way is a suspect, and has no delays yet. */
+/* A target that is added on the way is a suspect, and has no delays yet. */
 static void follow_delays(struct contention *contention,
                           const struct snapshot *snapshot) {
   ARRAY_FOREACH (summary, &snapshot->waits)
@@ -249,7 +249,7 @@ int contention_new(const struct contention_settings *settings,
 
   *contention = (struct contention){
       .settings = *settings,
-      .max_watched = MIN(max_targets, MOST_TARGETS) * SUBJECTS_PER_TARGET,
+      .max_watched = MIN(max_targets, MOST_TARGETS) * WATCHED_PER_TARGET,
       .get_roster = get_roster,
       .data = data,
       .outputs = {

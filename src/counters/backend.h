@@ -5,7 +5,7 @@
 
 #include "counters/engine.h"
 
-/* stop, attach, detach, let_go and reopen may be NULL. */
+/* stop, attach, detach, close_shared and reopen may be NULL. */
 struct engine_ops {
   const char *name;
 
@@ -17,7 +17,7 @@ struct engine_ops {
   void (*detach)(struct engine *engine, struct meter *meter);
 
   /* For counters that are no meter's own. No meter is attached meanwhile. */
-  void (*let_go)(struct engine *engine);
+  void (*close_shared)(struct engine *engine);
   int (*reopen)(struct engine *engine);
 
   void (*follow)(struct engine *engine);
@@ -46,6 +46,6 @@ void meter_divide_cpu_time(const struct engine *engine, struct meter *meter);
 bool engine_is_late(const struct engine *engine);
 
 /* Marks the meter as partial. */
-void meter_spoil(struct engine *engine, struct meter *meter);
+void meter_mark_partial(struct engine *engine, struct meter *meter);
 
 #endif

@@ -73,7 +73,7 @@ static bool read_records(struct engine *engine) {
     return complete;
 
   shared->records_lost = lost;
-  engine->tree->stale = engine->blind = true;
+  engine->tree->stale = engine->interval_is_partial = true;
   engine->errors++;
   log_once(&shared->said_records_lost, LOG_WARNING,
            "cgroups came and went faster than they could be followed; such "
@@ -231,7 +231,7 @@ static void read_tables(struct engine *engine, const struct cpu *cpu,
   engine->waits_lost |= had.lost[TABLE_WAITS] > 0;
   if (!had.lost[TABLE_CGROUPS] && !shared->out_of_memory)
     return;
-  engine->blind = true;
+  engine->interval_is_partial = true;
   engine->errors++;
   log_once(&shared->said_lost, LOG_WARNING,
            "counts were lost on CPU %d, because %s; such intervals are "
@@ -256,13 +256,13 @@ static void drain(struct engine *engine) {
   for (size_t i = 0; i < count; i++)
     sides[i] = programs_flush(shared->programs, cpus[i].id);
   if (!read_records(engine) || engine->tree->stale)
-    engine->blind = true;
+    engine->interval_is_partial = true;
   for (size_t i = 0; i < count; i++) {
     if (sides[i] >= 0) {
       read_tables(engine, &cpus[i], sides[i]);
     } else {
       /* What stays in its table would swell the next interval. */
-      engine->blind = engine->began_late = true;
+      engine->interval_is_partial = engine->began_late = true;
       engine->errors++;
     }
   }
@@ -341,15 +341,16 @@ static int restart_counting(struct engine *engine) {
 }
 
 /* A cgroup that is not in the tree may be a child that could not be listed. */
-static void withhold_above_opaque(struct engine *engine) {
+static void withhold_above_unlisted(struct engine *engine) {
   const struct cgroup *root = engine->tree->root;
 
   engine->missed_children = true;
   for (const struct cgroup *at = root; at; at = cgroup_next(at, root))
-    for (const struct cgroup *up = at; at->opaque && up; up = up->parent)
+    for (const struct cgroup *up = at; at->children_unknown && up;
+         up = up->parent)
       for (struct meter *meter = map_get(&engine->by_cgroup, up->id); meter;
            meter = meter->next_of_cgroup)
-        meter_spoil(engine, meter);
+        meter_mark_partial(engine, meter);
 }
 
 static void finish_meters(struct engine *engine) {
@@ -370,11 +371,11 @@ static void bpf_collect(struct engine *engine) {
   if (shared->counting) {
     drain(engine);
     finish_meters(engine);
-    if (shared->saw_unknown && engine->tree->has_opaque)
-      withhold_above_opaque(engine);
+    if (shared->saw_unknown && engine->tree->has_unknown_children)
+      withhold_above_unlisted(engine);
     shared->saw_unknown = false;
   } else if (!engine->paused) {
-    engine->blind = true;
+    engine->interval_is_partial = true;
     engine->errors++;
     restart_counting(engine);
   }
@@ -460,7 +461,7 @@ const struct engine_ops bpf_engine = {
     .start = bpf_start,
     .stop = bpf_stop,
     .attach = want_counts,
-    .let_go = stop_counting,
+    .close_shared = stop_counting,
     .reopen = restart_counting,
     .follow = bpf_follow,
     .collect = bpf_collect,

@@ -90,7 +90,7 @@ void meter_divide_cpu_time(const struct engine *engine, struct meter *meter) {
   }
 }
 
-void meter_spoil(struct engine *engine, struct meter *meter) {
+void meter_mark_partial(struct engine *engine, struct meter *meter) {
   meter->partial = true;
   meter_note(engine, meter);
 }
@@ -127,7 +127,7 @@ static void attach(struct engine *engine, struct meter *meter, bool newborn) {
   if (!engine->paused && engine->ops->attach)
     meter->failure = engine->ops->attach(engine, meter, newborn);
   if (meter->failure < 0)
-    meter_spoil(engine, meter);
+    meter_mark_partial(engine, meter);
   if (meter->failure < 0 && !engine->paused)
     report_failure(engine, meter);
 }
@@ -160,7 +160,7 @@ struct meter *engine_acquire(struct engine *engine, struct cgroup *cgroup,
   meter->next_of_cgroup = first;
   TAILQ_INSERT_TAIL(&engine->meters, meter, link);
   if (!newborn && !engine->at_boundary)
-    meter_spoil(engine, meter);
+    meter_mark_partial(engine, meter);
   attach(engine, meter, newborn);
   return meter;
 }
@@ -194,10 +194,10 @@ void engine_follow(struct engine *engine) {
 static void detach_all(struct engine *engine) {
   struct meter *meter;
 
-  engine->blind = true;
+  engine->interval_is_partial = true;
   TAILQ_FOREACH (meter, &engine->meters, link) {
     detach(engine, meter);
-    meter_spoil(engine, meter);
+    meter_mark_partial(engine, meter);
   }
 }
 
@@ -207,8 +207,8 @@ void engine_pause(struct engine *engine, bool wanted) {
     return;
   engine->paused = true;
   detach_all(engine);
-  if (engine->ops->let_go)
-    engine->ops->let_go(engine);
+  if (engine->ops->close_shared)
+    engine->ops->close_shared(engine);
 }
 
 /* Counts on a CPU that came or went are incomplete, and its events are dead. */
@@ -216,7 +216,7 @@ static bool cpus_changed(struct engine *engine) {
   int status = cpus_refresh(engine->cpus);
   if (status == 0)
     return false;
-  engine->blind = true;
+  engine->interval_is_partial = true;
   engine->errors++;
   if (status < 0)
     return false;
@@ -247,7 +247,7 @@ bool engine_collect(struct engine *engine) {
 void engine_reset(struct engine *engine) {
   struct meter *next;
 
-  engine->blind = engine->began_late || engine->paused;
+  engine->interval_is_partial = engine->began_late || engine->paused;
   engine->began_late = false;
   engine->at_boundary = true;
   engine->missed_children = engine->tasks_moved = engine->waits_lost = false;
@@ -361,7 +361,7 @@ uint64_t engine_caches_used(const struct engine *engine,
                             const struct cgroup *cgroup) {
   unsigned all_pmus = (1U << engine->nr_tallies) - 1;
 
-  if (engine->blind || engine->missed_children)
+  if (engine->interval_is_partial || engine->missed_children)
     return CACHES_UNKNOWN;
   if (engine->sees_scheduler)
     return cgroup->caches | engine->cpus->ignored_caches;

@@ -54,7 +54,7 @@ struct meter {
 struct engine {
   const char *name;         /* "fd" or "bpf" */
   int fd;                   /* readable when engine_follow() has work; or -1 */
-  bool blind;               /* no meter has all of this interval */
+  bool interval_is_partial; /* no meter has all of this interval */
   uint64_t errors;          /* failures and losses, for the user to reset */
   uint64_t switches_missed; /* likewise */
   size_t nr_tallies;

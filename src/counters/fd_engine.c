@@ -101,7 +101,7 @@ static int fd_attach(struct engine *engine, struct meter *meter, bool newborn) {
     fd_detach(engine, meter);
   if (status == 0 &&
       (newborn ? has_run_already(engine->tree, dir) : engine_is_late(engine)))
-    meter_spoil(engine, meter);
+    meter_mark_partial(engine, meter);
   close(dir);
   return status;
 }
@@ -172,7 +172,7 @@ static void fd_collect(struct engine *engine) {
     if (status < 0) {
       fd_detach(engine, meter);
       meter->failure = status;
-      meter_spoil(engine, meter);
+      meter_mark_partial(engine, meter);
       engine->errors++;
     }
   }

@@ -31,7 +31,7 @@ static const struct tier {
 };
 
 /* The windows of one target, in order. */
-struct shelf {
+struct stored_target {
   char target[NAME_SIZE];
   window_files_t windows;
 };
@@ -40,13 +40,13 @@ struct archive {
   struct history_dir history;
   uint64_t max_bytes, bytes;
   int64_t serial;
-  ARRAY(struct shelf) shelves; /* sorted by name */
+  ARRAY(struct stored_target) targets; /* sorted by name */
   spans_t recorded;
   size_t next_to_tidy;
 };
 
 uint64_t archive_bytes(const struct archive *archive) {
-  return archive->bytes + archive->shelves.count * FOLDER_BYTES;
+  return archive->bytes + archive->targets.count * FOLDER_BYTES;
 }
 
 static int cannot(const struct archive *archive, const char *action,
@@ -62,107 +62,112 @@ struct full_path {
 };
 
 static struct full_path path_of(const struct archive *archive,
-                                const struct shelf *shelf,
+                                const struct stored_target *stored,
                                 const struct window_file *window) {
   struct full_path path;
 
   text_format(path.text, sizeof(path.text), "%s/%s", archive->history.path,
-              window_path(shelf->target, window).text);
+              window_path(stored->target, window).text);
   return path;
 }
 
-static void charge(struct archive *archive, const struct shelf *shelf,
+static void charge(struct archive *archive, const struct stored_target *stored,
                    struct window_file *window) {
   struct stat about;
 
-  if (stat(path_of(archive, shelf, window).text, &about) == 0)
+  if (stat(path_of(archive, stored, window).text, &about) == 0)
     window->bytes = (uint64_t)MAX(about.st_blocks * S_BLKSIZE, about.st_size);
   archive->bytes += window->bytes;
   archive->serial = MAX(archive->serial, window->serial);
 }
 
 /* Deletes the windows that are marked as merged. */
-static void delete_merged(struct archive *archive, struct shelf *shelf) {
+static void delete_merged(struct archive *archive,
+                          struct stored_target *stored) {
   size_t kept = 0;
 
-  ARRAY_FOREACH (window, &shelf->windows) {
+  ARRAY_FOREACH (window, &stored->windows) {
     if (window->is_merged) {
-      unlink(path_of(archive, shelf, window).text);
+      unlink(path_of(archive, stored, window).text);
       archive->bytes -= window->bytes;
     } else {
-      shelf->windows.items[kept++] = *window;
+      stored->windows.items[kept++] = *window;
     }
   }
-  shelf->windows.count = kept;
+  stored->windows.count = kept;
 }
 
 /*
  * A new window is not synced, which would cost more than all the rest. After a
  * power cut it may be empty, and then counts as a gap.
  */
-static int store(struct archive *archive, struct shelf *shelf,
+static int store(struct archive *archive, struct stored_target *stored,
                  struct window_file window, const struct profile *profile,
                  bool syncs, struct error *error) {
   struct file_draft draft;
 
-  if (array_reserve(&shelf->windows, 1) < 0)
+  if (array_reserve(&stored->windows, 1) < 0)
     return fail_errno(error, -ENOMEM);
   window.cpu_ms =
       profile_total(profile, profile->default_type) / (int64_t)NS_PER_MS;
 
-  int status = draft_open(&draft, path_of(archive, shelf, &window).text, error);
+  int status =
+      draft_open(&draft, path_of(archive, stored, &window).text, error);
   if (status < 0)
     return status;
   draft.skips_sync = !syncs;
   status = draft_close(&draft, pprof_write(profile, draft.out), error);
   if (status < 0)
     return status;
-  charge(archive, shelf, &window);
-  shelf->windows.items[shelf->windows.count++] = window;
+  charge(archive, stored, &window);
+  stored->windows.items[stored->windows.count++] = window;
   return 0;
 }
 
-static int compare_shelves(const void *name, const void *shelf) {
-  return strcmp(name, shelf); /* its name comes first */
+static int compare_with_name(const void *name, const void *stored) {
+  return strcmp(name, stored); /* its name comes first */
 }
 
 /* Finds or makes it. Returns NULL without memory. */
-static struct shelf *shelf_of(struct archive *archive, const char *target) {
-  size_t count = archive->shelves.count;
-  struct shelf *shelf = count ? bsearch(target, archive->shelves.items, count,
-                                        sizeof(*shelf), compare_shelves)
-                              : NULL;
+static struct stored_target *find_or_add_target(struct archive *archive,
+                                                const char *target) {
+  size_t count = archive->targets.count;
+  struct stored_target *stored =
+      count ? bsearch(target, archive->targets.items, count, sizeof(*stored),
+                      compare_with_name)
+            : NULL;
 
-  if (shelf || array_reserve(&archive->shelves, 1) < 0)
-    return shelf;
-  for (shelf = archive->shelves.items + archive->shelves.count++;
-       shelf > archive->shelves.items && compare_shelves(target, shelf - 1) < 0;
-       shelf--)
-    shelf[0] = shelf[-1];
-  *shelf = (struct shelf){0};
-  text_format(shelf->target, NAME_SIZE, "%s", target);
-  return shelf;
+  if (stored || array_reserve(&archive->targets, 1) < 0)
+    return stored;
+  for (stored = archive->targets.items + archive->targets.count++;
+       stored > archive->targets.items &&
+       compare_with_name(target, stored - 1) < 0;
+       stored--)
+    stored[0] = stored[-1];
+  *stored = (struct stored_target){0};
+  text_format(stored->target, NAME_SIZE, "%s", target);
+  return stored;
 }
 
 int archive_add(struct archive *archive, const char *target, struct span span,
                 const struct profile *profile, struct error *error) {
-  struct shelf *shelf = shelf_of(archive, target);
+  struct stored_target *stored = find_or_add_target(archive, target);
   struct history_path folder = target_path(target);
 
-  if (!shelf)
+  if (!stored)
     return fail_errno(error, -ENOMEM);
   if (mkdirat(archive->history.dir, folder.text, FOLDER_MODE) < 0 &&
       errno != EEXIST)
     return cannot(archive, "make", folder.text, -errno, error);
 
   int status =
-      store(archive, shelf,
+      store(archive, stored,
             (struct window_file){.span = span, .serial = archive->serial + 1},
             profile, false, error);
-  size_t count = shelf->windows.count;
+  size_t count = stored->windows.count;
   /* The clock has been set back. */
-  if (count > 1 && span.from < shelf->windows.items[count - 2].span.from)
-    array_sort(&shelf->windows, compare_window_files);
+  if (count > 1 && span.from < stored->windows.items[count - 2].span.from)
+    array_sort(&stored->windows, compare_window_files);
   return status;
 }
 
@@ -234,16 +239,16 @@ static void unmark_recorded(struct archive *archive, struct span gap) {
 static int64_t end_of_oldest(const struct archive *archive) {
   int64_t end = INT64_MAX, before;
 
-  ARRAY_FOREACH (shelf, &archive->shelves)
-    if (shelf->windows.count)
-      end = MIN(end, shelf->windows.items->span.until);
+  ARRAY_FOREACH (stored, &archive->targets)
+    if (stored->windows.count)
+      end = MIN(end, stored->windows.items->span.until);
   do {
     before = end;
-    ARRAY_FOREACH (shelf, &archive->shelves)
-      for (size_t i = 0;
-           i < shelf->windows.count && shelf->windows.items[i].span.from < end;
+    ARRAY_FOREACH (stored, &archive->targets)
+      for (size_t i = 0; i < stored->windows.count &&
+                         stored->windows.items[i].span.from < end;
            i++)
-        end = MAX(end, shelf->windows.items[i].span.until);
+        end = MAX(end, stored->windows.items[i].span.until);
   } while (end != before);
   return end;
 }
@@ -253,33 +258,33 @@ static void delete_before(struct archive *archive, int64_t time) {
   size_t kept = 0;
 
   unmark_recorded(archive, (struct span){0, time});
-  ARRAY_FOREACH (shelf, &archive->shelves) {
-    ARRAY_FOREACH (window, &shelf->windows)
+  ARRAY_FOREACH (stored, &archive->targets) {
+    ARRAY_FOREACH (window, &stored->windows)
       window->is_merged = window->span.until <= time;
-    delete_merged(archive, shelf);
-    if (shelf->windows.count) {
-      archive->shelves.items[kept++] = *shelf;
+    delete_merged(archive, stored);
+    if (stored->windows.count) {
+      archive->targets.items[kept++] = *stored;
       continue;
     }
-    unlinkat(archive->history.dir, target_path(shelf->target).text,
+    unlinkat(archive->history.dir, target_path(stored->target).text,
              AT_REMOVEDIR);
-    free(shelf->windows.items);
+    free(stored->windows.items);
   }
-  archive->shelves.count = kept;
+  archive->targets.count = kept;
 }
 
 void archive_abandon(struct archive *archive, struct span span) {
-  ARRAY_FOREACH (shelf, &archive->shelves) {
-    ARRAY_FOREACH (window, &shelf->windows)
+  ARRAY_FOREACH (stored, &archive->targets) {
+    ARRAY_FOREACH (window, &stored->windows)
       window->is_merged =
           window->span.from == span.from && window->span.until == span.until;
-    delete_merged(archive, shelf);
+    delete_merged(archive, stored);
   }
 }
 
 /* Merging */
 
-/* Some adjacent windows of a shelf. */
+/* Some adjacent windows of one target. */
 struct run_of_windows {
   size_t first, count;
   const struct tier *tier;
@@ -295,16 +300,16 @@ static const struct tier *tier_of(const struct window_file *window,
 }
 
 /* Finds windows that begin in the same stretch of their tier's length. */
-static bool find_run(const struct shelf *shelf, int64_t now,
+static bool find_run(const struct stored_target *stored, int64_t now,
                      struct run_of_windows *ret) {
-  const struct window_file *windows = shelf->windows.items;
+  const struct window_file *windows = stored->windows.items;
 
-  for (size_t first = 0, end; first < shelf->windows.count; first = end) {
+  for (size_t first = 0, end; first < stored->windows.count; first = end) {
     const struct tier *tier = tier_of(&windows[first], now);
 
     if (!tier)
       break;
-    for (end = first + 1; end < shelf->windows.count &&
+    for (end = first + 1; end < stored->windows.count &&
                           windows[end].span.from / tier->length ==
                               windows[first].span.from / tier->length;)
       end++;
@@ -331,9 +336,9 @@ static int add_part(struct archive *archive, struct profile *merged,
   return 0;
 }
 
-static int merge(struct archive *archive, struct shelf *shelf,
+static int merge(struct archive *archive, struct stored_target *stored,
                  struct run_of_windows run, struct error *error) {
-  struct window_file whole = {.span = shelf->windows.items[run.first].span};
+  struct window_file whole = {.span = stored->windows.items[run.first].span};
   struct profile *merged = profile_new();
   int status = 0;
 
@@ -341,9 +346,9 @@ static int merge(struct archive *archive, struct shelf *shelf,
     return fail_errno(error, -ENOMEM);
   merged->max_bytes = MAX_MERGED_BYTES;
   for (size_t i = run.first; status == 0 && i < run.first + run.count; i++) {
-    const struct window_file *part = &shelf->windows.items[i];
+    const struct window_file *part = &stored->windows.items[i];
 
-    status = add_part(archive, merged, path_of(archive, shelf, part).text,
+    status = add_part(archive, merged, path_of(archive, stored, part).text,
                       part->span, run.tier->drops_pids, error);
     whole.span.until = MAX(whole.span.until, part->span.until);
     whole.serial = MAX(whole.serial, part->serial);
@@ -353,7 +358,7 @@ static int merge(struct archive *archive, struct shelf *shelf,
   if (status == 0) {
     merged->time = whole.span.from * (int64_t)NS_PER_MS;
     merged->duration = span_length(whole.span) * (int64_t)NS_PER_MS;
-    status = store(archive, shelf, whole, merged, true, error);
+    status = store(archive, stored, whole, merged, true, error);
   }
   profile_free(merged);
   if (status < 0)
@@ -362,16 +367,16 @@ static int merge(struct archive *archive, struct shelf *shelf,
   /* If the other parts were damaged, it may have replaced one of the same name.
    */
   const struct window_file *made =
-      &shelf->windows.items[shelf->windows.count - 1];
+      &stored->windows.items[stored->windows.count - 1];
   for (size_t i = run.first; i < run.first + run.count; i++) {
-    struct window_file *part = &shelf->windows.items[i];
+    struct window_file *part = &stored->windows.items[i];
 
     if (compare_window_files(part, made) == 0 && part->serial == made->serial)
       part->serial = -1;
     part->is_merged = true;
   }
-  delete_merged(archive, shelf);
-  array_sort(&shelf->windows, compare_window_files);
+  delete_merged(archive, stored);
+  array_sort(&stored->windows, compare_window_files);
   return 0;
 }
 
@@ -382,12 +387,13 @@ int archive_tidy(struct archive *archive, int64_t now, struct error *error) {
     delete_before(archive, end_of_oldest(archive));
     return 1;
   }
-  for (; archive->next_to_tidy < archive->shelves.count;
+  for (; archive->next_to_tidy < archive->targets.count;
        archive->next_to_tidy++) {
-    struct shelf *shelf = &archive->shelves.items[archive->next_to_tidy];
+    struct stored_target *stored =
+        &archive->targets.items[archive->next_to_tidy];
 
-    if (find_run(shelf, now, &run)) {
-      int status = merge(archive, shelf, run, error);
+    if (find_run(stored, now, &run)) {
+      int status = merge(archive, stored, run, error);
 
       archive->next_to_tidy += status < 0;
       return status < 0 ? status : 1;
@@ -430,16 +436,17 @@ static int take_stock(struct archive *archive) {
   int status = history_list_targets(&archive->history, &targets);
 
   ARRAY_FOREACH (target, &targets) {
-    struct shelf *shelf = status == 0 ? shelf_of(archive, *target) : NULL;
+    struct stored_target *stored =
+        status == 0 ? find_or_add_target(archive, *target) : NULL;
 
-    if (!shelf) {
+    if (!stored) {
       status = status ? status : -ENOMEM;
       break;
     }
-    status = history_list_windows(&archive->history, *target, &shelf->windows);
-    ARRAY_FOREACH (window, &shelf->windows)
-      charge(archive, shelf, window);
-    delete_merged(archive, shelf);
+    status = history_list_windows(&archive->history, *target, &stored->windows);
+    ARRAY_FOREACH (window, &stored->windows)
+      charge(archive, stored, window);
+    delete_merged(archive, stored);
   }
   strings_done(&targets);
   return status < 0
@@ -451,8 +458,8 @@ static int take_stock(struct archive *archive) {
 static void abandon_unfinished(struct archive *archive) {
   struct span last = {0};
 
-  ARRAY_FOREACH (shelf, &archive->shelves)
-    ARRAY_FOREACH (window, &shelf->windows)
+  ARRAY_FOREACH (stored, &archive->targets)
+    ARRAY_FOREACH (window, &stored->windows)
       if (window->serial == archive->serial)
         last = window->span;
   ARRAY_FOREACH (span, &archive->recorded)
@@ -500,9 +507,9 @@ int archive_open(const char *directory, uint64_t max_bytes,
 void archive_close(struct archive *archive) {
   if (!archive)
     return;
-  ARRAY_FOREACH (shelf, &archive->shelves)
-    free(shelf->windows.items);
-  free(archive->shelves.items);
+  ARRAY_FOREACH (stored, &archive->targets)
+    free(stored->windows.items);
+  free(archive->targets.items);
   free(archive->recorded.items);
   history_close(&archive->history);
   free(archive);

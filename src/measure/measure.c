@@ -71,7 +71,7 @@ static int wait_for_answer(struct round *round, struct work *ret) {
     if (fds[1].revents)
       monitor_follow(round->monitor);
   }
-  return worker_hear(round->worker, ret, round->error);
+  return worker_read_answer(round->worker, ret, round->error);
 }
 
 /* The worker sleeps between its runs, so each read begins the next run too. */

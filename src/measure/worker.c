@@ -160,8 +160,8 @@ int worker_ask(const struct worker *worker, enum workload workload,
              : 0;
 }
 
-int worker_hear(const struct worker *worker, struct work *ret,
-                struct error *error) {
+int worker_read_answer(const struct worker *worker, struct work *ret,
+                       struct error *error) {
   return recv(worker->socket, ret, sizeof(*ret), 0) != sizeof(*ret)
              ? fail_gone(error)
              : 0;

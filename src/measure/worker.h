@@ -31,8 +31,8 @@ void worker_stop(struct worker *worker);
 
 int worker_ask(const struct worker *worker, enum workload workload,
                struct error *error);
-int worker_hear(const struct worker *worker, struct work *ret,
-                struct error *error);
+int worker_read_answer(const struct worker *worker, struct work *ret,
+                       struct error *error);
 
 /* Removes the cgroups of checks that were killed. Returns how many checks. */
 int workers_remove_orphans(const struct tree *tree);

@@ -126,7 +126,7 @@ static void collect(struct source *source, double seconds) {
   LIST_FOREACH (meter, &engine->noted, noted_link)
     for (const struct member *m = meter->cgroup->user; m; m = m->next_of_cgroup)
       if (m->target)
-        m->target->stirred = true;
+        m->target->has_activity = true;
   for (size_t g = 0; g < counters->settings->nr_groups; g++) {
     struct counted_group *counted = &counters->groups[g];
     struct counts zeros;
@@ -142,11 +142,11 @@ static enum outcome report(struct source *source, const struct target *target,
                            size_t group, struct snapshot *snapshot) {
   struct counters_source *counters = self(source);
 
-  if (counters->engine->blind)
+  if (counters->engine->interval_is_partial)
     return OUTCOME_WITHHELD;
   if (target == source->context->targets->other)
     return host_usage_report(counters, group, NAME_OTHER, snapshot);
-  if (target->stirred)
+  if (target->has_activity)
     return counts_report(counters, target, group, snapshot);
   source_emit(snapshot, counters->settings->groups[group],
               target->series[group], NO_DOMAIN, counters->groups[group].idle);
@@ -159,7 +159,7 @@ static enum outcome report_host(struct source *source, size_t group,
                                 uint64_t series, struct snapshot *snapshot) {
   if (source->of_host & BIT(group))
     return host_counts_report(source, group, series, snapshot);
-  if (!self(source)->engine->blind)
+  if (!self(source)->engine->interval_is_partial)
     host_usage_report(self(source), group, NAME_HOST, snapshot);
   return OUTCOME_NOTHING;
 }

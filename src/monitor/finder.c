@@ -106,7 +106,7 @@ void finder_refresh(struct finder *finder) {
   tree_follow(tree);
   if (tree->stale || tree->unwatched || !tree->root)
     tree_scan(tree);
-  tree_bury(tree, UINT64_MAX);
+  tree_free_dead(tree, UINT64_MAX);
 }
 
 static int try_cgroups(struct finder *finder, struct search *search,

@@ -91,7 +91,7 @@ static void retry_names(struct monitor *monitor, enum retry which) {
   uint64_t due = targets_retry_names(&monitor->targets, which);
   struct itimerspec setting = {.it_value = clock_timespec(due)};
 
-  /* Every batch of news ends here. */
+  /* Every batch of cgroup events ends here. */
   runtimes_forget(&monitor->targets.runtimes);
 
   /* Setting the timer also takes back its last expiry. */
@@ -114,7 +114,7 @@ static void follow_cgroups(struct monitor *monitor) {
 }
 
 void monitor_follow(struct monitor *monitor) {
-  if (pause_has_news(&monitor->pause))
+  if (pause_drain_events(&monitor->pause))
     follow_pause(monitor);
   follow_cgroups(monitor);
   retry_names(monitor, RETRY_DUE);
@@ -123,7 +123,7 @@ void monitor_follow(struct monitor *monitor) {
 /* Whatever starts to be measured in here has the whole of the next interval. */
 static void begin_interval(struct monitor *monitor, enum retry which) {
   engine_reset(monitor->engine);
-  tree_bury(monitor->tree, monitor->last_read);
+  tree_free_dead(monitor->tree, monitor->last_read);
   if (monitor->tree->stale || monitor->tree->scan_wanted ||
       !monitor->tree->root)
     tree_scan(monitor->tree);
@@ -161,9 +161,10 @@ static bool report_target(struct monitor *monitor, struct target *target,
   }
   busy |= unsure && !(idle & monitor->sources[SOURCE_COUNTERS]->groups);
 
-  /* A starved group's `running` is news even if the rest is idle. */
-  bool old_news = !busy && !target->stirred && !(idle & ~target->zeros_sent);
-  target->skipped = fits && monitor->settings->skip_idle && old_news;
+  /* A starved group's `running` is worth sending even if the rest is idle. */
+  bool repeats_last =
+      !busy && !target->has_activity && !(idle & ~target->zeros_sent);
+  target->skipped = fits && monitor->settings->skip_idle && repeats_last;
   if (!fits || target->skipped) {
     snapshot->values.count = values_before;
     snapshot->waits.count = waits_before;
@@ -179,7 +180,8 @@ static bool report_target(struct monitor *monitor, struct target *target,
  */
 static bool stays_skipped(const struct monitor *monitor,
                           const struct target *target, uint64_t polled) {
-  return target->skipped && !target->stirred && !(target->groups & polled) &&
+  return target->skipped && !target->has_activity &&
+         !(target->groups & polled) &&
          !target_is_awake(&monitor->targets, target);
 }
 
@@ -207,7 +209,7 @@ static size_t report_targets(struct monitor *monitor,
           report_target(monitor, target, target->groups & available, snapshot);
     for (uint64_t rest = target->withheld; rest; rest &= rest - 1)
       monitor->groups[__builtin_ctzll(rest)].nr_withheld++;
-    target->stirred = false;
+    target->has_activity = false;
   }
   for (size_t g = 0; snapshot->seconds > 0 && g < monitor->settings->nr_groups;
        g++)
@@ -315,7 +317,7 @@ static void publish(struct monitor *monitor) {
 static void wake_targets(struct monitor *monitor) {
   const struct engine *engine = monitor->engine;
   struct targets *targets = &monitor->targets;
-  bool unsure = !engine->sees_scheduler || engine->blind ||
+  bool unsure = !engine->sees_scheduler || engine->interval_is_partial ||
                 engine->missed_children || monitor->has_gaps ||
                 monitor->settings->ignored_cpus;
 

@@ -33,7 +33,7 @@ static struct target_kills *kills_of(const struct memory_source *memory,
       source_target_state(&memory->source, member->target);
   if (kills->read != targets->read)
     *kills = (struct target_kills){.read = targets->read};
-  member->target->stirred = true;
+  member->target->has_activity = true;
   return kills;
 }
 
@@ -171,8 +171,7 @@ static void list_removed(struct memory_source *memory) {
   const struct cgroup *at;
 
   memory->removed.count = 0;
-  TAILQ_FOREACH_REVERSE (at, &memory->hierarchies.tree->graveyard, graveyard,
-                         grave) {
+  TAILQ_FOREACH_REVERSE (at, &memory->hierarchies.tree->dead, dead, dead_link) {
     if (at->died < memory->looked_at)
       break;
     note_removed(memory, at);

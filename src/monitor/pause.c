@@ -26,7 +26,7 @@ bool pause_is_wanted(const struct settings *settings) {
   return *settings->pause_file && lstat(settings->pause_file, &about) == 0;
 }
 
-bool pause_has_news(const struct pause *pause) {
+bool pause_drain_events(const struct pause *pause) {
   char events[PATH_MAX];
 
   return pause->fd >= 0 && read(pause->fd, events, sizeof(events)) > 0;

@@ -18,7 +18,7 @@ void pause_done(struct pause *pause);
 bool pause_is_wanted(const struct settings *settings);
 
 /* Takes what made the descriptor readable. */
-bool pause_has_news(const struct pause *pause);
+bool pause_drain_events(const struct pause *pause);
 
 /* Looks for the file, and logs a change. Returns pause->wanted. */
 bool pause_check(struct pause *pause);

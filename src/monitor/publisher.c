@@ -113,7 +113,7 @@ int publisher_new(const struct host *host, struct publisher **ret) {
 }
 
 /* Its lock may have been removed, or replaced by one that started with it. */
-static bool is_deposed(const struct publisher *publisher) {
+static bool is_replaced(const struct publisher *publisher) {
   struct stat about;
 
   return fstat(publisher->lock, &about) == 0 && about.st_nlink == 0;
@@ -122,7 +122,7 @@ static bool is_deposed(const struct publisher *publisher) {
 int publisher_write(struct publisher *publisher, const struct roster *roster) {
   int root = publisher->host->root;
 
-  if (is_deposed(publisher))
+  if (is_replaced(publisher))
     return -ESTALE;
   int fd = open_draft(publisher->host, 0644);
   if (fd < 0)
@@ -145,7 +145,7 @@ int publisher_write(struct publisher *publisher, const struct roster *roster) {
 void publisher_free(struct publisher *publisher) {
   if (!publisher)
     return;
-  if (!is_deposed(publisher)) {
+  if (!is_replaced(publisher)) {
     unlinkat(publisher->host->root, DRAFT, 0);
     unlinkat(publisher->host->root, ROSTER, 0);
     unlinkat(publisher->host->root, LOCK, 0);

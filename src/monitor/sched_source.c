@@ -137,11 +137,11 @@ static void add_sum(struct sched_source *sched, const struct wait_sum *sum) {
     add_own(sched, source->context->targets->other, sum);
 }
 
-static void withhold_above_opaque(const struct source *source) {
+static void withhold_above_unlisted(const struct source *source) {
   const struct cgroup *root = source->context->tree->root;
 
   for (const struct cgroup *at = root; at; at = cgroup_next(at, root))
-    FOR_EACH_MEMBER_ABOVE (member, at->opaque ? at : NULL)
+    FOR_EACH_MEMBER_ABOVE (member, at->children_unknown ? at : NULL)
       if (member->target)
         waits_of(source, member->target)->partial = true;
 }
@@ -168,7 +168,7 @@ static void collect(struct source *source, double seconds) {
     waits->end = i + 1;
   }
   if (engine->missed_children)
-    withhold_above_opaque(source);
+    withhold_above_unlisted(source);
   source->errors += sched->incomplete;
   if (sched->incomplete)
     log_once(&sched->said_incomplete, LOG_WARNING,
@@ -320,7 +320,8 @@ static enum outcome report(struct source *source, const struct target *target,
   const struct target_waits *waits = waits_of(source, target);
   double ns = 1e9 * sched->seconds, numbers[NR_SCHED_SERIES];
 
-  if (source->context->engine->blind || sched->incomplete || waits->partial)
+  if (source->context->engine->interval_is_partial || sched->incomplete ||
+      waits->partial)
     return OUTCOME_WITHHELD;
 
   numbers[SCHED_WAITING] = (double)waits->totals[WAIT_WAITING] / ns;

@@ -355,7 +355,7 @@ static void on_death(void *data, struct cgroup *cgroup) {
     try_name(targets, wait_of(cgroup), true);
 }
 
-static void on_burial(void *data, struct cgroup *cgroup) {
+static void on_free(void *data, struct cgroup *cgroup) {
   struct member *next;
 
   for (struct member *member = cgroup->user; member; member = next) {
@@ -366,7 +366,7 @@ static void on_burial(void *data, struct cgroup *cgroup) {
 
 struct tree_observer targets_tree_observer(struct targets *targets) {
   return (struct tree_observer){
-      .born = on_birth, .died = on_death, .buried = on_burial, .data = targets};
+      .born = on_birth, .died = on_death, .freed = on_free, .data = targets};
 }
 
 void selection_done(struct targets *targets) {

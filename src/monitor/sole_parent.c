@@ -30,7 +30,7 @@ static const struct cgroup *find(const struct tree *tree,
   const struct member *member = LIST_FIRST(&target->members);
   const struct cgroup *parent = member ? member->cgroup->parent : NULL, *child;
 
-  if (!parent || parent->opaque || !LIST_NEXT(member, link))
+  if (!parent || parent->children_unknown || !LIST_NEXT(member, link))
     return NULL;
   LIST_FOREACH (member, &target->members, link)
     if (member->groups && member->cgroup->parent != parent)
@@ -38,7 +38,7 @@ static const struct cgroup *find(const struct tree *tree,
   LIST_FOREACH (child, &parent->children, sibling)
     if (!is_member_of(child, target))
       return NULL;
-  TAILQ_FOREACH (child, &tree->graveyard, grave)
+  TAILQ_FOREACH (child, &tree->dead, dead_link)
     if (child->parent == parent && !is_member_of(child, target))
       return NULL;
   return cgroup_is_root(parent) || has_own_tasks(tree, parent) ? NULL : parent;

@@ -127,8 +127,8 @@ static void sync_target(struct targets *targets, struct target *target) {
     sync_member(targets, member, false);
 }
 
-static void unite(const struct targets *targets, struct target *target,
-                  const struct member *member) {
+static void merge_block(const struct targets *targets, struct target *target,
+                        const struct member *member) {
   const struct block *block = block_of(targets, member);
 
   target->groups |= block->groups;
@@ -253,7 +253,7 @@ void member_join(struct targets *targets, struct member *member,
   uint64_t groups_before = target->groups;
   member->target = target;
   LIST_INSERT_HEAD(&target->members, member, link);
-  unite(targets, target, member);
+  merge_block(targets, target, member);
   targets_wake(targets, member);
   targets->block_used[member->block] = true;
   targets->version++;
@@ -272,7 +272,7 @@ void member_join(struct targets *targets, struct member *member,
     sync_below(targets, member);
 }
 
-static void reunite(struct targets *targets, struct target *target) {
+static void merge_blocks_again(struct targets *targets, struct target *target) {
   uint64_t groups_before = target->groups;
   const struct member *member;
 
@@ -280,7 +280,7 @@ static void reunite(struct targets *targets, struct target *target) {
   target->first_block = SIZE_MAX;
   memset(target->series, 0, targets->settings->nr_groups * sizeof(uint64_t));
   LIST_FOREACH (member, &target->members, link)
-    unite(targets, target, member);
+    merge_block(targets, target, member);
   if (target->groups != groups_before)
     sync_target(targets, target);
   target->changed = false;
@@ -295,7 +295,7 @@ static void drop_empty(struct targets *targets) {
       continue;
     }
     if ((*target)->changed)
-      reunite(targets, *target);
+      merge_blocks_again(targets, *target);
     targets->all.items[kept++] = *target;
   }
   targets->all.count = kept;

@@ -46,7 +46,7 @@ struct target {
   uint64_t awake_until;
   uint64_t zeros_sent; /* the groups whose last values were an idle target's */
   uint64_t withheld;   /* the groups that its last report withheld */
-  bool stirred;        /* it has counts or an OOM kill in this read */
+  bool has_activity;   /* it has counts or an OOM kill in this read */
   bool skipped;        /* SkipIdle left out its last report */
   bool placed;         /* it is within MaxTargets, and measured */
   uint8_t name_size;

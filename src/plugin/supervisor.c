@@ -97,7 +97,7 @@ static void note_attempt(struct supervisor *supervisor) {
  * Nothing is added until the service has taken the rest, so one that hangs
  * costs no memory. Returns the ns after which to try again.
  */
-static uint64_t put_news(struct supervisor *supervisor) {
+static uint64_t put_updates(struct supervisor *supervisor) {
   struct channel *channel = &supervisor->process.channel;
   const struct monitor_access *access = &supervisor->access;
 
@@ -183,7 +183,7 @@ static int converse(struct supervisor *supervisor) {
   while (!supervisor->is_stopping) {
     channel_send(channel);
 
-    uint64_t pause = put_news(supervisor), before = time_now();
+    uint64_t pause = put_updates(supervisor), before = time_now();
     channel_send(channel);
 
     int heard = wait_for_service(supervisor, pause);

@@ -157,7 +157,7 @@ static int give_group(struct rdt *rdt, struct census *census,
 }
 
 /*
- * What can be had right now, and what those who were funded still wait for. A
+ * What can be had right now, and what subjects that had RMIDs still wait for. A
  * parent's group, which the plan would replace by its children's, stays unless
  * enough of those could be made.
  */
@@ -170,7 +170,7 @@ static size_t budget_in_shortage(const struct rdt *rdt,
     bool promised = true;
 
     for (size_t i = 0; i < cell->subjects.count; i++)
-      promised &= cell->subjects.subjects[i]->was_funded;
+      promised &= cell->subjects.subjects[i]->had_rmids;
     if (promised || (cell->group && cell->group->owners.count))
       kept++;
     else
@@ -188,16 +188,16 @@ static int plan_and_give(struct rdt *rdt, struct census *census) {
   int status = 0;
 
   TAILQ_FOREACH (subject, &rdt->subjects, link)
-    subject->was_funded = subject->funded;
-  int unfunded = plan_cells(rdt, census, budget_of(rdt, census), true);
-  if (unfunded < 0)
-    return unfunded;
+    subject->had_rmids = subject->gets_rmids;
+  int without_rmids = plan_cells(rdt, census, budget_of(rdt, census), true);
+  if (without_rmids < 0)
+    return without_rmids;
   match_groups(rdt, census);
   ARRAY_FOREACH (cell, &census->cells)
     if (status == 0 && !cell->group)
       status = give_group(rdt, census, cell);
 
-  rdt->short_of_rmids = unfunded > 0 || is_shortage(status);
+  rdt->short_of_rmids = without_rmids > 0 || is_shortage(status);
   if (is_shortage(status)) {
     status = plan_cells(rdt, census, budget_in_shortage(rdt, census), false);
     match_groups(rdt, census);

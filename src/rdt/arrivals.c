@@ -103,7 +103,7 @@ static void judge(struct rdt *rdt, const struct census *census,
 
     if (signature_has(&entered, launcher))
       continue;
-    launcher->tainted = true;
+    launcher->miscounted = true;
     log_once(&rdt->said_launcher, LOG_NOTICE,
              "\"%s\" has started a job in another cgroup, and the hardware "
              "counts the job's traffic as its own; rdt is withheld for any "

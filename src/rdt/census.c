@@ -102,7 +102,7 @@ static int visit_group(void *data, const char *path, const char *name,
 
   thread.class = census->classes.count - 1;
   if (name) {
-    thread.group = group_meet(taker->rdt, path, name, inode);
+    thread.group = group_find_or_add(taker->rdt, path, name, inode);
     if (!thread.group)
       return -ENOMEM;
     thread.group->class = thread.class;

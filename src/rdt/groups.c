@@ -54,8 +54,8 @@ static struct mon_group *add_group(struct rdt *rdt, uint64_t inode, bool ours) {
   return group;
 }
 
-struct mon_group *group_meet(struct rdt *rdt, const char *path,
-                             const char *name, uint64_t inode) {
+struct mon_group *group_find_or_add(struct rdt *rdt, const char *path,
+                                    const char *name, uint64_t inode) {
   struct mon_group *group;
 
   TAILQ_FOREACH (group, &rdt->groups, link)

@@ -79,7 +79,7 @@ struct thread {
 struct atom {
   const struct signature *within;
   size_t class;
-  size_t cell; /* SIZE_MAX: no subject of theirs is funded */
+  size_t cell; /* SIZE_MAX if none of their subjects gets an RMID */
 };
 
 struct cell {
@@ -152,8 +152,8 @@ struct rdt {
 
 /* groups.c: the list of monitoring groups, and whose each one is. */
 int groups_name_self(struct rdt *rdt);
-struct mon_group *group_meet(struct rdt *rdt, const char *path,
-                             const char *name, uint64_t inode);
+struct mon_group *group_find_or_add(struct rdt *rdt, const char *path,
+                                    const char *name, uint64_t inode);
 int group_make(struct rdt *rdt, const char *class, struct mon_group **ret);
 void group_forget(struct rdt *rdt, struct mon_group *group);
 size_t groups_held(const struct rdt *rdt);
@@ -192,7 +192,8 @@ void groups_take_baselines(struct rdt *rdt);
 
 /* values.c */
 int values_compute(struct rdt *rdt, const struct census *census);
-void values_drop_unfunded(struct rdt *rdt); /* once the RMIDs are given out */
+void values_drop_without_rmids(
+    struct rdt *rdt); /* once the RMIDs are given out */
 void values_clear(struct rdt_values *values, int domain);
 
 /* activity.c: who is busy. It matters only while RMIDs are short. */
@@ -200,9 +201,9 @@ void activity_measure(struct rdt *rdt, const struct census *census);
 bool activity_is_idle(const struct rdt_subject *subject);
 
 /*
- * plan.c: forms at most `budget` cells, and sets `funded`. With `claims`, busy
- * subjects may take from idle ones. Returns how many subjects go without, or a
- * negative errno. No system calls.
+ * plan.c: forms at most `budget` cells, and sets `gets_rmids`. With `claims`,
+ * busy subjects may take from idle ones. Returns how many subjects go without,
+ * or a negative errno. No system calls.
  */
 int plan_cells(struct rdt *rdt, struct census *census, size_t budget,
                bool claims);

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: MIT
 /*
- * Spends the budget of RMIDs. Subjects are funded one by one, in order of
- * merit. Funding one splits each cell that it holds only in part, and each
- * split costs an RMID: so a parent alone is one group, and a child that has
- * all of its parent's threads is free.
+ * Spends the budget of RMIDs. Subjects get theirs one by one, in order of
+ * priority. Serving a subject splits each cell that it holds only in part, and
+ * each split costs an RMID. So a parent alone is one group, and a child that
+ * has all of its parent's threads is free.
  */
 #include "rdt/internal.h"
 
 #include <stdlib.h>
 
 enum rank {
-  KEEPS,  /* funded, and not known to be idle: never robbed */
-  CLAIMS, /* busy, and not funded */
-  YIELDS, /* funded, but idle */
+  KEEPS,  /* has RMIDs, and is not known to be idle: it keeps them */
+  CLAIMS, /* is busy, and has no RMIDs */
+  YIELDS, /* has RMIDs, but is idle */
   WAITS,
 };
 
@@ -24,11 +24,14 @@ struct plan_entry {
   ARRAY(size_t) atoms;
 };
 
-/* Atoms that share a fate so far. The first ones are the classes, unfunded. */
+/*
+ * Atoms that are still planned together. The first parts are the classes, which
+ * have no cell.
+ */
 struct part {
   size_t size, hits;
-  size_t cell; /* SIZE_MAX: unfunded */
-  size_t heir; /* the part that the hit atoms go to */
+  size_t cell;       /* SIZE_MAX if it gets no RMID */
+  size_t hits_go_to; /* the part that the hit atoms go to */
 };
 
 struct planner {
@@ -40,7 +43,7 @@ struct planner {
 };
 
 static enum rank rank_of(const struct rdt_subject *subject, bool claims) {
-  if (subject->was_funded)
+  if (subject->had_rmids)
     return activity_is_idle(subject) ? YIELDS : KEEPS;
   return claims && subject->busy ? CLAIMS : WAITS;
 }
@@ -134,29 +137,29 @@ static size_t cost_of(struct planner *planner, const struct plan_entry *entry) {
 
   ARRAY_FOREACH (atom, &entry->atoms) {
     part_of(planner, *atom)->hits = 0;
-    part_of(planner, *atom)->heir = SIZE_MAX;
+    part_of(planner, *atom)->hits_go_to = SIZE_MAX;
   }
   ARRAY_FOREACH (atom, &entry->atoms)
     part_of(planner, *atom)->hits++;
   ARRAY_FOREACH (atom, &entry->atoms) {
     struct part *part = part_of(planner, *atom);
 
-    if (part->heir == SIZE_MAX)
-      part->heir = must_split(part) ? planner->nr_parts + cost++
-                                    : planner->part_of[*atom];
+    if (part->hits_go_to == SIZE_MAX)
+      part->hits_go_to = must_split(part) ? planner->nr_parts + cost++
+                                          : planner->part_of[*atom];
   }
   return cost;
 }
 
 /* Follows cost_of(), which has numbered the new parts in this same order. */
-static int fund(struct planner *planner, const struct plan_entry *entry) {
+static int give_rmids(struct planner *planner, const struct plan_entry *entry) {
   struct census *census = planner->census;
 
   ARRAY_FOREACH (index, &entry->atoms) {
     struct atom *atom = &census->atoms.items[*index];
     struct part old = *part_of(planner, *index);
 
-    if (old.heir == planner->nr_parts) {
+    if (old.hits_go_to == planner->nr_parts) {
       struct cell cell = {.class = atom->class};
 
       if (old.cell != SIZE_MAX)
@@ -166,7 +169,7 @@ static int fund(struct planner *planner, const struct plan_entry *entry) {
         return -ENOMEM;
     }
     part_of(planner, *index)->size--;
-    planner->part_of[*index] = old.heir;
+    planner->part_of[*index] = old.hits_go_to;
     part_of(planner, *index)->size++;
     atom->cell = part_of(planner, *index)->cell;
     signature_add(&census->cells.items[atom->cell].subjects, entry->subject);
@@ -174,31 +177,31 @@ static int fund(struct planner *planner, const struct plan_entry *entry) {
   return 0;
 }
 
-static bool parents_funded(const struct plan_entry *entry) {
+static bool parents_get_rmids(const struct plan_entry *entry) {
   for (size_t i = 0; i < entry->parents.count; i++)
-    if (!entry->parents.subjects[i]->funded)
+    if (!entry->parents.subjects[i]->gets_rmids)
       return false;
   return true;
 }
 
 static int spend(struct planner *planner, size_t budget) {
-  int unfunded = 0;
+  int without_rmids = 0;
 
   ARRAY_FOREACH (entry, &planner->entries)
-    entry->subject->funded = false;
+    entry->subject->gets_rmids = false;
   ARRAY_FOREACH (entry, &planner->entries) {
     if (entry->atoms.count == 0)
       continue;
-    if (!parents_funded(entry) ||
+    if (!parents_get_rmids(entry) ||
         planner->census->cells.count + cost_of(planner, entry) > budget) {
-      unfunded++;
+      without_rmids++;
       continue;
     }
-    if (fund(planner, entry) < 0)
+    if (give_rmids(planner, entry) < 0)
       return -ENOMEM;
-    entry->subject->funded = true;
+    entry->subject->gets_rmids = true;
   }
-  return unfunded;
+  return without_rmids;
 }
 
 int plan_cells(struct rdt *rdt, struct census *census, size_t budget,

@@ -89,7 +89,7 @@ static void clear_results(struct rdt *rdt) {
   TAILQ_FOREACH (subject, &rdt->subjects, link) {
     subject->threads = subject->covered = subject->movable = 0;
     subject->domains.count = 0;
-    subject->tainted = subject->unlisted = subject->joined = false;
+    subject->miscounted = subject->unlisted = subject->joined = false;
     values_clear(&subject->total, RDT_TOTAL);
   }
 }
@@ -147,7 +147,7 @@ static int update(struct rdt *rdt) {
   if (status == 0) {
     activity_measure(rdt, &census);
     status = settle(rdt, &census);
-    values_drop_unfunded(rdt);
+    values_drop_without_rmids(rdt);
     groups_take_baselines(rdt);
   } else {
     drop_baselines(rdt);

@@ -31,9 +31,9 @@ struct rdt_subject {
   /* The module's own. */
   TAILQ_ENTRY(rdt_subject) link;
   size_t covered, movable;
-  bool tainted; /* its groups missed traffic, or counted a stranger's */
-  bool joined;  /* a thread came in that none of its groups had */
-  bool funded, was_funded; /* by this plan, and by the one before */
+  bool miscounted; /* its groups missed traffic, or counted a stranger's */
+  bool joined;     /* a thread came in that none of its groups had */
+  bool gets_rmids, had_rmids; /* by this plan, and by the one before */
   uint64_t cpu_time;
   uint64_t threads_time; /* on cgroup v1, the sum over its threads */
   bool measured, busy;

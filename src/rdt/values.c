@@ -46,7 +46,7 @@ static int credit_group(struct rdt *rdt, const struct census *census,
     if (group->seen && signature_has(&group->holders, subject))
       status = credit(rdt, subject, values);
     else
-      subject->tainted = true;
+      subject->miscounted = true;
   }
   return status;
 }
@@ -96,14 +96,14 @@ static void hide_still_counters(struct rdt *rdt, struct rdt_values *values) {
 
 /* A subject that is waiting for an RMID sends no value, not even coverage. */
 static bool waits_for_rmid(const struct rdt_subject *subject) {
-  return subject->movable && !subject->covered && !subject->tainted;
+  return subject->movable && !subject->covered && !subject->miscounted;
 }
 
-void values_drop_unfunded(struct rdt *rdt) {
+void values_drop_without_rmids(struct rdt *rdt) {
   struct rdt_subject *subject;
 
   TAILQ_FOREACH (subject, &rdt->subjects, link)
-    if (waits_for_rmid(subject) && !subject->funded)
+    if (waits_for_rmid(subject) && !subject->gets_rmids)
       subject->total.of[RDT_COVERAGE] = NAN;
 }
 
@@ -113,9 +113,10 @@ static void finish(struct rdt *rdt, struct rdt_subject *subject) {
   struct rdt_values *total = &subject->total;
 
   /* A job can be gone before its arrival is noted. */
-  if (ran && !subject->threads && !subject->domains.count && !subject->tainted)
+  if (ran && !subject->threads && !subject->domains.count &&
+      !subject->miscounted)
     subject->threads = 1;
-  if (subject->tainted || subject->unlisted ||
+  if (subject->miscounted || subject->unlisted ||
       (subject->threads && !subject->covered))
     subject->domains.count = 0;
   if (subject->domains.count)

@@ -108,7 +108,7 @@ static double find_machine_noise(const struct change *change,
   return is_known ? LEAST_RELATIVE_NOISE : 0;
 }
 
-struct yardstick {
+struct tolerance {
   double grain[NR_SIDES];
   double lacking; /* what BEFORE lacks, over what it has */
   double unnamed; /* what is in the totals and in no function */
@@ -117,13 +117,13 @@ struct yardstick {
 
 /* Samples that divide an exact total vary less, the more of it they have. */
 static double noise_of_samples(const struct change *change,
-                               const struct yardstick *yardstick,
+                               const struct tolerance *tolerance,
                                const double values[NR_SIDES]) {
   const double *total = change->total.values;
   double share =
       (values[BEFORE] + values[AFTER]) / (total[BEFORE] + total[AFTER]);
 
-  return sampling_noise(values, yardstick->grain) *
+  return sampling_noise(values, tolerance->grain) *
          (change->is_counted ? sqrt(fmax(1 - share, 0)) : 1);
 }
 
@@ -134,7 +134,7 @@ static double noise_of_samples(const struct change *change,
  * themselves.
  */
 static void judge_function(const struct change *change,
-                           const struct yardstick *yardstick, bool is_own,
+                           const struct tolerance *tolerance, bool is_own,
                            struct difference *difference) {
   const double *total = change->total.values, *values = difference->values;
   double before = fabs(values[BEFORE]), machine = change->machine_noise;
@@ -147,39 +147,39 @@ static void judge_function(const struct change *change,
   difference_judge(
       difference,
       (struct noise){
-          .sampling = noise_of_samples(change, yardstick, values),
+          .sampling = noise_of_samples(change, tolerance, values),
           .assumed = fmax((relative + slowdown) * before,
                           relative * LEAST_VARYING_SHARE * total[BEFORE]),
           .least = change->is_counted ? LEAST_COUNTED_NOISE : 0,
-          .excused = before * yardstick->lacking + yardstick->unnamed},
-      yardstick->allowance);
+          .excused = before * tolerance->lacking + tolerance->unnamed},
+      tolerance->allowance);
 }
 
-static void judge(struct change *change, struct yardstick *yardstick,
+static void judge(struct change *change, struct tolerance *tolerance,
                   enum basis basis) {
   const double *total = change->total.values;
   size_t count = change->summary->functions.count;
   struct noise noise = {
       .sampling =
-          change->is_counted ? 0 : sampling_noise(total, yardstick->grain),
+          change->is_counted ? 0 : sampling_noise(total, tolerance->grain),
       .assumed = change->machine_noise * total[BEFORE],
       .least = change->is_counted ? LEAST_COUNTED_NOISE : 0,
-      .excused = yardstick->lacking * total[BEFORE]};
+      .excused = tolerance->lacking * total[BEFORE]};
 
-  difference_judge(&change->total, noise, yardstick->allowance);
+  difference_judge(&change->total, noise, tolerance->allowance);
   change->has_enough =
       fmax(noise.sampling, noise.least) < fmax(total[BEFORE], total[AFTER]) / 2;
   for (size_t i = 0; i < count; i++) {
     const double *cum = change->functions[i].cum.values;
 
     if (strcmp(change->functions[i].name, PROFILE_FULL) == 0)
-      yardstick->unnamed += fmax(cum[BEFORE], cum[AFTER]);
+      tolerance->unnamed += fmax(cum[BEFORE], cum[AFTER]);
   }
   for (size_t i = 0; i < count; i++) {
     struct function_change *function = &change->functions[i];
 
-    judge_function(change, yardstick, function->is_own, &function->flat);
-    judge_function(change, yardstick, function->is_own, &function->cum);
+    judge_function(change, tolerance, function->is_own, &function->flat);
+    judge_function(change, tolerance, function->is_own, &function->cum);
     change_excuse_move(change, function, basis != BASIS_STEADY_LOAD);
   }
 }
@@ -187,7 +187,7 @@ static void judge(struct change *change, struct yardstick *yardstick,
 int change_of_cpu(struct change *change, const struct recorded_sources *all,
                   enum basis basis, double percent, struct error *error) {
   struct contribution parts[COUNT_OF(all->items)];
-  struct yardstick yardstick = {0};
+  struct tolerance tolerance = {0};
 
   change->is_counted = true;
   ARRAY_FOREACH (one, all)
@@ -201,7 +201,7 @@ int change_of_cpu(struct change *change, const struct recorded_sources *all,
       change->scale += recorded_scale(all, one, basis) / runs;
     /* The time of a refused profile is counted, but may be in any function. */
     if (change->is_counted && one->tracks[KIND_CPU].nr_refused)
-      yardstick.unnamed +=
+      tolerance.unnamed +=
           fmax(parts[i].total - recorded_scale(all, one, basis) *
                                     one->tracks[KIND_CPU].total,
                0) /
@@ -211,16 +211,16 @@ int change_of_cpu(struct change *change, const struct recorded_sources *all,
     if (basis != BASIS_STEADY_LOAD)
       change->unsampled[one->side] += find_unsampled(one) / runs;
     if (one->side == BEFORE && samples > 0)
-      yardstick.lacking += (double)one->source->lost_samples / samples / runs;
+      tolerance.lacking += (double)one->source->lost_samples / samples / runs;
   }
 
   int status =
-      change_sum_up(change, all, KIND_CPU, parts, yardstick.grain, error);
+      change_sum_up(change, all, KIND_CPU, parts, tolerance.grain, error);
   if (status < 0)
     return status;
-  yardstick.lacking += change->unsampled[BEFORE];
-  yardstick.allowance = change->total.values[BEFORE] * percent / 100;
+  tolerance.lacking += change->unsampled[BEFORE];
+  tolerance.allowance = change->total.values[BEFORE] * percent / 100;
   change->machine_noise = find_machine_noise(change, all);
-  judge(change, &yardstick, basis);
+  judge(change, &tolerance, basis);
   return 0;
 }

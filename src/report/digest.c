@@ -264,7 +264,7 @@ void digest_put_json(const struct digest *digest, yajl_gen json) {
   put_string(json, "name", digest->run.name);
   put_number(json, "seconds", digest->run.seconds);
   put_bool(json, "finished", digest->run.finished);
-  run_put_surroundings(&digest->run, json);
+  run_put_context(&digest->run, json);
   open_array(json, "refused");
   ARRAY_FOREACH (reason, &digest->refused)
     json_put_string(json, *reason);

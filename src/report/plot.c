@@ -115,7 +115,7 @@ void plot_tracks(struct page *page, const struct track *const *tracks,
   for (size_t line = 0; line < count; line++)
     ARRAY_FOREACH (window, &tracks[line]->windows)
       if (window == tracks[line]->windows.items ||
-          window->seconds >= SLIVER * window[-1].seconds)
+          window->seconds >= MIN_SPAN_SHARE * window[-1].seconds)
         add(page, &plot, line, window->at,
             sampled ? window->total / window->seconds : window->total);
   finish(page, &plot);

@@ -125,7 +125,7 @@ static double severity_of(const struct judged_total *measure) {
   return grown / measure->total->values[BEFORE];
 }
 
-/* What the measures show, taken together. */
+/* What the totals show, taken together. */
 struct judged_totals {
   struct judged_total worst, unsure,
       busiest; /* each has no total if there is none */

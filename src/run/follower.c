@@ -99,18 +99,18 @@ static void remember_brief_cgroups(struct follower *follower,
 
 /* Samples */
 
-static void add_harvest(struct follower *follower, enum profile_kind kind,
-                        const struct harvest *harvest) {
+static void add_result(struct follower *follower, enum profile_kind kind,
+                       const struct sampler_result *result) {
   struct choice choice = {.targets = &follower->target, .nr_targets = 1};
   struct extract *extract = &follower->extracts[kind];
-  struct error error = harvest->error;
-  int status = harvest->has_failed ? -EIO : 0;
+  struct error error = result->error;
+  int status = result->has_failed ? -EIO : 0;
 
-  if (harvest->window)
-    remember_brief_cgroups(follower, harvest->window);
+  if (result->window)
+    remember_brief_cgroups(follower, result->window);
   if (!follower->target.cgroups.count && !extract->profile)
     return;
-  if (harvest->window && extract_add(extract, harvest->window, &choice) < 0)
+  if (result->window && extract_add(extract, result->window, &choice) < 0)
     status = fail_errno(&error, -ENOMEM);
   /* The values of a profile with a gap would be too low. */
   if (status < 0) {
@@ -120,11 +120,11 @@ static void add_harvest(struct follower *follower, enum profile_kind kind,
 }
 
 void follower_add_samples(struct follower *follower,
-                          const struct harvest harvests[NR_KINDS]) {
+                          const struct sampler_result results[NR_KINDS]) {
   text_format(follower->target.name, NAME_SIZE, "%s",
               follower->progress.source->label);
   for (enum profile_kind kind = 0; kind < NR_KINDS; kind++)
-    add_harvest(follower, kind, &harvests[kind]);
+    add_result(follower, kind, &results[kind]);
   strings_done(&follower->target.cgroups);
   remember_present_cgroups(follower);
 }

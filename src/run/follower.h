@@ -44,7 +44,7 @@ bool follower_fits_path(const struct follower *follower, const char *path);
 
 /* Takes its samples from the windows that the samplers have just given. */
 void follower_add_samples(struct follower *follower,
-                          const struct harvest harvests[NR_KINDS]);
+                          const struct sampler_result results[NR_KINDS]);
 
 void follower_add_counters(struct follower *follower, struct readout reading);
 

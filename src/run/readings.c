@@ -90,7 +90,7 @@ int readings_add(readings_t *readings, const struct readout *reading) {
     return -ENOMEM;
 
   struct readout *pair = readings->items, *last = pair + readings->count - 1;
-  if (last > pair && last->seconds < SLIVER * last[-1].seconds &&
+  if (last > pair && last->seconds < MIN_SPAN_SHARE * last[-1].seconds &&
       last->seconds < 1) {
     join(readings, last - 1);
   } else if (readings->count > MAX_READINGS) {

@@ -17,7 +17,7 @@ enum counter_id {
 #define MAX_READINGS 256
 
 /* A span of under this part of the one before it is too short to show. */
-#define SLIVER 0.25
+#define MIN_SPAN_SHARE 0.25
 
 struct counter {
   const char *label; /* the monitor's: "core-cpi" */

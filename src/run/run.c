@@ -64,7 +64,7 @@ void run_put_source(const struct run_source *source, yajl_gen json) {
     put_bool(json, "memory_is_slow", true);
 }
 
-void run_put_surroundings(const struct run *run, yajl_gen json) {
+void run_put_context(const struct run *run, yajl_gen json) {
   const struct run_command *command = &run->command;
 
   if (command->is_on_record) {
@@ -102,7 +102,7 @@ int run_save(const struct run *run, struct error *error) {
   put_number(json, "interval", run->interval);
   put_number(json, "seconds", run->seconds);
   put_bool(json, "finished", run->finished);
-  run_put_surroundings(run, json);
+  run_put_context(run, json);
   open_array(json, "sources");
   for (size_t i = 0; i < run->nr_sources; i++) {
     yajl_gen_map_open(json);

@@ -80,7 +80,7 @@ int run_save(const struct run *run, struct error *error);
 
 /* Both add to the object that is open: the run's command, host and alerts, and
  * all of a source but its counters. */
-void run_put_surroundings(const struct run *run, yajl_gen json);
+void run_put_context(const struct run *run, yajl_gen json);
 void run_put_source(const struct run_source *source, yajl_gen json);
 
 /* For both, call run_done() even if they fail. -ENOENT: there is no run. */

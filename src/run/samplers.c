@@ -70,17 +70,19 @@ bool samplers_are_full(struct samplers *samplers) {
   return false;
 }
 
-void samplers_harvest(struct samplers *samplers, struct harvest ret[NR_KINDS]) {
+void samplers_take(struct samplers *samplers,
+                   struct sampler_result ret[NR_KINDS]) {
   for (enum profile_kind kind = 0; kind < NR_KINDS; kind++) {
-    struct harvest *harvest = &ret[kind];
+    struct sampler_result *result = &ret[kind];
 
-    *harvest = (struct harvest){.has_failed = *samplers->failures[kind].text,
+    *result =
+        (struct sampler_result){.has_failed = *samplers->failures[kind].text,
                                 .error = samplers->failures[kind]};
     *samplers->failures[kind].text = '\0';
     if (samplers->of[kind] &&
-        sampler_take(samplers->of[kind], &harvest->window, &harvest->error) < 0)
-      harvest->has_failed = true;
-    if (harvest->has_failed && kind >= NR_PERIODIC_KINDS)
+        sampler_take(samplers->of[kind], &result->window, &result->error) < 0)
+      result->has_failed = true;
+    if (result->has_failed && kind >= NR_PERIODIC_KINDS)
       samplers_stop(samplers, kind);
   }
 }

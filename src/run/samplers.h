@@ -15,7 +15,7 @@ struct samplers {
 };
 
 /* What a sampler has given: a window, a failure, or nothing. */
-struct harvest {
+struct sampler_result {
   struct window *window;
   bool has_failed;
   struct error error;
@@ -38,6 +38,7 @@ bool samplers_are_full(struct samplers *samplers);
  * Ends their windows, which the caller must free. A profile of the whole run
  * cannot go on after a gap, so its sampler is stopped if it fails.
  */
-void samplers_harvest(struct samplers *samplers, struct harvest ret[NR_KINDS]);
+void samplers_take(struct samplers *samplers,
+                   struct sampler_result ret[NR_KINDS]);
 
 #endif

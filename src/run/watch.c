@@ -79,15 +79,15 @@ static int aim_samplers(struct watch *watch, enum profile_kind nr_kinds,
 
 /* The sampler of CPU time is started again if it has failed. */
 static void share_out_windows(struct watch *watch) {
-  struct harvest harvests[NR_KINDS];
+  struct sampler_result results[NR_KINDS];
 
-  samplers_harvest(&watch->samplers, harvests);
+  samplers_take(&watch->samplers, results);
   FOREACH_OPEN(source, watch) {
-    follower_add_samples(source, harvests);
+    follower_add_samples(source, results);
   }
   for (size_t kind = 0; kind < NR_KINDS; kind++)
-    window_free(harvests[kind].window);
-  if (harvests[KIND_CPU].has_failed)
+    window_free(results[kind].window);
+  if (results[KIND_CPU].has_failed)
     aim_samplers(watch, NR_PERIODIC_KINDS, &(struct error){0});
 }
 

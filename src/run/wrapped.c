@@ -57,7 +57,7 @@ static void send_byte(int line) {
 
 int wrapped_init(struct wrapped *wrapped, char *const *argv,
                  struct error *error) {
-  *wrapped = (struct wrapped){.gate = -1, .lifeline = -1};
+  *wrapped = (struct wrapped){.gate = -1, .cleaner_socket = -1};
   signal(SIGCHLD, SIG_DFL);
 
   pid_t pid = fork_with_line(&wrapped->gate);
@@ -80,23 +80,23 @@ int wrapped_init(struct wrapped *wrapped, char *const *argv,
 }
 
 /*
- * Removes a cgroup and those in it. Their processes move to the cgroup `refuge`
- * or, if that is -1, are killed.
+ * Removes a cgroup and those in it. Their processes move to the cgroup
+ * `destination` or, if that is -1, are killed.
  */
-static int dissolve(const struct tree *tree, const struct cgroup *cgroup,
-                    int refuge) {
+static int remove_subtree(const struct tree *tree, const struct cgroup *cgroup,
+                          int destination) {
   const struct cgroup *child;
   tids_t pids = {0};
 
   LIST_FOREACH (child, &cgroup->children, sibling)
-    dissolve(tree, child, refuge);
+    remove_subtree(tree, child, destination);
   cgroup_list_processes(tree, cgroup, &pids);
   ARRAY_FOREACH (pid, &pids) {
     char number[16];
 
     text_format(number, sizeof(number), "%d", *pid);
-    if (refuge >= 0)
-      file_write(refuge, "cgroup.procs", number);
+    if (destination >= 0)
+      file_write(destination, "cgroup.procs", number);
     else
       kill(*pid, SIGKILL);
   }
@@ -110,20 +110,20 @@ static int dissolve(const struct tree *tree, const struct cgroup *cgroup,
   return status;
 }
 
-static int try_to_dissolve(struct tree *tree, const char *path, int refuge) {
+static int try_to_remove(struct tree *tree, const char *path, int destination) {
   struct cgroup *cgroup;
 
   int status = tree_scan_under(tree, path, &cgroup);
   if (status == 0)
-    status = dissolve(tree, cgroup, refuge);
+    status = remove_subtree(tree, cgroup, destination);
   return status == -ENOENT ? 0 : status;
 }
 
 /* Outlives a SIGKILL of the process or of its group, to clean up after it. */
-_Noreturn static void be_janitor(const struct wrapped *wrapped,
-                                 struct tree *tree) {
+_Noreturn static void run_cleaner(const struct wrapped *wrapped,
+                                  struct tree *tree) {
   char parent[sizeof(wrapped->folder) + 3];
-  int refuge = -1, status;
+  int destination = -1, status;
   sigset_t all;
 
   sigfillset(&all);
@@ -131,13 +131,13 @@ _Noreturn static void be_janitor(const struct wrapped *wrapped,
   setsid();
   close(wrapped->gate);
   text_format(parent, sizeof(parent), "%s/..", wrapped->folder);
-  if (wait_for_byte(wrapped->lifeline)) {
-    refuge = open(parent, O_PATH | O_CLOEXEC);
-    if (refuge < 0)
+  if (wait_for_byte(wrapped->cleaner_socket)) {
+    destination = open(parent, O_PATH | O_CLOEXEC);
+    if (destination < 0)
       _exit(0);
   }
   for (int tries = 1;
-       (status = try_to_dissolve(tree, wrapped->cgroup, refuge)) < 0 &&
+       (status = try_to_remove(tree, wrapped->cgroup, destination)) < 0 &&
        tries < EMPTYING_TRIES;
        tries++)
     usleep(EMPTYING_PAUSE_US);
@@ -169,14 +169,14 @@ static int move_in(struct wrapped *wrapped, struct tree *tree) {
   if (mkdir(wrapped->folder, 0755) < 0)
     return -errno;
 
-  pid_t janitor = fork_with_line(&wrapped->lifeline);
-  if (janitor == 0)
-    be_janitor(wrapped, tree);
-  if (janitor < 0) {
+  pid_t cleaner = fork_with_line(&wrapped->cleaner_socket);
+  if (cleaner == 0)
+    run_cleaner(wrapped, tree);
+  if (cleaner < 0) {
     rmdir(wrapped->folder);
-    return janitor;
+    return cleaner;
   }
-  wrapped->janitor = janitor;
+  wrapped->cleaner = cleaner;
   text_format(procs, sizeof(procs), "%s/cgroup.procs", wrapped->folder);
   text_format(pid, sizeof(pid), "%d", wrapped->command);
   return file_write(AT_FDCWD, procs, pid);
@@ -244,9 +244,9 @@ void wrapped_done(struct wrapped *wrapped) {
     close(wrapped->gate);
   if (wrapped->command)
     TEMP_FAILURE_RETRY(waitpid(wrapped->command, NULL, 0));
-  if (wrapped->janitor) {
-    send_byte(wrapped->lifeline);
-    close(wrapped->lifeline);
-    TEMP_FAILURE_RETRY(waitpid(wrapped->janitor, NULL, 0));
+  if (wrapped->cleaner) {
+    send_byte(wrapped->cleaner_socket);
+    close(wrapped->cleaner_socket);
+    TEMP_FAILURE_RETRY(waitpid(wrapped->cleaner, NULL, 0));
   }
 }

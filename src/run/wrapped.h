@@ -19,8 +19,8 @@ struct wrapped {
 
   char cgroup[PATH_MAX]; /* from the hierarchy's root; or "" */
   char folder[2 * PATH_MAX];
-  pid_t janitor;
-  int lifeline;
+  pid_t cleaner;
+  int cleaner_socket;
 };
 
 /*

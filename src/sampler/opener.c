@@ -141,7 +141,7 @@ static bool calls_for_survey(const struct opener *opener,
       record->type == PERF_RECORD_MMAP2
           ? process_mapping(process, record->area.start)
           : NULL;
-  bool has_news =
+  bool needs_survey =
       mapping && mapping->image
           ? mapping->image->roles &
                     (wants_allocators ? ~0U : RANGE_MAY_BE_PYTHON) ||
@@ -150,7 +150,7 @@ static bool calls_for_survey(const struct opener *opener,
                 (wants_allocators && mapping == process->mappings.items)
           : wants_allocators && record->type == PERF_RECORD_FORK;
 
-  return has_news &&
+  return needs_survey &&
          (!opener->cgroups.count || may_be_in_scope(opener, process->pid));
 }
 

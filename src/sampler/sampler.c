@@ -30,12 +30,12 @@ struct pace {
 };
 
 /* The sooner we hear of a process, the likelier its files are still there. */
-static const struct pace brisk = {4 * NS_PER_MS,   100 * NS_PER_MS,
-                                  250 * NS_PER_MS, 25 * NS_PER_SECOND,
-                                  MIB(96),         MIB(512)};
-static const struct pace frugal = {100 * NS_PER_MS, 250 * NS_PER_MS,
-                                   NS_PER_SECOND,   2 * NS_PER_SECOND,
-                                   MIB(64),         MIB(32)};
+static const struct pace recording_pace = {4 * NS_PER_MS,   100 * NS_PER_MS,
+                                           250 * NS_PER_MS, 25 * NS_PER_SECOND,
+                                           MIB(96),         MIB(512)};
+static const struct pace continuous_pace = {100 * NS_PER_MS, 250 * NS_PER_MS,
+                                            NS_PER_SECOND,   2 * NS_PER_SECOND,
+                                            MIB(64),         MIB(32)};
 
 struct sampler {
   pthread_mutex_t lock; /* around all the rest */
@@ -199,7 +199,7 @@ int sampler_new(const struct host *host, const struct scope *scope,
     return fail_errno(error, -ENOMEM);
   pthread_mutex_init(&sampler->lock, NULL);
   sampler->stop = -1;
-  sampler->pace = sampling->is_continuous ? &frugal : &brisk;
+  sampler->pace = sampling->is_continuous ? &continuous_pace : &recording_pace;
   sampler->capture.pipeline = &sampler->pipeline;
   sampler->capture.kernel = &sampler->kernel;
 

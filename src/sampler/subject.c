@@ -164,13 +164,13 @@ static int walk(struct subject *subject, const strings_t *paths,
       status = 0;
     for (const struct cgroup *at = top; at && status == 0;
          at = cgroup_next(at, top)) {
-      subject->too_deep |= at->opaque;
+      subject->too_deep |= at->children_unknown;
       status = visit(subject, data, at);
     }
   }
   if (subject->tree && subject->tree->root) {
     tree_kill(subject->tree, subject->tree->root->id);
-    tree_bury(subject->tree, UINT64_MAX);
+    tree_free_dead(subject->tree, UINT64_MAX);
   }
   return status;
 }
@@ -250,7 +250,7 @@ static int visit_members(struct subject *subject, void *data,
 
   /* Cgroups come and go meanwhile, and a threaded one lists no processes. */
   if (status > 0 || status == -ENOENT || status == -ENODEV ||
-      status == -EOPNOTSUPP || cgroup->opaque)
+      status == -EOPNOTSUPP || cgroup->children_unknown)
     status = 0;
   nearest_path(cgroup, path);
   ARRAY_FOREACH (pid, &pids)

@@ -54,14 +54,14 @@ TEST(follows_births_and_deaths_in_order) {
   fixture_remove("cg/old");
   tree_follow(tree);
   expect("-/old/a/b -/old/a -/old ");
-  tree_bury(tree, tree_find(tree, id)->died);
+  tree_free_dead(tree, tree_find(tree, id)->died);
   assert_non_null(tree_find(tree, id));
-  tree_bury(tree, UINT64_MAX);
+  tree_free_dead(tree, UINT64_MAX);
   assert_null(tree_find(tree, id));
   tree_free(tree);
 }
 
-TEST(takes_news_and_ignores_what_a_scan_has_overtaken) {
+TEST(takes_events_and_ignores_what_a_scan_has_overtaken) {
   struct tree *tree = scanned_tree();
   uint64_t root = tree->root->id, old = LIST_FIRST(&tree->root->children)->id;
 
@@ -78,4 +78,4 @@ TEST(takes_news_and_ignores_what_a_scan_has_overtaken) {
 }
 
 SUITE(WITH_FIXTURE(follows_births_and_deaths_in_order),
-      WITH_FIXTURE(takes_news_and_ignores_what_a_scan_has_overtaken));
+      WITH_FIXTURE(takes_events_and_ignores_what_a_scan_has_overtaken));

@@ -32,7 +32,7 @@ TEST(a_long_run_keeps_its_means_in_bounded_room) {
   free(readings.items);
 }
 
-TEST(a_sliver_joins_the_reading_before_it) {
+TEST(a_very_short_reading_joins_the_one_before) {
   readings_t readings = {0};
 
   add(&readings, 9.99, 1, NAN, 0);
@@ -44,4 +44,4 @@ TEST(a_sliver_joins_the_reading_before_it) {
 }
 
 SUITE(PLAIN(a_long_run_keeps_its_means_in_bounded_room),
-      PLAIN(a_sliver_joins_the_reading_before_it));
+      PLAIN(a_very_short_reading_joins_the_one_before));
