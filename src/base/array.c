@@ -43,3 +43,11 @@ static int compare_strings(const void *a, const void *b) {
 void strings_sort(strings_t *strings) {
   array_sort(strings, compare_strings);
 }
+
+bool strings_equal(const strings_t *a, const strings_t *b) {
+  bool equal = a->count == b->count;
+
+  for (size_t i = 0; equal && i < a->count; i++)
+    equal = strcmp(a->items[i], b->items[i]) == 0;
+  return equal;
+}

@@ -4,6 +4,7 @@
 #define CGPERF_BASE_ARRAY_H
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 #define COUNT_OF(fixed) (sizeof(fixed) / sizeof((fixed)[0]))
@@ -49,5 +50,8 @@ typedef ARRAY(char *) strings_t;
 int strings_add(strings_t *strings, const char *text);
 void strings_sort(strings_t *strings);
 void strings_done(strings_t *strings);
+
+/* Whether both have the same strings in the same order. */
+bool strings_equal(const strings_t *a, const strings_t *b);
 
 #endif

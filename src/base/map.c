@@ -2,6 +2,8 @@
 /* Linear probing in a table that is at most half full. */
 #include "base/map.h"
 
+#include "base/hash.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -11,8 +13,7 @@ struct map_slot {
 };
 
 static size_t home_of(const struct map *map, uint64_t key) {
-  return (size_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> 32) &
-         (map->capacity - 1);
+  return (size_t)(key * HASH_MULTIPLIER >> 32) & (map->capacity - 1);
 }
 
 /* The slot that holds the key, or the free one where it belongs. */

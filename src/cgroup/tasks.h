@@ -7,6 +7,11 @@
 
 typedef ARRAY(pid_t) tids_t;
 
+/* Orders the items of a tids_t, for array_sort() and bsearch(). */
+static inline int compare_tids(const void *a, const void *b) {
+  return ORDER(*(const pid_t *)a, *(const pid_t *)b);
+}
+
 /*
  * Each of these replaces the contents of `tids`. It returns a negative errno,
  * or else how many tasks were left out because they are in another PID

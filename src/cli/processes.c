@@ -42,7 +42,7 @@ void open_targets_done(open_targets_t *open) {
   free(open->items);
 }
 
-static int compare_pids(const void *a, const void *b) {
+static int compare_by_pid(const void *a, const void *b) {
   const struct process_use *x = a, *y = b;
 
   return ORDER(x->pid, y->pid);
@@ -55,7 +55,7 @@ static void find_use(const struct open_target *before, double seconds,
   const struct process_use *old =
       before->processes.count
           ? bsearch(process, before->processes.items, before->processes.count,
-                    sizeof(*old), compare_pids)
+                    sizeof(*old), compare_by_pid)
           : NULL;
 
   process->cpus = process->faults = NAN;
@@ -86,7 +86,7 @@ int open_target_look(struct open_target *target, const struct monitor *monitor,
              &process);
     status = array_push(&target->processes, process);
   }
-  array_sort(&target->processes, compare_pids);
+  array_sort(&target->processes, compare_by_pid);
   free(before.processes.items);
   free(pids.items);
   return status;

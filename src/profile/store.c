@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "profile/store.h"
 
+#include "base/hash.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,7 +96,7 @@ uint64_t hash_bytes(uint64_t hash, const void *data, size_t size) {
     uint64_t word = 0;
 
     memcpy(&word, (const char *)data + at, MIN(size - at, sizeof(word)));
-    hash = (hash + word + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    hash = (hash + word + 1) * HASH_MULTIPLIER;
     hash ^= hash >> 32;
   }
   return hash;

@@ -48,17 +48,10 @@ void alerts_done(struct alerts *alerts) {
   memset(&alerts->fired, 0, sizeof(alerts->fired));
 }
 
-static bool have_same_labels(const struct alert *a, const struct alert *b) {
-  bool same = a->labels.count == b->labels.count;
-
-  for (size_t i = 0; same && i < a->labels.count; i++)
-    same = strcmp(a->labels.items[i], b->labels.items[i]) == 0;
-  return same;
-}
-
 bool alerts_have(const struct alerts *alerts, const struct alert *alert) {
   ARRAY_FOREACH (other, &alerts->fired)
-    if (strcmp(other->name, alert->name) == 0 && have_same_labels(other, alert))
+    if (strcmp(other->name, alert->name) == 0 &&
+        strings_equal(&other->labels, &alert->labels))
       return true;
   return false;
 }

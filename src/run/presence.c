@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "run/presence.h"
 
-static int compare_pids(const void *a, const void *b) {
-  return ORDER(*(const pid_t *)a, *(const pid_t *)b);
-}
-
 /* A supervisor can restart a service between two looks, in the same cgroup. */
 static bool is_replaced(const struct sighting *before,
                         const struct sighting *now) {
@@ -14,7 +10,7 @@ static bool is_replaced(const struct sighting *before,
     return false;
   ARRAY_FOREACH (pid, &before->pids)
     if (bsearch(pid, now->pids.items, now->pids.count, sizeof(*pid),
-                compare_pids))
+                compare_tids))
       return false;
   return true;
 }
@@ -30,7 +26,7 @@ void presence_note(struct presence *presence, struct progress *progress,
     free(sighting.pids.items);
     return;
   }
-  array_sort(&sighting.pids, compare_pids);
+  array_sort(&sighting.pids, compare_tids);
 
   bool is_new = !presence->has_run || presence->empty_looks ||
                 is_replaced(&presence->last, &sighting);

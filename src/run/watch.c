@@ -173,21 +173,13 @@ static int find(struct watch *watch, struct follower *source,
   return status;
 }
 
-static bool are_equal(const strings_t *a, const strings_t *b) {
-  bool equal = a->count == b->count;
-
-  for (size_t i = 0; equal && i < a->count; i++)
-    equal = strcmp(a->items[i], b->items[i]) == 0;
-  return equal;
-}
-
 /* Returns whether they have changed, so that the counters must start again. */
 static bool update_fixed_cgroups(struct follower *source,
                                  const struct found *found) {
   const strings_t *fixed =
       found->by_selector ? &(strings_t){0} : &found->cgroups;
 
-  if (!found->cgroups.count || are_equal(fixed, &source->fixed_cgroups))
+  if (!found->cgroups.count || strings_equal(fixed, &source->fixed_cgroups))
     return false;
   strings_done(&source->fixed_cgroups);
   ARRAY_FOREACH (path, fixed)

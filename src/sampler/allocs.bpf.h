@@ -6,6 +6,7 @@
 #ifndef CGPERF_SAMPLER_ALLOCS_BPF_H
 #define CGPERF_SAMPLER_ALLOCS_BPF_H
 
+#include "base/hash.h"
 #include "sampler/copy.bpf.h"
 
 #define MAX_BLOCKS 262144
@@ -111,7 +112,7 @@ static __always_inline __u64 weigh(const __u64 *registers, __u64 size,
         at_address(word_at(registers, constants.stack_register)));
 
   __u32 site =
-      (caller + magnitude_of(size)) * 0x9e3779b97f4a7c15 >> (64 - SITE_BITS);
+      (caller + magnitude_of(size)) * HASH_MULTIPLIER >> (64 - SITE_BITS);
   struct thinning *thinning = bpf_map_lookup_elem(&site_thinning, &site);
   if (size < constants.sample_bytes)
     size = constants.sample_bytes;

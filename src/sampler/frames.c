@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "sampler/frames.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -159,7 +160,7 @@ static uint32_t add_kernel_frame(struct profile *profile, const char *name) {
 
 static uint32_t kernel_location(struct frames *frames, uint64_t address) {
   __typeof__(&frames->kernel_cache[0]) entry =
-      &frames->kernel_cache[address * UINT64_C(0x9e3779b97f4a7c15) >>
+      &frames->kernel_cache[address * HASH_MULTIPLIER >>
                             (64 - KERNEL_CACHE_BITS)];
 
   if (entry->address != address ||

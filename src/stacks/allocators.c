@@ -51,19 +51,7 @@ static void add_function(struct allocator_finding *finding, uint64_t offset,
   finding->kinds[finding->count++] = kind;
 }
 
-struct open_binary {
-  const struct binary *binary;
-  int fd;
-};
-
-static size_t read_code(void *data, uint64_t address, void *buffer,
-                        size_t size) {
-  const struct open_binary *file = data;
-
-  return elf_read(file->binary->elf, file->fd, address, buffer, size);
-}
-
-static uint64_t place_for_probe(struct open_binary file, uint64_t start,
+static uint64_t place_for_probe(struct elf_file file, uint64_t start,
                                 uint8_t kind) {
   static const uint8_t nr_arguments[NR_ALLOCATOR_FUNCTIONS] = {
       [LIKE_REALLOC] = 2,
@@ -71,7 +59,7 @@ static uint64_t place_for_probe(struct open_binary file, uint64_t start,
       [LIKE_MEMALIGN] = 2,
       [LIKE_POSIX_MEMALIGN] = 3};
 
-  return code_cheap_probe(&(struct code){read_code, &file, start, 0},
+  return code_cheap_probe(&(struct code){elf_file_read, &file, start, 0},
                           MAX(nr_arguments[kind], 1U), kind != LIKE_FREE);
 }
 
@@ -93,7 +81,7 @@ static void examine(const struct binary *binary, int fd, int names_fd,
   for (size_t i = 0; i < count; i++)
     if (GELF_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
         binary_offset(binary,
-                      place_for_probe((struct open_binary){binary, fd},
+                      place_for_probe((struct elf_file){binary->elf, fd},
                                       symbols[i].st_value, kinds[i]),
                       &offset))
       add_function(ret, offset, kinds[i]);

@@ -6,6 +6,8 @@
 #ifndef CGPERF_STACKS_EXTRAS_H
 #define CGPERF_STACKS_EXTRAS_H
 
+#include "base/hash.h"
+
 #include <linux/types.h>
 
 /*
@@ -13,7 +15,7 @@
  * parent's until it executes a program, so what is known of one holds for both.
  */
 static inline __u64 address_space_of(__u64 start_code, __u64 start_stack) {
-  return start_code * 0x9e3779b97f4a7c15 + start_stack;
+  return start_code * HASH_MULTIPLIER + start_stack;
 }
 
 /* An extra is one of the two structures below. */
@@ -59,7 +61,7 @@ static inline __u32 python_check(const __u64 names[3], __u64 ending,
   __u64 sum = ((names[0] * 31 + names[1]) * 31 + names[2]) * 31 + first_line;
 
   sum = (sum ^ ending ^ ending >> 32) * 31;
-  return (__u32)(sum * 0x9e3779b97f4a7c15 >> 40);
+  return (__u32)(sum * HASH_MULTIPLIER >> 40);
 }
 
 /* Only `count` frames are passed on. */

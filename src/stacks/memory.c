@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "stacks/memory.h"
 
+#include "base/hash.h"
+
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -8,7 +10,7 @@
 static const char *block_at(const struct process_memory *memory,
                             uint64_t address) {
   struct memory_cache *cache = memory->cache;
-  uint64_t hash = (address + memory->owner) * UINT64_C(0x9e3779b97f4a7c15);
+  uint64_t hash = (address + memory->owner) * HASH_MULTIPLIER;
   struct memory_block *block = &cache->blocks[(hash >> 40) % MEMORY_BLOCKS];
 
   if (block->owner != memory->owner || block->address != address ||

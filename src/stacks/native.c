@@ -22,13 +22,8 @@ struct inquiry {
   struct found_symbol symbol;
 };
 
-static size_t read_code(void *data, uint64_t address, void *buffer,
-                        size_t size) {
-  const struct inquiry *inquiry = data;
-
-  return elf_read(inquiry->binary->elf,
-                  library_code_fd(inquiry->walk->library, inquiry->file),
-                  address, buffer, size);
+static int code_fd(const struct inquiry *inquiry) {
+  return library_code_fd(inquiry->walk->library, inquiry->file);
 }
 
 /* Unwinding */
@@ -44,7 +39,8 @@ static enum way way_in_vdso(struct inquiry *inquiry, int names_fd) {
       strcmp(next.name, "__kernel_rt_sigreturn") == 0)
     return BY_SIGNAL;
   if (!inquiry->has_symbol || size > sizeof(code) ||
-      read_code(inquiry, inquiry->symbol.start, code, size) != size)
+      elf_read(inquiry->binary->elf, code_fd(inquiry), inquiry->symbol.start,
+               code, size) != size)
     return BY_FRAME_POINTER;
   for (size_t i = 0; i < size / sizeof(*code); i++)
     if ((code[i] & 0xfe407fff) == 0xa8007bfd ||
@@ -59,10 +55,12 @@ static enum way way_in_vdso(struct inquiry *inquiry, int names_fd) {
  */
 static enum way way_without_rule(struct inquiry *inquiry, struct site *site) {
   bool follows_call = !inquiry->walk->unwinder.interrupted;
-  struct code code = {.read = read_code, .data = inquiry};
 
   if (ARCH_IS_ARM64)
     return follows_call ? BY_FRAME_POINTER : DEAD_END;
+
+  struct elf_file file = {inquiry->binary->elf, code_fd(inquiry)};
+  struct code code = {.read = elf_file_read, .data = &file};
   if (inquiry->has_symbol) {
     code.start = inquiry->symbol.start;
     code.end = inquiry->symbol.end;

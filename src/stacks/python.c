@@ -50,26 +50,19 @@ static const char *const symbol_names[NR_SYMBOLS] = {
 
 struct examination {
   struct binary *binary;
-  int fd;
+  struct elf_file file;
   GElf_Sym symbols[NR_SYMBOLS];
   uint64_t cold_start;
   size_t lead; /* by how many votes that is ahead */
 };
 
-static size_t read_file(void *data, uint64_t address, void *buffer,
-                        size_t size) {
-  const struct examination *examination = data;
-
-  return elf_read(examination->binary->elf, examination->fd, address, buffer,
-                  size);
-}
-
 static uint64_t number_at(struct examination *examination, size_t symbol,
                           uint64_t offset) {
   uint64_t number = 0;
 
-  read_file(examination, examination->symbols[symbol].st_value + offset,
-            &number, sizeof(number));
+  elf_file_read(&examination->file,
+                examination->symbols[symbol].st_value + offset, &number,
+                sizeof(number));
   return number;
 }
 
@@ -115,7 +108,7 @@ static void examine(struct examination *examination, struct python_build *ret) {
   enum { FIRST_INTERPRETER = 40, NEXT_INTERPRETER = 64, FIRST_THREAD = 72 };
   const GElf_Sym *symbols = examination->symbols, *loop = &symbols[LOOP];
 
-  elf_find_symbols(examination->fd, ".dynsym", symbol_names, NR_SYMBOLS,
+  elf_find_symbols(examination->file.fd, ".dynsym", symbol_names, NR_SYMBOLS,
                    examination->symbols);
   ret->is_python = symbols[CODE_TYPE].st_value && loop->st_value;
   if (!ret->is_python || !symbols[RUNTIME].st_value ||
@@ -137,9 +130,9 @@ static void examine(struct examination *examination, struct python_build *ret) {
   ret->code_type = symbols[CODE_TYPE].st_value;
   ret->loop_start = loop->st_value;
   ret->loop_end = loop->st_value + loop->st_size;
-  code_visit_exits(
-      &(struct code){read_file, examination, ret->loop_start, ret->loop_end},
-      vote, examination);
+  code_visit_exits(&(struct code){elf_file_read, &examination->file,
+                                  ret->loop_start, ret->loop_end},
+                   vote, examination);
   ret->cold_start = examination->lead ? examination->cold_start : 0;
 }
 
@@ -151,7 +144,8 @@ const struct python_build *python_build_of(struct library *library,
     return file->python;
   if (hazard_begin(file->hazard, &outer))
     examine(&(struct examination){.binary = file->binary,
-                                  .fd = library_code_fd(library, file)},
+                                  .file = {file->binary->elf,
+                                           library_code_fd(library, file)}},
             file->python);
   hazard_end(outer);
   return file->python;

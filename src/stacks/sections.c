@@ -125,6 +125,12 @@ size_t elf_read(Elf *elf, int fd, uint64_t address, void *buffer, size_t size) {
   return 0;
 }
 
+size_t elf_file_read(void *data, uint64_t address, void *buffer, size_t size) {
+  const struct elf_file *file = data;
+
+  return elf_read(file->elf, file->fd, address, buffer, size);
+}
+
 void elf_visit_relocations(Elf *elf, int fd, relocation_visitor *visit,
                            void *data) {
   Elf64_Rela chunk[RELOCATIONS_AT_ONCE];

@@ -27,6 +27,15 @@ void build_id_format(const uint8_t *bytes, size_t size,
  */
 size_t elf_read(Elf *elf, int fd, uint64_t address, void *buffer, size_t size);
 
+/* An ELF file with its descriptor. Both are borrowed. */
+struct elf_file {
+  Elf *elf;
+  int fd;
+};
+
+/* elf_read() as the `read` of a `struct code`, with an elf_file as `data`. */
+size_t elf_file_read(void *data, uint64_t address, void *buffer, size_t size);
+
 /* Visits what the dynamic loader would write into a 64-bit file's memory. */
 typedef void relocation_visitor(void *data, const Elf64_Rela *relocation);
 void elf_visit_relocations(Elf *elf, int fd, relocation_visitor *visit,

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "stacks/site.h"
 
+#include "base/hash.h"
+
 #include <string.h>
 
 #define MAX_LINE_BYTES ((size_t)24 << 20)
-#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 struct site *sites_get(struct sites *sites, uint64_t owner, uint64_t key,
                        bool *ret_is_new) {
   uint64_t slot =
-      (owner * GOLDEN_RATIO + key) * GOLDEN_RATIO >> (64 - PLACE_BITS);
+      (owner * HASH_MULTIPLIER + key) * HASH_MULTIPLIER >> (64 - PLACE_BITS);
   struct site *site = &sites->slots[slot];
 
   /* One stack has far fewer sites than there are slots, so this ends. */

@@ -86,15 +86,11 @@ static void *run(void *data) {
   return NULL;
 }
 
-static int compare_pids(const void *a, const void *b) {
-  return ORDER(*(const pid_t *)a, *(const pid_t *)b);
-}
-
 /* A second look at a process would find its bits cleared. */
 static void sort_without_repeats(tids_t *pids) {
   size_t kept = 0;
 
-  array_sort(pids, compare_pids);
+  array_sort(pids, compare_tids);
   ARRAY_FOREACH (pid, pids)
     if (!kept || pids->items[kept - 1] != *pid)
       pids->items[kept++] = *pid;
@@ -147,7 +143,7 @@ pid_t page_walk_position(const struct page_walk *walk) {
 
 int64_t page_walk_result(const struct page_walk *walk, pid_t pid) {
   const pid_t *found = bsearch(&pid, walk->pids.items, walk->pids.count,
-                               sizeof(pid), compare_pids);
+                               sizeof(pid), compare_tids);
 
   return found ? walk->results[found - walk->pids.items] : -ESRCH;
 }
