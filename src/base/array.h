@@ -41,12 +41,14 @@
 /* The sign of a - b, for comparison functions. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* For array_reserve(). Returns 0 or -ENOMEM. */
 int array_grow(void *items_address, size_t *capacity, size_t needed,
                size_t item_size);
 
 /* Strings that the array owns. */
 typedef ARRAY(char *) strings_t;
 
+/* Appends a copy of the text. Returns 0 or -ENOMEM. */
 int strings_add(strings_t *strings, const char *text);
 void strings_sort(strings_t *strings);
 void strings_done(strings_t *strings);

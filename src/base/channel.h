@@ -54,11 +54,13 @@ int channel_send(struct channel *channel);
 /* Sends all of it, and waits for that if need be. */
 int channel_flush(struct channel *channel);
 
-/* Reads what has come, and does not wait. -EPIPE means that the peer is gone.
- */
+/* Reads what has arrived, without waiting. -EPIPE means the peer is gone. */
 int channel_receive(struct channel *channel);
 
-/* For a channel without a socket: what has been put replaces what has come. */
+/*
+ * For a channel without a socket: makes the outgoing messages the incoming
+ * ones, and drops any earlier input.
+ */
 void channel_loop_back(struct channel *channel);
 
 /* Returns 1 with the next whole message, 0 if there is none, or -EMSGSIZE. */

@@ -17,7 +17,7 @@ struct launch {
   size_t nr_fds;
 };
 
-/* A zeroed child is none. */
+/* A zeroed child stands for no process. */
 struct child {
   pid_t pid;
   int pidfd; /* readable once it has ended */
@@ -42,9 +42,9 @@ int child_start_helper(const char *name, const int *fds, size_t nr_fds,
 void child_kill(const struct child *child);
 
 /*
- * Waits up to `patience_ms` for its end. If it has ended, or is none, this
- * zeroes it and returns true. There is no exit status, because collectd's exec
- * plugin reaps every child of the daemon.
+ * Waits up to `patience_ms` for the child to end. If it has ended, or was never
+ * started, this zeroes it and returns true. There is no exit status, because
+ * collectd's exec plugin reaps every child of the daemon.
  */
 bool child_reap(struct child *child, int patience_ms);
 

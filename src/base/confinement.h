@@ -8,8 +8,9 @@
 bool selinux_is_enforcing(const struct host *host);
 
 /*
- * If a security module confines this process, blames it for the refusal to do
- * `action`, such as "count", and returns -EACCES. Otherwise returns 0.
+ * If a security module confines this process, fills in an error that names it
+ * as the reason why `action`, such as "count", was refused, and returns
+ * -EACCES. Otherwise returns 0.
  */
 int confinement_explain(const struct host *host, const char *action,
                         struct error *error);

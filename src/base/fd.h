@@ -18,7 +18,7 @@ int fd_keep(int fd);
 /* Closes a kept descriptor and sets it to -1. Ignores a negative one. */
 void fd_drop(int *fd);
 
-/* How many are kept now. */
+/* Returns how many descriptors from fd_keep() are open now. */
 size_t fd_count(void);
 
 /*

@@ -17,7 +17,7 @@
  */
 int file_read(int dir, const char *path, size_t limit, char **ret);
 
-/* The same for a file that someone wrote, with the failure in words. */
+/* The same for a file that a user wrote. It describes a failure in `error`. */
 int file_read_text(int dir, const char *path, size_t limit, char **ret,
                    struct error *error);
 

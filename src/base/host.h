@@ -21,7 +21,7 @@ void host_close(struct host *host);
 struct busy_time {
   uint64_t total;
   uint64_t system; /* the part in the kernel */
-  uint64_t stolen; /* not a part: a hypervisor ran something else instead */
+  uint64_t stolen; /* not in `total`: a hypervisor ran something else */
 };
 
 /* `ignored` marks CPUs to leave out, or is NULL. */
@@ -42,8 +42,9 @@ static inline uint64_t cache_with_id(uint64_t id) {
 uint64_t host_cache_of(const struct host *host, int cpu);
 
 /*
- * The kernel gives us pids as our own PID namespace has them. Returns -EXDEV if
- * the host's /proc is of another, or why that cannot be found out.
+ * The kernel gives us the pids of our own PID namespace. Returns 0 if the
+ * host's /proc is of that namespace, -EXDEV if it is of another, or another
+ * negative errno if that cannot be found out.
  */
 int host_check_pids(const struct host *host);
 
@@ -59,6 +60,7 @@ struct task_state {
   char name[64]; /* any bytes */
 };
 
+/* Reads the state of one thread from /proc. */
 int host_task(const struct host *host, pid_t tid, struct task_state *ret);
 
 /* The same, with the runtime and the faults of all the process's threads. */

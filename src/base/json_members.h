@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Members of JSON objects. One that is missing is NaN, and NaN is left out. */
+/*
+ * Reads and writes the members of JSON objects. A missing number is read as
+ * NaN, and NaN is not written.
+ */
 #ifndef CGPERF_BASE_JSON_MEMBERS_H
 #define CGPERF_BASE_JSON_MEMBERS_H
 

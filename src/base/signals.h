@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Signals as events, so that a command ends in good order. */
+/* Turns signals into events, so that a command can clean up before it exits. */
 #ifndef CGPERF_BASE_SIGNALS_H
 #define CGPERF_BASE_SIGNALS_H
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The CPU time that the kernel has accounted to a cgroup and its descendants.
- */
+/* The CPU time that the kernel accounts to a cgroup and its descendants. */
 #ifndef CGPERF_CGROUP_CPU_TIME_H
 #define CGPERF_CGROUP_CPU_TIME_H
 
@@ -13,7 +12,7 @@ struct cpu_time {
 
 /*
  * Reads cpu.stat or, on cgroup v1, the same path in the cpuacct hierarchy.
- * Gives -ENOENT if the cgroup is gone, or has no such twin.
+ * Returns -ENOENT if the cgroup is gone, or that hierarchy lacks the path.
  */
 int cpu_time_read(const struct tree *tree, const struct cgroup *cgroup,
                   struct cpu_time *ret);

@@ -15,7 +15,7 @@ struct home {
   bool looked_for;
   uid_t uid;
   int dir;           /* negative if it cannot be used */
-  size_t bytes_left; /* that may still be read, so that no user takes long */
+  size_t bytes_left; /* that may still be read, which bounds the time spent */
 };
 
 /*

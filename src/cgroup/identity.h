@@ -37,7 +37,8 @@ struct identity {
   bool idle_sandbox;
 
   /*
-   * Release 0.1.0 knew no kind for it, so a Match of its path keeps that name.
+   * It had no kind in release 0.1.0, so a Match of its path still names it
+   * after the path.
    */
   bool was_named_by_path;
 

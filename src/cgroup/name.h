@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Target names: safe for every writer, and distinct where their sources are. */
+/*
+ * Makes target names that are safe for every collectd writer. Texts that must
+ * be changed get a hash, to keep them apart.
+ */
 #ifndef CGPERF_CGROUP_NAME_H
 #define CGPERF_CGROUP_NAME_H
 

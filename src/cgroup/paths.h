@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Lists of cgroups' paths, in which each stands for all that is under it. */
+/* Lists of cgroup paths, in which a path includes the cgroups under it. */
 #ifndef CGPERF_CGROUP_PATHS_H
 #define CGPERF_CGROUP_PATHS_H
 

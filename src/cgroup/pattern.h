@@ -24,7 +24,8 @@ struct pattern;
 int pattern_parse(const char *text, struct pattern **ret, struct error *error);
 
 /*
- * A pattern for exactly this path, even if it has a "*". NULL without memory.
+ * Returns a pattern for exactly this path, even if it has a "*", or NULL if
+ * memory runs out. Free it with free().
  */
 struct pattern *pattern_literal(const char *path);
 

@@ -30,8 +30,9 @@ struct catalogue {
 };
 
 /*
- * Where the name of one takes a look at all, the others are remembered, so that
- * a scan looks once. Set the first two, and zero the rest.
+ * Some runtimes can name one container only by listing them all. The lists are
+ * cached here, so that a scan reads each once. Set `host` and `tree`, and zero
+ * the rest.
  */
 struct runtimes {
   const struct host *host;
@@ -41,18 +42,19 @@ struct runtimes {
   struct catalogue rootless;
 };
 
-/* Call it after each batch of cgroups: the files change. */
+/* Drops the cached lists. Call it after each batch of cgroups. */
 void runtimes_forget(struct runtimes *runtimes);
 
-/* `in_pod`: the kubelet made it. Elsewhere labels are the image's own word. */
+/*
+ * `in_pod` says that the kubelet made the container. Only then are its pod
+ * labels trusted, as an image can carry any labels.
+ */
 bool runtime_docker(const struct runtimes *runtimes, const char *id,
                     bool in_pod, struct metadata *ret);
 bool runtime_podman(struct runtimes *runtimes, const char *id,
                     struct metadata *ret);
 
-/*
- * These read the user's own files, so that user can make them say anything.
- */
+/* These two read files that the user owns, so the user controls the result. */
 bool runtime_rootless_docker(struct runtimes *runtimes, uid_t uid,
                              const char *id, struct metadata *ret);
 bool runtime_rootless_podman(struct runtimes *runtimes, uid_t uid,

@@ -31,7 +31,10 @@ struct shape {
   char id[NAME_MAX + 1];
 };
 
-/* A cgroup inside another of its own form has none, so those never overlap. */
+/*
+ * Finds the cgroup's shape. One that is inside another of the same form gets
+ * SHAPE_NONE, so that cgroups of one form never overlap.
+ */
 void shape_of(const struct cgroup *cgroup, struct shape *ret);
 
 /* Whether it is a user's own systemd, as in "user@1000.service". */

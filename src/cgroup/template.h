@@ -6,7 +6,7 @@
 #include "cgroup/identity.h"
 #include "cgroup/pattern.h"
 
-/* What a template draws on. */
+/* What a template's placeholders refer to. */
 struct template_needs {
   size_t wildcards; /* the highest of %{1} to %{9} */
   bool identity;

@@ -15,7 +15,10 @@
 
 #include <sys/queue.h>
 
-/* Each open and each charge climbs to the root, and anyone may dig. */
+/*
+ * Cost grows with depth, and unprivileged users can nest cgroups, so depth is
+ * capped.
+ */
 #define CGROUP_MAX_DEPTH 256
 
 struct cgroup {
@@ -26,7 +29,8 @@ struct cgroup {
   uint64_t died;    /* when its removal was seen; 0 while it lives */
   uint16_t depth;   /* 0 for the root */
   bool
-      children_unknown; /* it could not be listed, so children may be missing */
+      /* It could not be listed, so some of its children may be missing. */
+      children_unknown;
   bool active;     /* the engine has seen it run or wait in this interval */
   uint64_t caches; /* the engine's own: see engine_caches_used() */
   LIST_HEAD(, cgroup) children; /* those that live */
@@ -42,7 +46,7 @@ struct cgroup {
   const char *name; /* "" for the root */
 };
 
-/* A parent is born before its children, and dies and is buried after them. */
+/* A parent is born before its children, and dies and is freed after them. */
 struct tree_observer {
   /* `newborn`: made a moment ago, as opposed to found by a scan. */
   void (*born)(void *data, struct cgroup *cgroup, bool newborn);
@@ -59,9 +63,10 @@ struct tree {
   struct cgroup *root; /* NULL before the first scan */
   bool stale;          /* changes were missed: it needs a scan */
   bool unwatched;      /* inotify misses some: scan before each use */
-  bool has_unknown_children; /* some cgroup is, or was */
-  bool scan_wanted;          /* it would make an opaque one clear */
-  int inotify;               /* readable when tree_follow() has work; or -1 */
+  /* Some cgroup has had `children_unknown` since the last scan began. */
+  bool has_unknown_children;
+  bool scan_wanted; /* a scan would find some of the unknown children */
+  int inotify;      /* readable when tree_follow() has work; or -1 */
 
   /*
    * With notes_arrivals, which is set before the first scan, these are the ids
@@ -87,7 +92,7 @@ int tree_new(const struct host *host, struct tree_observer observer,
 /* The same for another hierarchy of cgroup v1, which is open at `mount`. */
 int tree_new_at(int mount, struct tree **ret);
 
-/* Buries every cgroup, without telling of their death. */
+/* Frees every cgroup. The observer's `freed` is called, but not `died`. */
 void tree_free(struct tree *tree);
 
 /* Turns inotify on. Call it before the first scan. */
@@ -105,7 +110,11 @@ void tree_scan(struct tree *tree);
  */
 int tree_scan_under(struct tree *tree, const char *path, struct cgroup **ret);
 
-/* News from elsewhere. What is known already is ignored. */
+/*
+ * These three report events that were seen by other means than inotify: a
+ * cgroup was made, was removed, or was entered by a task. A birth or a death
+ * that the tree already knows of is ignored.
+ */
 void tree_add(struct tree *tree, uint64_t parent_id, uint64_t id,
               const char *name);
 void tree_kill(struct tree *tree, uint64_t id);
@@ -114,20 +123,20 @@ void tree_note_arrival(struct tree *tree, uint64_t id);
 /* Frees the cgroups that died before the given time. */
 void tree_free_dead(struct tree *tree, uint64_t before);
 
-/* A cgroup that is not yet buried, or NULL. */
+/* Returns the cgroup with this id, even a dead one not yet freed; or NULL. */
 struct cgroup *tree_find(const struct tree *tree, uint64_t id);
 
 /*
- * The same for counts that must go somewhere. An unknown cgroup is outside our
- * mount or was freed a moment ago, so only the kernel's root is sure to have
- * it.
+ * The same, for counts that must be charged somewhere. An unknown cgroup is
+ * outside our mount or was freed a moment ago, so this returns the root for it,
+ * if that is the kernel's own root. Otherwise it returns NULL.
  */
 struct cgroup *tree_find_or_root(const struct tree *tree, uint64_t id);
 
 /* Opens the directory, or gives -ENOENT if this very cgroup is gone. */
 int tree_open(const struct tree *tree, const struct cgroup *cgroup);
 
-/* Whether it is gone, even if the news has not come yet. */
+/* Whether the cgroup is gone, even if the tree has not seen its removal. */
 bool tree_has_lost(const struct tree *tree, const struct cgroup *cgroup);
 
 /*

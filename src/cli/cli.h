@@ -68,7 +68,7 @@ extern const struct command check_command, cleanup_command, events_command,
   "files\n"
 #define HELP_ENGINE "  --engine NAME      auto (the default), bpf or fd\n"
 
-/* Logs to standard error, but for LOG_INFO. */
+/* A sink for the log: prints all but LOG_INFO to standard error. */
 void log_to_stderr(int level, const char *message);
 
 /* Prints a message, and returns `status`. */
@@ -79,7 +79,7 @@ enum exit_status complain(enum exit_status status, const char *format, ...)
 int options_parse(struct options *options, const struct command *command,
                   int argc, char **argv, struct error *error);
 
-/* Whether all that --collect names is defined by now. */
+/* Fails unless every group that --collect names is defined by now. */
 int options_check_groups(const struct options *options, struct error *error);
 
 /* A whole number from 1 to `most`, as the value of `option`. */

@@ -42,10 +42,12 @@ int outputs_take_option(struct outputs *outputs, int val, const char *value,
 /* Call it after the options. A failure means wrong usage. */
 int outputs_choose_formats(struct outputs *outputs, struct error *error);
 
-/* Whether the files could be written: ask before a long recording. */
+/* Fails if a file could not be written. Call it before a long recording. */
 int outputs_check(const struct outputs *outputs, struct error *error);
 
-/* Writes each one, and prints the profile's comments. `title` is the default.
+/*
+ * Writes each file, and prints the profile's comments. `title` is used unless
+ * --title was given.
  */
 enum exit_status outputs_save(const struct outputs *outputs,
                               const struct profile *profile, const char *title);

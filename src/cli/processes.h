@@ -29,7 +29,8 @@ void open_targets_remove(open_targets_t *open, struct open_target *target);
 void open_targets_done(open_targets_t *open);
 
 /*
- * Lists its processes again, and finds what each has used since the last look.
+ * Lists the target's processes again, and finds what each has used since the
+ * last call.
  */
 int open_target_look(struct open_target *target, const struct monitor *monitor,
                      const struct host *host);

@@ -58,16 +58,22 @@ int run_option(int val, const char *value, struct error *error);
 #define HELP_JSON "  --json             print JSON in place of Markdown\n"
 #define HELP_OUTPUT "  -o, --output NAME  write NAME.md and NAME.html instead\n"
 
-/* The folder of the run that is meant by a name, or by its own path. */
+/* Finds the folder of a run, from the run's name or from a path. */
 int find_run(const char *argument, char ret[PATH_MAX], struct error *error);
 
-/* Whether its report was written after its manifest last was. */
+/* Whether the run's report is newer than its manifest. */
 bool has_current_report(const struct run *run);
 
-/* A run may come from an archive, with links that lead out of its folder. */
+/*
+ * Fails if the path exists and is not a regular file. A run may come from an
+ * archive, with links that lead out of its folder.
+ */
 int require_regular_file(const char *path, struct error *error);
 
-/* Of one run, or of plain files. */
+/*
+ * Reads the one run, or the profile files, that the arguments name. Free the
+ * result with digest_free().
+ */
 int digest_arguments(char *const *arguments, size_t count, struct digest **ret,
                      struct error *error);
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What this host can measure, found by trying it: the lines of "cgperf check".
- */
+/* The lines of "cgperf check": what this host can measure, found by trial. */
 #ifndef CGPERF_CLI_SURVEY_H
 #define CGPERF_CLI_SURVEY_H
 
@@ -33,6 +32,7 @@ struct survey {
   size_t events, series; /* of the default groups that work, for each target */
 };
 
+/* Tries each feature, and fills in `lines`. Call survey_done() afterwards. */
 void survey_take(struct survey *survey);
 void survey_done(struct survey *survey);
 

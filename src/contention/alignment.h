@@ -18,8 +18,9 @@ void align(const struct interval *victim, const struct interval *suspect,
            size_t size, struct alignment ret[NR_MEASURES]);
 
 /*
- * Many small neighbours move with a large one, so a score is the correlation,
- * lessened as the rise falls short of the largest one in the same unit.
+ * The activity of many small neighbours rises and falls with that of a large
+ * one. So a score is the correlation, reduced in so far as the suspect's rise
+ * is smaller than the largest rise in the same unit, which this holds.
  */
 struct scale {
   float largest[NR_MEASURES];

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* What is usual for one quantity, in a way that stray values do not move. */
+/*
+ * The usual value of one quantity, estimated so that outliers hardly move it.
+ */
 #ifndef CGPERF_CONTENTION_BASELINE_H
 #define CGPERF_CONTENTION_BASELINE_H
 
@@ -8,7 +10,7 @@
 
 #define BASELINE_SAMPLES 30
 
-/* A zeroed baseline knows nothing. */
+/* A zeroed baseline has seen no values. */
 struct baseline {
   float center, spread; /* the spread is a standard deviation */
   bool ready;           /* it has seen BASELINE_SAMPLES values */

@@ -33,10 +33,10 @@ struct finding {
   enum measure measure;                    /* not by sched */
 };
 
-/* One line. Where it is too long, it does without the victim's name. */
+/* Describes it in one line, without the victim's name if that does not fit. */
 void finding_describe(const struct finding *finding, char *buffer, size_t size);
 
-/* The suspect's value that gave it away, such as "cache-misses". */
+/* Names the value by which the suspect was found, such as "cache-misses". */
 const char *finding_measure(const struct finding *finding);
 
 #endif

@@ -28,7 +28,7 @@ enum judgement {
   NOT_JUDGED, /* not busy enough, not measured, or there is no baseline yet */
   USUAL,
   SLOW,
-  SLOW_OTHER_WORK, /* but it was doing something else than usual */
+  SLOW_OTHER_WORK, /* but it was doing another kind of work than usual */
   SLOW_MORE_WORK,  /* but it was doing more than usual */
   NR_JUDGEMENTS,
 };

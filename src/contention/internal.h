@@ -21,7 +21,7 @@ struct watched_target {
   uint64_t began, last_slow;
   uint64_t suspect; /* the key of the one that is named, or 0 */
   float score;
-  bool was_victim; /* as far as the values have told */
+  bool was_victim; /* according to the values sent so far */
 
   /* As a suspect. */
   float blame;
@@ -60,7 +60,7 @@ struct contention {
   struct series outputs[NR_OUTPUTS];
 };
 
-/* Finds or adds one. NULL if there is no room. */
+/* Finds the target of this name, or adds it. NULL if there is no room. */
 struct watched_target *watched_target_named(struct contention *contention,
                                             const char *name);
 
@@ -89,7 +89,7 @@ int rank_suspects(struct contention *contention,
                   const struct watched_target *victim,
                   struct suspect_ranking *ret);
 
-/* Begins, follows or ends a subject's episode, and adds to the findings. */
+/* Begins, follows or ends a target's episode, and adds to the findings. */
 void episode_follow(struct contention *contention,
                     struct watched_target *watched);
 

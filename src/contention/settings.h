@@ -33,8 +33,10 @@ struct contention_settings {
   enum signal signal;
   bool automatic, also_sched;
 
-  /* `cache` counts a private cache here, whose misses need not reach a
-   * neighbour. */
+  /*
+   * On this host the group `cache` counts a private cache, whose misses need
+   * not affect a neighbour.
+   */
   bool misses_are_not_traffic;
 
   size_t window, outliers, relearn_after; /* intervals */

@@ -16,7 +16,10 @@ struct engine_ops {
   int (*attach)(struct engine *engine, struct meter *meter, bool newborn);
   void (*detach)(struct engine *engine, struct meter *meter);
 
-  /* For counters that are no meter's own. No meter is attached meanwhile. */
+  /*
+   * These close and reopen the counters that belong to no single meter. No
+   * meter is attached in between.
+   */
   void (*close_shared)(struct engine *engine);
   int (*reopen)(struct engine *engine);
 
@@ -37,15 +40,15 @@ uint64_t meter_enabled(const struct engine *engine, const struct meter *meter);
 void meter_note(struct engine *engine, struct meter *meter);
 
 /*
- * Puts meter->cpu_time into an accounted meter's counts. If no tick has said
- * how much of it was in the kernel, the last share holds.
+ * Puts meter->cpu_time into an accounted meter's counts. If no tick has shown
+ * how much of it was spent in the kernel, the last known share is used.
  */
 void meter_divide_cpu_time(const struct engine *engine, struct meter *meter);
 
 /* Whether what starts counting now has missed over 1% of the interval. */
 bool engine_is_late(const struct engine *engine);
 
-/* Marks the meter as partial. */
+/* Marks the meter as having missed a part of this interval. */
 void meter_mark_partial(struct engine *engine, struct meter *meter);
 
 #endif

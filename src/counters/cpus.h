@@ -25,7 +25,8 @@ struct cpus {
   pmus_t devices; /* every PMU */
   bool mediated;  /* see cpus_pmu_is_mediated() */
 
-  /* More names for events, or NULL. Set it after cpus_init(); it is borrowed.
+  /*
+   * More names for events, or NULL. It is borrowed; set it after cpus_init().
    */
   const struct event_table *event_table;
 
@@ -34,7 +35,7 @@ struct cpus {
   struct pmu pmus[CPUS_MAX_PMUS];
 };
 
-/* Borrows the host and the marks. Call cpus_done() even if it fails. */
+/* Borrows `host` and `ignored`. Call cpus_done() even if it fails. */
 int cpus_init(struct cpus *cpus, const struct host *host, const bool *ignored,
               struct error *error);
 void cpus_done(struct cpus *cpus);
@@ -55,7 +56,7 @@ int cpus_socket_of(const struct cpus *cpus, int cpu);
 bool cpus_same_family(const struct cpus *cpus, const struct pmu *pmu,
                       uint32_t type);
 
-/* Returns -ENODEV. */
+/* Fills in the error that this host has no PMU, and returns -ENODEV. */
 int cpus_fail_without_pmu(struct error *error);
 
 #endif

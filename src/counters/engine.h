@@ -54,7 +54,7 @@ struct meter {
 struct engine {
   const char *name;         /* "fd" or "bpf" */
   int fd;                   /* readable when engine_follow() has work; or -1 */
-  bool interval_is_partial; /* no meter has all of this interval */
+  bool interval_is_partial; /* every meter has missed a part of it */
   uint64_t errors;          /* failures and losses, for the user to reset */
   uint64_t switches_missed; /* likewise */
   size_t nr_tallies;
@@ -63,9 +63,10 @@ struct engine {
   LIST_HEAD(, meter) noted;
 
   /*
-   * If it sees the scheduler: the cgroups that ran or waited in the interval,
-   * with their ancestors. If it times waits as well: those, by cgroup id. With
-   * `missed_children`, both lack something that ran under an opaque cgroup.
+   * With `sees_scheduler`, `active` lists the cgroups that ran or waited in the
+   * interval, with their ancestors. With `times_waits`, `waits` has their waits
+   * by cgroup id. With `missed_children`, both lack something that ran under a
+   * cgroup whose children are unknown.
    */
   bool sees_scheduler, times_waits, missed_children;
   bool tasks_moved; /* perhaps without running, from one cgroup to another */
@@ -109,7 +110,7 @@ struct engine_request {
 int engine_new(const struct engine_request *request, struct tree *tree,
                struct cpus *cpus, struct engine **ret, struct error *error);
 
-/* Why it does not time waits, for a message. */
+/* Returns the reason why it does not time waits, for a message. */
 const char *engine_why_no_waits(const struct engine *engine);
 
 /*
@@ -125,15 +126,17 @@ uint64_t engine_caches_used(const struct engine *engine,
 void engine_free(struct engine *engine);
 
 /*
- * A share in the meter for a cgroup and a set; NULL without memory. A new meter
- * is partial unless the cgroup is newborn or an interval is just beginning.
+ * Returns a reference to the meter for a cgroup and a set, or NULL if memory
+ * runs out. Give it back with engine_release(). A new meter is partial unless
+ * the cgroup is newborn or an interval is just beginning.
  */
 struct meter *engine_acquire(struct engine *engine, struct cgroup *cgroup,
                              size_t set, bool newborn);
 void engine_release(struct engine *engine, struct meter *meter);
 
 /*
- * Releases every counter at once, or takes them again with the next interval.
+ * If `wanted`, releases every counter now. Otherwise the counters are taken
+ * again when the next interval begins.
  */
 void engine_pause(struct engine *engine, bool wanted);
 

@@ -13,7 +13,8 @@ struct event {
   enum pmu_kind kind;
   enum account_kind account;
   bool
-      is_duration; /* duration_time: its count is the interval's length in ns */
+      /* It is duration_time, whose count is the interval's length in ns. */
+      is_duration;
 
   /* For each core PMU, or only the first on a host without one. */
   struct perf_event_attr attrs[CPUS_MAX_PMUS];
@@ -27,15 +28,15 @@ struct event {
 };
 
 /*
- * Takes what perf takes for one event, the names of cpus->event_table, and
- * libpfm's. Guest and host time both count, unless the name says otherwise or
- * the PMU is mediated. Nothing is ever pinned, exclusive or sampled.
+ * Encodes one event. It accepts perf's syntax, the names in cpus->event_table,
+ * and libpfm's names. Guest and host time both count, unless the name says
+ * otherwise or the PMU is mediated. Nothing is ever pinned, exclusive or
+ * sampled.
  */
 int event_resolve(const struct cpus *cpus, const char *name, struct event *ret,
                   struct error *error);
 
-/* Visits every name that event_resolve() takes on this host, but tracepoints.
- */
+/* Visits every name that event_resolve() takes here, except tracepoints. */
 void event_names_visit(const struct cpus *cpus, event_visitor *visit,
                        void *data);
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A list of events as "perf stat -e" takes it: "{cycles,instructions}:u, cs".
- */
+/* A list of events as for "perf stat -e": "{cycles,instructions}:u, cs". */
 #ifndef CGPERF_COUNTERS_EVENT_LIST_H
 #define CGPERF_COUNTERS_EVENT_LIST_H
 

@@ -16,8 +16,8 @@ struct layout {
   unsigned pmus;      /* the core PMUs that have all its events */
 
   /* Some of the events, as bits. */
-  unsigned witnesses;   /* they cannot stand still while a task runs */
-  unsigned may_be_zero; /* they can stand still for ever, on a busy host */
+  unsigned witnesses;   /* they always count while a task runs */
+  unsigned may_be_zero; /* they can stay at 0, even on a busy host */
 
   /* Each set's events, as bits. An uncore group has no sets. */
   size_t nr_sets;
@@ -25,17 +25,18 @@ struct layout {
 };
 
 /*
- * The first variant for this CPU whose events have an encoding. Opens nothing.
- * If it is accounted, the bpf engine can use it as it is.
+ * Chooses the first variant for this CPU whose events have an encoding. It
+ * opens nothing. If the layout is accounted, the bpf engine can use it as it
+ * is.
  */
 int layout_resolve(struct layout *layout, const struct group *group,
                    const struct cpus *cpus, struct error *error);
 
 /*
- * The first that the kernel also takes. With TRIAL_RUN, one that may split is
- * fitted to the counters that are free, and one whose counts prove impossible
- * gives way to a later one that counts rightly. Gives -ENODEV if the cause is
- * that the host has no PMU, and -EACCES if it is a lack of privilege.
+ * Chooses the first such variant that the kernel also accepts. With TRIAL_RUN,
+ * a variant that may split is fitted to the free counters, and one whose counts
+ * prove impossible is replaced by a later one that counts correctly. Returns
+ * -ENODEV if the host has no PMU, and -EACCES for a lack of privilege.
  */
 int layout_choose(struct layout *layout, const struct group *group,
                   const struct cpus *cpus, enum trial trial,
@@ -44,7 +45,7 @@ int layout_choose(struct layout *layout, const struct group *group,
 /* For a PMU that has become mediated: see cpus_pmu_is_mediated(). */
 void layout_exclude_guests(struct layout *layout);
 
-/* Cannot fail for a layout that was chosen. */
+/* Fills in one of the layout's event sets. The layout must have been chosen. */
 void layout_set(const struct layout *layout, const struct cpus *cpus,
                 size_t index, struct event_set *ret);
 

@@ -15,7 +15,7 @@
 enum pmu_kind {
   PMU_KERNEL, /* counts for any task and needs no counter: software, msr */
   PMU_CORE,
-  PMU_UNCORE, /* one box of a socket's, which knows no tasks */
+  PMU_UNCORE, /* a unit of a socket, which cannot count by task */
 };
 
 struct pmu {
@@ -26,7 +26,7 @@ struct pmu {
 
 typedef ARRAY(struct pmu) pmus_t;
 
-/* All of this host's, by name. */
+/* Lists all PMUs of this host, sorted by name. */
 int pmu_list(const struct host *host, pmus_t *ret);
 
 /* The CPUs that a core PMU is on, or that stand for an uncore PMU's sockets. */
@@ -36,11 +36,12 @@ int pmu_cpus(const struct host *host, const struct pmu *pmu,
 /* As in perf, "imc", "uncore_imc" and "uncore_imc_*" mean each uncore_imc_N. */
 bool pmu_answers_to(const struct pmu *pmu, const char *name);
 
-/* Its name less the number of the box. */
+/* Gives its name without the number of the box. */
 void pmu_family(const struct pmu *pmu, char ret[PMU_NAME_SIZE]);
 
 /*
- * Gives -ENOENT if it has no such field, and -ERANGE if the value is too big.
+ * Sets a field of the PMU's format, such as "umask", in `attr`. Returns -ENOENT
+ * if there is no such field, and -ERANGE if the value is too big.
  */
 int pmu_set_field(const struct host *host, const struct pmu *pmu,
                   const char *field, uint64_t value,

@@ -10,7 +10,10 @@ enum trial {
   TRIAL_RUN,  /* beside the events that others have pinned */
 };
 
-/* On one CPU of each PMU. Gives -EBUSY if it opens, and does not get to run. */
+/*
+ * Tries the set on one CPU of each PMU. Returns -EBUSY if it opens but does not
+ * get to run.
+ */
 int probe_set(const struct event_set *set, const struct cpus *cpus,
               enum trial trial);
 
@@ -32,7 +35,7 @@ struct probe {
 /* Tries ever larger groups on one CPU. */
 int probe_counters(const struct cpu *cpu, struct probe *ret);
 
-/* Whether a count of cycles or instructions is more than a hoax. */
+/* Whether a count of cycles or instructions is large enough to be real. */
 static inline bool probe_is_plausible(double count, double running_ns) {
   return count >= running_ns / 1e4;
 }

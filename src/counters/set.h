@@ -24,7 +24,10 @@ struct event_set {
   int events[GROUP_MAX_EVENTS];
 };
 
-/* Of those `events` whose bit is in `chosen`, in an order the kernel takes. */
+/*
+ * Makes a set of those `events` whose bit is in `chosen`, in an order that the
+ * kernel accepts.
+ */
 int set_init(struct event_set *set, const struct cpus *cpus,
              const struct event *events, unsigned chosen, unsigned pmus);
 

@@ -38,7 +38,7 @@ struct estimate {
   double counts[GROUP_MAX_EVENTS];
 };
 
-/* From one tally for each PMU. */
+/* Estimates the whole interval's counts, from one tally for each PMU. */
 void tally_estimate(const struct tally *tallies, size_t nr_tallies,
                     size_t nr_events, struct estimate *ret);
 

@@ -10,7 +10,7 @@
 
 enum verdict {
   COUNTS_POSSIBLE,
-  COUNTS_IMPOSSIBLE, /* a witness stands still, or a check fails */
+  COUNTS_IMPOSSIBLE, /* an event that must count is 0, or a check fails */
   SHARES_ARE_SLOTS,  /* Intel's top-down shares all read the `slots` counter */
 };
 

@@ -32,7 +32,7 @@ int uncore_open(struct uncore *uncore, const struct cpus *cpus,
 /* May be called on one that is closed. */
 void uncore_close(struct uncore *uncore);
 
-/* Ends an interval. If a box fails, the sums are partial: open it anew. */
+/* Ends an interval. If a box fails, the sums are partial; open it again. */
 int uncore_read(struct uncore *uncore, double seconds);
 
 #endif

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Writes a history, and keeps it within its size. Old windows are merged into
- * longer ones, and the oldest go. Whenever it is killed, every window that it
- * has finished can be read, and none counts twice.
+ * longer ones, and the oldest are deleted. Even if the process is killed, every
+ * window that it has finished can be read, and none counts twice.
  */
 #ifndef CGPERF_HISTORY_ARCHIVE_H
 #define CGPERF_HISTORY_ARCHIVE_H
@@ -28,7 +28,7 @@ int archive_add(struct archive *archive, const char *target, struct span span,
 int archive_mark_recorded(struct archive *archive, struct span span,
                           struct error *error);
 
-/* Instead, deletes that window of every target, so that it is a gap for all. */
+/* Deletes that window of every target instead, so that it is a gap for all. */
 void archive_abandon(struct archive *archive, struct span span);
 
 /*

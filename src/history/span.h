@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Times in the history, in milliseconds since 1970, and how people write them.
- */
+/* Times in the history, in ms since 1970, and how people write them. */
 #ifndef CGPERF_HISTORY_SPAN_H
 #define CGPERF_HISTORY_SPAN_H
 
@@ -28,7 +27,7 @@ static inline int64_t span_length(struct span span) {
   return span.until - span.from;
 }
 
-/* What both have. Its length is not above 0 if that is nothing. */
+/* The overlap of two spans. Its length is 0 or less if they have none. */
 static inline struct span span_common(struct span a, struct span b) {
   return (struct span){a.from > b.from ? a.from : b.from,
                        a.until < b.until ? a.until : b.until};

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* What each value must be under a workload, and whether it was. No system
- * calls. */
+/*
+ * What each value must be under a workload, and whether it was. This makes no
+ * system calls.
+ */
 #ifndef CGPERF_MEASURE_ANSWERS_H
 #define CGPERF_MEASURE_ANSWERS_H
 
 #include "measure/workloads.h"
 #include "metrics/group.h"
 
-/* In the order of their weight: one wrong check makes its group wrong. */
+/* A later one overrides an earlier: one wrong check makes its group wrong. */
 enum result { RESULT_ABSENT, RESULT_RIGHT, RESULT_WRONG };
 
 const char *result_name(enum result result);
@@ -25,8 +27,8 @@ enum answer_kind {
   ANSWER_LEVEL,   /* the value is about `times` a figure of the workload */
   ANSWER_TOTAL,   /* likewise, once it is multiplied by the interval */
   ANSWER_ON_HOST, /* the same, less what the host does at rest */
-  ANSWER_RISE, /* it is at least `times` that of another workload, and `margin`
-                  more */
+  /* It is at least `times` that of another workload, and `margin` more. */
+  ANSWER_RISE,
 };
 
 struct known_answer {
@@ -38,7 +40,7 @@ struct known_answer {
   const char *meaning;
 };
 
-/* Up to one without a label. */
+/* The last entry has no label. */
 extern const struct known_answer answers[];
 
 static inline bool answer_has_other(const struct known_answer *answer) {

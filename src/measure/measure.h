@@ -36,7 +36,7 @@ int measure(struct measurement *measurement, struct error *error);
 /* Adds a check, and passes it to on_check. Returns 0 or -ENOMEM. */
 int measurement_add(struct measurement *measurement, const struct check *check);
 
-/* The weightiest result among a group's checks. */
+/* The highest `enum result` among a group's checks. */
 enum result measurement_result(const struct measurement *measurement,
                                const struct group *group);
 

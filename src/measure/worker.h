@@ -6,7 +6,9 @@
 #include "cgroup/tree.h"
 #include "measure/workloads.h"
 
-/* Under the worker's top cgroup: its own, and that of its partner in a fight.
+/*
+ * The cgroups under the worker's top one: its own, and that of the second
+ * process which some workloads need.
  */
 #define WORKER_CGROUP "work"
 #define PARTNER_CGROUP "other"
@@ -29,12 +31,13 @@ int worker_start(struct worker *worker, const struct host *host,
 /* Ends the process, and removes the cgroups. */
 void worker_stop(struct worker *worker);
 
+/* The first starts a workload, and the second waits for its result. */
 int worker_ask(const struct worker *worker, enum workload workload,
                struct error *error);
 int worker_read_answer(const struct worker *worker, struct work *ret,
                        struct error *error);
 
-/* Removes the cgroups of checks that were killed. Returns how many checks. */
+/* Removes the cgroups that killed checks left. Returns the number of checks. */
 int workers_remove_orphans(const struct tree *tree);
 
 #endif

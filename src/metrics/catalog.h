@@ -19,7 +19,7 @@ void catalog_done(struct catalog *catalog);
 int catalog_add(struct catalog *catalog, struct group *group,
                 struct error *error);
 
-/* NULL, with the names that are known in the error, if there is none. */
+/* Returns the group, or NULL with an error that lists the known names. */
 struct group *catalog_find(const struct catalog *catalog, const char *name,
                            struct error *error);
 

@@ -132,7 +132,8 @@ void group_name_event(const char *event, char *name, size_t size);
 bool group_name_is_allowed(const char *name);
 
 /*
- * For events that come without names: one that gives no valid name is numbered.
+ * Adds an event that has no name of its own, and names it after `called`. If
+ * that name is invalid or taken, the event's number is put before it.
  */
 int group_add_any_event(struct group *group, const char *event,
                         const char *called, struct error *error);

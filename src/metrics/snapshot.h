@@ -65,7 +65,8 @@ void snapshot_clear(struct snapshot *snapshot);
 void snapshot_done(struct snapshot *snapshot);
 
 /*
- * Values that are added from now on belong to this target; `size` has the NUL.
+ * Values that are added from now on belong to this target. `size` is that of
+ * its name, including the NUL.
  */
 void snapshot_begin(struct snapshot *snapshot, const char *target, size_t size);
 

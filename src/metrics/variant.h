@@ -10,7 +10,9 @@
 #define NOT_SENT (-1)
 #define VARIANT_MAX_CHECKS 8
 
-/* Events are read a moment apart, and some are estimates or have only 8 bits.
+/*
+ * Checks need a tolerance, as events are read a moment apart, and some are
+ * estimates or have only 8 bits.
  */
 #define CHECK_TOLERANCE 0.05
 
@@ -20,7 +22,7 @@ struct variant_event {
   char *event; /* as the user wrote it */
   char name[GROUP_NAME_SIZE];
   int series;
-  bool witness; /* it cannot stand still while a task runs */
+  bool witness; /* it always counts while a task runs */
   bool rare;    /* it can stay at 0 on a busy host */
 };
 

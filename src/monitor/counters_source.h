@@ -82,8 +82,9 @@ void counts_report_by_cpu(struct counters_source *counters,
                           const double *numbers, struct snapshot *snapshot);
 
 /*
- * still_events.c. The first notes which events have moved in this interval. The
- * second makes NaN of those that should have by now, and says if there are any.
+ * still_events.c. The first notes which events have counted in this interval.
+ * The second sets to NaN those that should have counted by now and never have,
+ * and returns whether there are any.
  */
 void still_events_update(struct counters_source *counters);
 bool still_events_hide(const struct counted_group *counted,

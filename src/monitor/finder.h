@@ -25,7 +25,9 @@ void finder_close(struct finder *finder);
 /* Brings its tree up to date, which also empties the tree's inotify queue. */
 void finder_refresh(struct finder *finder);
 
-/* Adds the selector that the argument means if it is not the name of a target.
+/*
+ * Adds the selector that the argument stands for, if it is not the name of a
+ * target.
  */
 int finder_parse(const struct finder *finder, const char *argument,
                  selectors_t *selectors, struct error *error);

@@ -23,7 +23,8 @@ void selection_try(struct targets *targets, struct cgroup *cgroup,
                    bool newborn);
 
 /*
- * Note in a read which dormant cgroups ran, and select them between intervals.
+ * The first notes, during a read, which dormant cgroups ran. The second selects
+ * those that have used enough CPU time; call it between intervals.
  */
 void selection_note_activity(struct targets *targets);
 void selection_try_dormant(struct targets *targets);

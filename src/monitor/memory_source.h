@@ -46,7 +46,8 @@ struct memory_source {
 };
 
 /*
- * oom_kills.c. Look at each read, and whenever cgroups may have been removed.
+ * oom_kills.c. Call oom_kills_look() at each read, and whenever cgroups may
+ * have been removed.
  */
 int oom_kills_start(struct memory_source *memory, struct error *error);
 void oom_kills_stop(struct memory_source *memory);

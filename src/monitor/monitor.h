@@ -40,10 +40,10 @@ const struct finding *monitor_findings(const struct monitor *monitor,
 /* For one-shot commands: names the containers now, by id if need be. */
 void monitor_settle_names(struct monitor *monitor);
 
-/* The targets that have a place, by name. Call roster_done() either way. */
+/* Lists the targets within MaxTargets. Call roster_done() even if it fails. */
 int monitor_roster(const struct monitor *monitor, struct roster *ret);
 
-/* It grows whenever that roster may have changed. */
+/* Returns a number that grows whenever that roster may have changed. */
 uint64_t monitor_roster_version(const struct monitor *monitor);
 
 /* Replaces `pids` by the processes of a target, or of _other. */
@@ -54,7 +54,8 @@ int monitor_processes(const struct monitor *monitor, const char *target,
 void monitor_publish(struct monitor *monitor);
 
 /*
- * An earlier snapshot was never sent: an error, and idle targets must repeat.
+ * Tells the monitor that an earlier snapshot was never sent. It counts an
+ * error, and reports idle targets again in the next read.
  */
 void monitor_snapshot_lost(struct monitor *monitor);
 

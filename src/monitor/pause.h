@@ -15,9 +15,10 @@ struct pause {
 void pause_init(struct pause *pause, const struct settings *settings);
 void pause_done(struct pause *pause);
 
+/* Whether the file exists now. */
 bool pause_is_wanted(const struct settings *settings);
 
-/* Takes what made the descriptor readable. */
+/* Reads the pending inotify events, and returns whether there were any. */
 bool pause_drain_events(const struct pause *pause);
 
 /* Looks for the file, and logs a change. Returns pause->wanted. */

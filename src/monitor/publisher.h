@@ -14,7 +14,10 @@ bool roster_plugin_runs(const struct host *host);
 /* Changes whenever the running plugin's roster does; 0 if none runs. */
 uint64_t roster_version(const struct host *host);
 
-/* The running plugin's, or -ESRCH. Call roster_done() either way. */
+/*
+ * Reads the running plugin's roster, or returns -ESRCH if none runs. Call
+ * roster_done() even if it fails.
+ */
 int roster_load(const struct host *host, struct roster *ret);
 
 /* Puts a failure of roster_load() into words, and returns it. */
@@ -25,7 +28,10 @@ struct publisher;
 /* Gives -EWOULDBLOCK while another instance publishes. Borrows the host. */
 int publisher_new(const struct host *host, struct publisher **ret);
 
-/* Gives -ESTALE if the job is no longer its own: free it, and try a new one. */
+/*
+ * Replaces the published roster. Returns -ESTALE if this is no longer the
+ * publisher; then free it, and try to make a new one.
+ */
 int publisher_write(struct publisher *publisher, const struct roster *roster);
 
 /* Removes the files and their folder. */

@@ -55,7 +55,7 @@ struct target {
   uint64_t *states; /* the sources': see source.h */
   LIST_HEAD(, member) members;
   size_t first_block;
-  bool delegated;    /* it comes last among those that wait for a place */
+  bool delegated;    /* it comes last when MaxTargets is reached */
   bool changed;      /* it has lost a member */
   uint64_t series[]; /* by group, those that are sent */
 };
@@ -103,8 +103,8 @@ struct targets {
 };
 
 /*
- * Then make the tree with targets_tree_observer(), and set `tree` and the sizes
- * of the states.
+ * After this, make the tree with targets_tree_observer(), and set `tree` and
+ * the sizes of the states.
  */
 int targets_init(struct targets *targets, const struct settings *settings,
                  const struct host *host, struct targets_observer observer);
@@ -129,8 +129,8 @@ bool targets_measure(const struct cgroup *cgroup, uint64_t groups);
 void targets_wake(const struct targets *targets, struct member *member);
 
 /*
- * Wakes the next few targets for this read alone, so that each has its turn,
- * and fills in `awake`.
+ * Fills in `awake`. It also wakes a few sleeping targets for this read alone,
+ * in rotation, so that every target is read now and then.
  */
 void targets_list_awake(struct targets *targets);
 
@@ -163,11 +163,14 @@ uint64_t targets_retry_names(struct targets *targets, enum retry which);
 /* How many cgroups with tasks lack this group's values for want of a name. */
 size_t targets_nameless(const struct targets *targets, size_t group);
 
-/* How many targets targets_settle() would give a place. */
+/* How many waiting targets targets_settle() would begin to measure. */
 size_t targets_due(const struct targets *targets);
 
-/* Between intervals: makes up for what is incomplete, drops empty targets, and
- * gives out the free places. */
+/*
+ * Call it between intervals. It repairs what a lack of memory left incomplete,
+ * drops empty targets, and begins to measure waiting ones as far as MaxTargets
+ * allows.
+ */
 void targets_settle(struct targets *targets);
 
 /* target_lists.c: see monitor_roster() and monitor_processes(). */

@@ -8,7 +8,7 @@
 
 #define MAX_COUNT 1000000
 
-/* What the options of the block in hand apply to. */
+/* What the options of the block that is being read apply to. */
 struct context {
   struct settings *settings;
   struct contention_settings *contention;
@@ -27,7 +27,7 @@ struct option {
   int (*each_string)(struct context *context, const char *text);
   int (*whole)(struct context *context, const oconfig_item_t *item);
   bool single, early, is_block;
-  bool names_place; /* its errors say themselves which one is meant */
+  bool names_place; /* its errors already say which block is meant */
 };
 
 /* `options` ends with an entry that has no name. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* One life of `cgperf serve`, as the plugin sees it. */
+/* One process of `cgperf serve`, from its start to its end. */
 #ifndef CGPERF_PLUGIN_SERVICE_PROCESS_H
 #define CGPERF_PLUGIN_SERVICE_PROCESS_H
 
@@ -7,8 +7,10 @@
 #include "base/child.h"
 #include "service/settings.h"
 
-/* Not the daemon's environment, which the exec plugin changes from other
- * threads. */
+/*
+ * The variables that the service gets. They are copied at the start, because
+ * the exec plugin changes the daemon's environment from other threads.
+ */
 struct environment {
   char temporary[PATH_MAX + 8], zone[PATH_MAX + 4];
 };

@@ -24,7 +24,9 @@ int supervisor_new(const struct profile_settings *settings,
                    struct monitor_access access, struct supervisor **ret,
                    struct error *error);
 
-/* Gives the service some seconds to store its last window, and then kills it.
+/*
+ * Waits a few seconds for the service to store its last window, and then kills
+ * it.
  */
 void supervisor_free(struct supervisor *supervisor);
 
@@ -36,7 +38,7 @@ void supervisor_wake(struct supervisor *supervisor);
 void supervisor_tell_loads(struct supervisor *supervisor,
                            const struct snapshot *snapshot);
 
-/* A warning is about this target, or about a name that may be anything. */
+/* Reports a warning about a target. The name need not be that of a real one. */
 void supervisor_tell_warning(struct supervisor *supervisor, const char *target);
 
 #endif

@@ -9,9 +9,9 @@
 #include <stdio.h>
 
 /*
- * A file in the making. It has no name until it is done, so that even SIGKILL
- * leaves nothing; on a filesystem that cannot do that, a hidden one. A device
- * or a FIFO is written directly. Errors name the path.
+ * A file that is being written. It has no name until it is done, so that even
+ * SIGKILL leaves nothing behind. On a filesystem that cannot do that, it has a
+ * hidden name. A device or a FIFO is written directly. Errors name the path.
  */
 struct file_draft {
   FILE *out;
@@ -24,11 +24,12 @@ struct file_draft {
 int draft_open(struct file_draft *draft, const char *path, struct error *error);
 
 /*
- * Puts the file in place if `status`, a writer's result, is 0. Else drops it.
+ * Puts the file in place if `status`, the result of writing it, is 0. Otherwise
+ * it discards the file.
  */
 int draft_close(struct file_draft *draft, int status, struct error *error);
 
-/* Both steps, for bytes that are at hand. */
+/* Opens a draft, writes these bytes to it, and closes it. */
 int draft_save(const char *path, const void *data, size_t size,
                struct error *error);
 

@@ -27,7 +27,8 @@ struct flame {
   size_t base_type;
 
   int64_t
-      recorded_ms; /* the profile's duration without gaps, or 0 for all of it */
+      /* The profile's duration without gaps, or 0 for all of it. */
+      recorded_ms;
 
   /* For a page, which has one <script> with flame_script after its graphs. */
   bool embedded;

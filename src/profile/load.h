@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Reads a profile from a file. Its contents say what it is, and not its name.
- */
+/* Reads a profile from a file. The format is found from the contents. */
 #ifndef CGPERF_PROFILE_LOAD_H
 #define CGPERF_PROFILE_LOAD_H
 

@@ -30,7 +30,7 @@ int profile_write(const struct profile *profile, enum profile_format format,
 int profile_save(const struct profile *profile, enum profile_format format,
                  const char *title, const char *path, struct error *error);
 
-/* Whether profile_save() could write there: ask before a long recording. */
+/* Fails if profile_save() could not write there. Call it before a recording. */
 int profile_can_save(const char *path, struct error *error);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What a profile is kept in: memory that is freed at once, and hash indexes. */
+/* The storage of a profile: an arena that is freed whole, and hash indexes. */
 #ifndef CGPERF_PROFILE_STORE_H
 #define CGPERF_PROFILE_STORE_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Names and amounts, made fit to be shown. */
+/* Formats names and amounts for display. */
 #ifndef CGPERF_PROFILE_WORDS_H
 #define CGPERF_PROFILE_WORDS_H
 

@@ -25,6 +25,8 @@ struct signature {
 /* signature.c */
 bool signature_has(const struct signature *s,
                    const struct rdt_subject *subject);
+
+/* Whether `outer` has every subject of `inner`. */
 bool signature_within(const struct signature *inner,
                       const struct signature *outer);
 void signature_add(struct signature *s, struct rdt_subject *subject);
@@ -97,7 +99,9 @@ struct census {
   ARRAY(struct signature *) signatures;
   struct map by_tid; /* to 1 + the index of the thread */
 
-  /* To the signature. A removed cgroup is here only if it is a subject's own.
+  /*
+   * From a cgroup to its signature. A removed cgroup is here only if it is one
+   * of a subject's own.
    */
   struct map by_cgroup;
 };
@@ -150,13 +154,26 @@ struct rdt {
   bool said_launcher;
 };
 
-/* groups.c: the list of monitoring groups, and whose each one is. */
+/*
+ * groups.c: the list of monitoring groups, and whose each one is. The first
+ * function sets `prefix` from our pid and start time.
+ */
 int groups_name_self(struct rdt *rdt);
+
+/* Notes a group that a listing has shown. Returns NULL if memory runs out. */
 struct mon_group *group_find_or_add(struct rdt *rdt, const char *path,
                                     const char *name, uint64_t inode);
+
+/* Makes a monitoring group of our own in this class. */
 int group_make(struct rdt *rdt, const char *class, struct mon_group **ret);
+
+/* Frees the entry in the list, and leaves resctrl as it is. */
 void group_forget(struct rdt *rdt, struct mon_group *group);
+
+/* How many groups of our own exist. */
 size_t groups_held(const struct rdt *rdt);
+
+/* Whether it is the name of a group whose cgperf process has died. */
 bool group_name_is_orphan(const struct host *host, const char *name);
 
 /* census.c. A group that is gone stays in the list, not `seen`. */
@@ -164,7 +181,9 @@ int census_take(struct rdt *rdt, struct census *ret);
 void census_done(struct census *census);
 struct thread *census_find(const struct census *census, pid_t tid);
 
-/* arrivals.c: settles what the threads that came in have done to the subjects.
+/*
+ * arrivals.c: works out which subjects' counts were affected by the threads
+ * that entered cgroups in this interval.
  */
 void arrivals_judge(struct rdt *rdt, const struct census *census);
 void arrivals_done(struct arrivals *arrivals);
@@ -202,8 +221,8 @@ bool activity_is_idle(const struct rdt_subject *subject);
 
 /*
  * plan.c: forms at most `budget` cells, and sets `gets_rmids`. With `claims`,
- * busy subjects may take from idle ones. Returns how many subjects go without,
- * or a negative errno. No system calls.
+ * busy subjects may take RMIDs from idle ones. Returns how many subjects get
+ * none, or a negative errno. It makes no system calls.
  */
 int plan_cells(struct rdt *rdt, struct census *census, size_t budget,
                bool claims);

@@ -31,9 +31,9 @@ struct rdt_subject {
   /* The module's own. */
   TAILQ_ENTRY(rdt_subject) link;
   size_t covered, movable;
-  bool miscounted; /* its groups missed traffic, or counted a stranger's */
+  bool miscounted; /* its groups missed traffic, or counted another's */
   bool joined;     /* a thread came in that none of its groups had */
-  bool gets_rmids, had_rmids; /* by this plan, and by the one before */
+  bool gets_rmids, had_rmids; /* in this plan, and in the one before */
   uint64_t cpu_time;
   uint64_t threads_time; /* on cgroup v1, the sum over its threads */
   bool measured, busy;
@@ -75,10 +75,9 @@ struct rdt_status {
 
 /*
  * Ends an interval: gives every subject its values, and then brings the
- * monitoring groups in line with the cgroups. Logs what stands in the way.
- *
+ * monitoring groups in line with the cgroups. It logs whatever prevents that.
  * `idle_is_unchanged` promises that a cgroup which is not marked active has not
- * run, and has the same threads as at the last read. Its files are not read.
+ * run, and has the same threads as at the last read, so its files are not read.
  */
 void rdt_update(struct rdt *rdt, bool idle_is_unchanged,
                 struct rdt_status *ret);

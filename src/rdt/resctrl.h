@@ -35,7 +35,7 @@ struct resctrl {
   enum vendor vendor;
 };
 
-/* Whether it could be mounted. */
+/* Whether the kernel has resctrl, mounted or not. */
 bool resctrl_is_in_kernel(const struct host *host);
 
 /* Gives -ENODEV, with the cause and the remedy, if nothing can be monitored. */

@@ -103,8 +103,9 @@ int change_sum_up(struct change *change, const struct recorded_sources *all,
                   double ret_grain[NR_SIDES], struct error *error);
 
 /*
- * Code that moves is not slower. Call it once the total and the function are
- * judged; `same_work` says whether the total would show a real growth.
+ * Clears a function's "worse" if its code has only moved, as by a rename or by
+ * inlining. Call it once the total and the function are judged. `same_work`
+ * says whether the total would show a real growth.
  */
 void change_excuse_move(const struct change *change,
                         struct function_change *function, bool same_work);

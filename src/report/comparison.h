@@ -32,7 +32,8 @@ struct comparison {
   ARRAY(struct source_comparison *) sources;
   struct difference wall_time; /* in ns, if both sides did the same work */
   double
-      wall_time_explained; /* its growth that is CPU time, or waits for a CPU */
+      /* The part of its growth that is CPU time, or waits for a CPU. */
+      wall_time_explained;
   struct run_warnings warnings;
   bool knows_alerts; /* every run has a list of them */
   ARRAY(const struct alert *) new_alerts;
@@ -72,7 +73,9 @@ static inline bool comparison_gates(const struct comparison *comparison,
   return kind != KIND_CPU || !comparison->criteria.by_instructions;
 }
 
-/* Adds " went from 1 s to 1.2 s (+20%)". `whole` is the total, for a function.
+/*
+ * Adds " went from 1 s to 1.2 s (+20%)". If the difference is a function's,
+ * `whole` is the total.
  */
 void describe_difference(struct sentence *sentence,
                          const struct difference *difference, const char *unit,

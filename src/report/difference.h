@@ -8,7 +8,9 @@
 
 #include "report/summary.h"
 
-/* What two single runs of the same code may differ by, even on a quiet machine.
+/*
+ * The share by which two single runs of the same code may differ, even on a
+ * quiet machine.
  */
 #define LEAST_RELATIVE_NOISE 0.1
 

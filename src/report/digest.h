@@ -26,8 +26,11 @@ struct track {
   /* Over all windows, for any kind but KIND_HEAP. */
   struct profile *summary;
   double total, seconds, samples;
-  double sampled;   /* samples times period, if the total was scaled or not; or
-                       NaN */
+  /*
+   * The samples times their period, whether the total was scaled or not; or
+   * NaN.
+   */
+  double sampled;
   double truncated; /* the part of the total whose stacks were cut */
 
   strings_t comments; /* of a profile of the whole run */
@@ -40,7 +43,8 @@ struct digest {
 };
 
 /*
- * A file that is corrupt or too large is logged and left out; -ENODATA if that
+ * Both read the profiles into a digest; free it with digest_free(). A file that
+ * is corrupt or too large is logged and left out. They return -ENODATA if that
  * leaves none.
  */
 int digest_run(const char *path, struct digest **ret, struct error *error);
@@ -57,7 +61,10 @@ const char *track_title(const struct track *track);
 /* The largest of the snapshots up to so many seconds after the first. */
 const struct stored_window *track_peak(const struct track *track, double span);
 
-/* Reads a window's file again. -ENOENT: it lacks the type. */
+/*
+ * Reads a window's file again, and adds it to the summary. Returns -ENOENT if
+ * the file lacks the type.
+ */
 int stored_window_add(const struct stored_window *window, const char *type,
                       struct profile *summary, struct addition how,
                       struct error *error);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * One report, written as Markdown and as HTML at once. Only the HTML has the
- * pictures. What came from outside goes in as a name, and so stays text.
+ * pictures. Add untrusted text as a name, so that it cannot become markup.
  */
 #ifndef CGPERF_REPORT_PAGE_H
 #define CGPERF_REPORT_PAGE_H

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Uploads to S3 and its likes. No message has a credential in it. */
+/* Uploads to S3 and compatible stores. No message contains a credential. */
 #ifndef CGPERF_REPORT_S3_H
 #define CGPERF_REPORT_S3_H
 
@@ -30,7 +30,7 @@ int s3_parse(struct s3 *s3, const char *place, struct error *error);
 /* Reads the AWS_* variables. It asks no server for credentials. */
 int s3_configure(struct s3 *s3, struct error *error);
 
-/* `name` follows the prefix. */
+/* Gives the URL of the object whose key is the prefix followed by `name`. */
 int s3_link(const struct s3 *s3, const char *name, char ret[S3_LINK_SIZE],
             struct error *error);
 

@@ -7,9 +7,9 @@
 #include "report/page.h"
 
 enum harm {
-  HARM_NONE,    /* it is only worth knowing */
-  HARM_NO_PASS, /* data is missing, though the rest may still show a regression
-                 */
+  HARM_NONE, /* it is only worth knowing */
+  /* Data is missing, though the rest may still show a regression. */
+  HARM_NO_PASS,
   HARM_NO_VERDICT, /* the runs did not do the same thing */
 };
 
@@ -27,7 +27,7 @@ struct run_warnings {
 /* Adds a warning, and gives its sentence for the caller to write. */
 struct sentence *warnings_add(struct run_warnings *warnings, enum harm harm);
 
-/* Adds those that one run gives rise to by itself. */
+/* Adds the warnings that concern one run by itself. */
 void warn_of_run(struct run_warnings *warnings, const struct digest *digest);
 
 /* The first of the most harmful ones, or NULL if none does harm. */

@@ -12,7 +12,8 @@ struct alert {
   char *name;
   strings_t labels; /* a name and a value in turn, sorted by name */
   double from,
-      until; /* when it first and last fired, in seconds into the run */
+      /* When it first and last fired, in seconds into the run. */
+      until;
 };
 
 /* Zeroed, it says that no Prometheus was asked. */

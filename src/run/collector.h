@@ -10,18 +10,23 @@
 
 struct collector;
 
-/* It has no sources yet. Here and below, -EINVAL means wrong usage. */
+/*
+ * Makes a collector without sources. Here and below, -EINVAL means wrong usage.
+ */
 int collector_new(const struct run_plan *plan, struct collector **ret,
                   struct error *error);
 
-/* Removes the folder of a run that never began, or whose command could not. */
+/*
+ * Also removes the run's folder if the run never began, or its command could
+ * not start.
+ */
 void collector_free(struct collector *collector);
 
-/* "[LABEL=]SOURCE". */
+/* Adds a source, given as "[LABEL=]SOURCE". */
 int collector_add(struct collector *collector, const char *argument,
                   struct error *error);
 
-/* The cgroup that was made for the run's command. */
+/* Adds the cgroup that was made for the run's command as a source. */
 int collector_add_command(struct collector *collector, const char *cgroup,
                           struct error *error);
 

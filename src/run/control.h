@@ -14,7 +14,7 @@ void control_close(const struct run *run, int fd);
 
 bool control_is_open(const struct run *run);
 
-/* Waits for the collector's end, if there is one, for so many seconds. */
+/* Stops the collector, if one runs, and waits up to `patience` seconds. */
 int control_stop(const struct run *run, double patience, struct error *error);
 
 #endif

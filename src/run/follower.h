@@ -16,13 +16,16 @@ struct follower {
   struct presence presence;
   struct block selection; /* its selector, if it has one, as the only Match */
   strings_t cgroups;      /* those that it has now, sorted */
-  /* Those, if the selector does not stand for them. They are kept when they go.
+  /*
+   * The same cgroups, if the selector does not stand for them. They stay in
+   * this list after they are removed.
    */
   strings_t fixed_cgroups;
   uint64_t identity; /* changes whenever a cgroup does, even at the same path */
   bool has_appeared;
   uint64_t
-      appeared; /* when, by clock_now(); 0 if it was there from the start */
+      /* When it appeared, by clock_now(); 0 if it was there from the start. */
+      appeared;
 
   /* Its label, and each cgroup that it has had during the sampler's window. */
   struct roster_entry target;
@@ -54,7 +57,9 @@ void follower_store_cpu(struct follower *follower);
 /* Stores its one profile of KIND_OFFCPU or KIND_ALLOCS. */
 void follower_store_whole(struct follower *follower, enum profile_kind kind);
 
-/* Begins a snapshot of memory, if none is under way. Each step reads a process.
+/*
+ * The first begins a snapshot of memory, unless one is under way. Each call of
+ * the second reads one process for it.
  */
 void follower_begin_snapshot(struct follower *follower);
 void follower_step_snapshot(struct follower *follower);

@@ -21,7 +21,8 @@ struct presence {
   bool is_pattern;
   bool has_looked, ran_at_start, has_run;
   bool
-      has_lasted; /* its present processes ran at the start, or for two looks */
+      /* Its present processes ran at the start, or for two looks. */
+      has_lasted;
   unsigned empty_looks; /* in a row */
   struct sighting last; /* with processes; free the items of its pids */
 };

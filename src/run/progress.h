@@ -20,7 +20,7 @@ struct run_plan {
   /* In ns. */
   uint64_t interval;
   uint64_t delay;    /* before anything is collected */
-  uint64_t patience; /* with a source that has never been up */
+  uint64_t patience; /* to wait for a source that has never been up */
   uint64_t timeout;  /* of a download, beyond its sampling time */
 
   uint64_t frequency;    /* of samples, or 0 to choose one for this host */

@@ -16,7 +16,9 @@ enum counter_id {
 
 #define MAX_READINGS 256
 
-/* A span of under this part of the one before it is too short to show. */
+/*
+ * A span that is less than this share of the one before is too short to show.
+ */
 #define MIN_SPAN_SHARE 0.25
 
 struct counter {
@@ -35,11 +37,13 @@ struct readout {
 
 typedef ARRAY(struct readout) readings_t;
 
-/* A sliver joins the one before; past MAX_READINGS, the shortest pair is
- * joined. */
+/*
+ * Appends a reading. One that is too short to show is merged into the one
+ * before it. Past MAX_READINGS, the shortest adjacent pair is merged.
+ */
 int readings_add(readings_t *readings, const struct readout *reading);
 
-/* Over the time in which it was measured, or NaN. */
+/* A counter's mean over the time in which it was measured, or NaN. */
 double readings_mean(const readings_t *readings, size_t counter);
 
 /*
@@ -49,8 +53,7 @@ double readings_mean(const readings_t *readings, size_t counter);
 double readings_sum(const readings_t *readings, enum counter_id counter,
                     double seconds);
 
-/* Whether a counter that was measured for so long has missed next to nothing.
- */
+/* Whether the time for which a counter was measured is nearly `seconds`. */
 static inline bool counter_covers(double measured, double seconds) {
   return measured > 0 && measured >= 0.98 * seconds - 0.02;
 }

@@ -78,8 +78,10 @@ int run_check_name(const char *name, const char *what, struct error *error);
 
 int run_save(const struct run *run, struct error *error);
 
-/* Both add to the object that is open: the run's command, host and alerts, and
- * all of a source but its counters. */
+/*
+ * Both add members to the open JSON object. The first adds the run's command,
+ * host and alerts, and the second all of a source except its counters.
+ */
 void run_put_context(const struct run *run, yajl_gen json);
 void run_put_source(const struct run_source *source, yajl_gen json);
 
@@ -98,7 +100,7 @@ struct run_path run_file(const struct run *run, const char *name);
 struct run_path run_folder(const struct run *run,
                            const struct run_source *source);
 
-/* Of the profile that was taken so many milliseconds into the run. */
+/* The path of the profile that was taken `ms` milliseconds into the run. */
 struct run_path run_profile(const struct run *run,
                             const struct run_source *source,
                             enum profile_kind kind, uint64_t ms);

@@ -25,7 +25,7 @@ struct sampler_result {
 int samplers_start(struct samplers *samplers, enum profile_kind kind,
                    const strings_t *cgroups);
 
-/* Gives other cgroups to those that run. One that fails is stopped. */
+/* Changes the cgroups of the running samplers. One that fails is stopped. */
 void samplers_aim(struct samplers *samplers, const strings_t *cgroups);
 
 void samplers_stop(struct samplers *samplers, enum profile_kind kind);

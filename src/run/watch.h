@@ -21,10 +21,12 @@ struct watch {
   uint64_t last_look;
   uint64_t change_seen; /* when a cgroup came or went since that look; or 0 */
   uint64_t next_early_snapshot;
-  uint64_t snapshots_paid; /* when their time so far is within the budget */
+  uint64_t snapshots_paid; /* from then on, their cost is within budget */
 };
 
-/* A TARGET: see finder.h. -EINVAL means wrong usage. */
+/*
+ * Adds a source, given as a TARGET (see finder.h). -EINVAL means wrong usage.
+ */
 int watch_add(struct watch *watch, const char *argument,
               struct progress progress, struct error *error);
 void watch_done(struct watch *watch);

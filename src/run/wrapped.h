@@ -19,6 +19,7 @@ struct wrapped {
 
   char cgroup[PATH_MAX]; /* from the hierarchy's root; or "" */
   char folder[2 * PATH_MAX];
+  /* A process that removes the cgroup, even if this one is killed. */
   pid_t cleaner;
   int cleaner_socket;
 };
@@ -41,7 +42,7 @@ void wrapped_release(struct wrapped *wrapped);
 /* Never waits. */
 bool wrapped_has_ended(struct wrapped *wrapped);
 
-/* What the command left running goes on, in our own cgroup. */
+/* Processes that the command left running are moved to our own cgroup. */
 void wrapped_done(struct wrapped *wrapped);
 
 #endif

@@ -56,7 +56,8 @@ struct {
 } accounts SEC(".maps");
 
 /*
- * NULL if the probe is another process's: before Linux 6.13, returns run all.
+ * Returns NULL if the probe is another process's. Before Linux 6.13, a probed
+ * return runs the programs of all processes.
  */
 static __always_inline struct probe_account *
 account_of(const struct task_struct *task, union probe_cookie cookie) {

@@ -47,8 +47,7 @@ int capture_read(struct capture *capture, struct error *error);
 /* Call it a few times a second. It follows CPUs that come and go. */
 int capture_tidy(struct capture *capture, struct error *error);
 
-/* Adds what the events have counted, and the notes, to the pipeline's window.
- */
+/* Adds the events' totals, and the notes, to the pipeline's window. */
 void capture_settle(struct capture *capture);
 
 #endif

@@ -38,9 +38,10 @@ struct probe_costs {
 struct copier_control {
   __u64 is_on; /* nothing is sampled while it is 0 */
   __u64
-      generation; /* one of the `listed_cgroups` counts only with this value */
-  __u64 pid;      /* of a process that is wanted in any cgroup, or 0 */
-  __u64 lost;     /* samples for which there was no room */
+      /* An entry in `listed_cgroups` counts only if it has this value. */
+      generation;
+  __u64 pid;  /* of a process that is wanted in any cgroup, or 0 */
+  __u64 lost; /* samples for which there was no room */
   __u64 last_id;
 
   /* For each look at the blocked threads. */
@@ -70,7 +71,9 @@ enum wait_fact {
   WAIT_WATCHES_CONNECTION = 1 << 4,
 };
 
-/* One sample. Whole pages of its stack follow, from the stack pointer's page.
+/*
+ * One sample. Whole pages of its stack follow it, beginning with the stack
+ * pointer's page.
  */
 struct copy {
   struct copy_head head;

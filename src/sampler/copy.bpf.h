@@ -5,7 +5,10 @@
 
 #include "sampler/extras.bpf.h"
 
-/* A stack is taken to end at a landmark only if that is so near. */
+/*
+ * A landmark is an address at which a stack may end. It is believed only if it
+ * is this near to the stack pointer.
+ */
 #define MAX_STACK_SIZE (8 << 20)
 #define BYTES_WITHOUT_LANDMARK (60 << 10)
 #define YOUNG_NS 2000000000

@@ -203,8 +203,11 @@ static __always_inline __u32 thin_out(struct thinning *state, __u64 now,
   return state->left-- == state->chosen ? state->group : 0;
 }
 
-/* The same twice: so that a busy source does not crowd out the quiet ones, and
- * so that many sources together stay within their CPU's budget. */
+/*
+ * Calls thin_out() twice: for the source, so that a busy one does not crowd out
+ * the quiet ones, and for the CPU, so that all sources together stay within its
+ * budget.
+ */
 static __always_inline __u32 pick(struct thinning *source, __u64 now,
                                   __u32 budget) {
   __u32 factor = thin_out(source, now, budget);

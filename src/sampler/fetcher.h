@@ -8,7 +8,8 @@
 #define FETCHER_NAME "cgperf-fetcher"
 
 /*
- * Takes `urls` or else DEBUGINFOD_URLS, the folder for downloads, and proxies.
+ * Fills in the settings: the servers from `urls` or else from DEBUGINFOD_URLS,
+ * the folder for downloads, and the proxies.
  */
 void fetcher_configure(const char *urls, struct debuginfod_settings *ret);
 

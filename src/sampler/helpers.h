@@ -21,6 +21,7 @@ struct helper_watch {
   uint64_t busy, blocked; /* ns */
 };
 
+/* A step that the helpers must leave out for a while, because it failed. */
 struct bar {
   struct hazard hazard;
   uint64_t until;    /* on clock_now(); 0 once it has been lifted */
@@ -30,7 +31,9 @@ struct bar {
 
 struct helpers {
   struct channel to_opener, from_stacks; /* closed while they do not run */
-  /* The ns for which they have had work. Zero it when they answer. */
+  /*
+   * The ns for which they have had work and not answered. Zero it when they do.
+   */
   uint64_t silence;
 
   /* Their own. */

@@ -17,8 +17,7 @@ struct kernel_names {
 void kernel_names_load(struct kernel_names *ret, const struct host *host);
 void kernel_names_done(struct kernel_names *kernel);
 
-/* Whether modules or BPF programs have changed, so that it is time to reload.
- */
+/* Whether modules or BPF programs have changed since the names were loaded. */
 bool kernel_names_are_outdated(const struct kernel_names *kernel,
                                const struct host *host);
 

@@ -25,7 +25,9 @@ size_t area_path_length(const char *path);
 /* Opens /proc/TID/NAME. NULL with errno set if it fails. */
 FILE *proc_open(const struct host *host, pid_t tid, const char *name);
 
-/* If it has gone, gives "[unknown]" and returns false. */
+/*
+ * Reads a process's name. If it has gone, gives "[unknown]" and returns false.
+ */
 bool proc_comm(const struct host *host, pid_t pid, char ret[COMM_SIZE]);
 
 /* The last number on a line of its status, such as "NSpid:". */

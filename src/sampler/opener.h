@@ -14,8 +14,10 @@
 
 #define MAX_READ_AHEAD 256 /* processes, before their first samples */
 
-/* What the sampler sends it. It passes the last three on, and they are
- * answered. */
+/*
+ * What the sampler sends it. It passes the last three on to the stacks helper,
+ * which answers them.
+ */
 enum {
   TO_OPENER_SCOPE,   /* a `struct opener_scope`, and a text for each cgroup */
   TO_OPENER_PROCESS, /* a pid_t: read this process before it can exit */

@@ -7,7 +7,10 @@
 
 #define PACKAGE_NAME_SIZE 128
 
-/* It goes by the package that has a file of that path on this host, if any. */
+/*
+ * Looks for the package that has a file of this path on this host, and gives
+ * the name of the one with its symbols. Returns false if there is none.
+ */
 bool find_debug_package(const char *path, char ret[PACKAGE_NAME_SIZE]);
 
 #endif

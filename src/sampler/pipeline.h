@@ -49,7 +49,10 @@ int pipeline_await_helpers(struct pipeline *pipeline, struct error *error);
 /* Samples go into this window from now on. It remains the caller's. */
 void pipeline_use_window(struct pipeline *pipeline, struct window *window);
 
-/* These add to the queue. If that is too long, they drop what they must. */
+/*
+ * These add to the queue. If it is too long, samples lose their stacks and then
+ * records are dropped, and the window notes that.
+ */
 int pipeline_add_scope(struct pipeline *pipeline,
                        const struct subject *subject);
 void pipeline_add_process(struct pipeline *pipeline, pid_t pid);
@@ -82,7 +85,9 @@ bool pipeline_pollfds(const struct pipeline *pipeline, struct pollfd ret[2]);
  */
 void pipeline_end_window(struct pipeline *pipeline);
 
-/* Adds the owed samples to the window as they are, without their user frames.
+/*
+ * Stops waiting for the `owed` samples, and adds them to the window without
+ * their user frames.
  */
 void pipeline_give_up(struct pipeline *pipeline);
 

@@ -12,8 +12,10 @@
 #define UPROBE_MULTI 48
 #define UPROBE_SESSION 57
 
-/* The loaded programs of allocs.bpf.h. Either `session` or `result` is
- * negative. */
+/*
+ * The descriptors of the programs in allocs.bpf.h. Either `session` or `result`
+ * is negative.
+ */
 struct prober {
   const struct host *host;
   int session, call, result;

@@ -61,7 +61,9 @@ static inline struct process *processes_find(const struct processes *table,
 /* Takes in an MMAP2, COMM, FORK or EXIT, in the order of their times. */
 void processes_apply(struct processes *table, const struct record *record);
 
-/* After a loss of records: has each be read from /proc again. */
+/*
+ * Call it after records were lost. Each process is then read from /proc again.
+ */
 void processes_doubt(struct processes *table);
 
 /*

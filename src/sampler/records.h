@@ -34,7 +34,9 @@ struct sample {
   size_t extra_size;
 };
 
-/* A type of record beside perf's. Its sample has an id, and a change as period.
+/*
+ * A type of record of our own. In its sample, `id` names the sample to amend,
+ * and `period` is the change.
  */
 #define RECORD_AMENDMENT (PERF_RECORD_MAX + 1)
 

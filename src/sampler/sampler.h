@@ -41,10 +41,11 @@ struct sampling {
   /* It ends with its first processes, so what those never free stays in use. */
   bool ends_with_processes;
   const char *debuginfod; /* servers, in place of those in the environment */
-  /* It samples every new cgroup for some seconds, in case it joins the scope.
-   */
+  /* Sample each new cgroup for some seconds, in case it joins the scope. */
   bool samples_new_cgroups;
-  /* The same; and as it runs for weeks, it wakes less and has smaller tables.
+  /*
+   * It implies `samples_new_cgroups`. As such a sampler runs for weeks, it also
+   * wakes less often and has smaller tables.
    */
   bool is_continuous;
   const struct event_table *event_table; /* or NULL; borrowed */

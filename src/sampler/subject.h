@@ -60,8 +60,7 @@ int subject_set(struct subject *subject, const struct scope *scope,
 /* Fails with -ENOENT unless it has a process, or one of its cgroups exists. */
 int subject_require(const struct subject *subject, struct error *error);
 
-/* Opens the folder of a cgroup, and gives its id. Returns -errno if it fails.
- */
+/* Opens a cgroup's folder and gives its id. Returns a descriptor or -errno. */
 int subject_open(const struct subject *subject, const char *path,
                  uint64_t *ret_id);
 

@@ -33,7 +33,7 @@ struct tracker_kind {
   void (*add_allocator)(struct tracker *tracker,
                         const struct allocator_finding *finding);
 
-  /* Tells a window that is about to end of what no record will tell it. */
+  /* Adds to a window that is about to end what no record will bring. */
   void (*settle)(struct tracker *tracker, struct window *window);
 
   void (*run)(struct tracker *tracker); /* in the thread, until it is to end */

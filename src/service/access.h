@@ -20,7 +20,7 @@ struct address {
   char text[INET6_ADDRSTRLEN + sizeof("[]:65535")];
 };
 
-/* The host is numeric, or "localhost": a guest does not wait for DNS. */
+/* `host` is numeric or "localhost", so that we never wait for DNS. */
 int address_parse(const char *host, const char *port, struct address *ret,
                   struct error *error);
 bool address_is_loopback(const struct address *address);
@@ -42,7 +42,7 @@ int token_parse(const char *text, struct token *ret, struct error *error);
 /* The same for a file. It logs a warning if every user can read that. */
 int token_load(const char *path, struct token *ret, struct error *error);
 
-/* Its time does not depend on the token. An empty token matches nothing. */
+/* Compares in constant time. An empty token matches nothing. */
 bool token_matches(const struct token *token, const char *offered);
 
 #endif

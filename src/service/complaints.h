@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Keeps a storm of failures from becoming a storm in the log. */
+/* Limits how often repeated failures are logged. */
 #ifndef CGPERF_SERVICE_COMPLAINTS_H
 #define CGPERF_SERVICE_COMPLAINTS_H
 

@@ -20,7 +20,9 @@ void batch_done(struct batch *batch);
 
 struct keeper;
 
-/* Borrows the settings. It logs its failures, and the history then has a gap.
+/*
+ * Borrows the settings. A failure to store is logged, and leaves a gap in the
+ * history.
  */
 int keeper_new(const struct profile_settings *settings, struct keeper **ret,
                struct error *error);

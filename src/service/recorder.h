@@ -23,13 +23,14 @@ struct recorder_setup {
 
 struct recorder;
 
-/* With a keeper, it is sampling by the time it returns, or has logged why not.
+/*
+ * With a keeper, sampling has begun when this returns, or the reason why not
+ * has been logged.
  */
 int recorder_new(const struct recorder_setup *setup, struct recorder **ret,
                  struct error *error);
 
-/* Ends the recordings with -ECANCELED, and hands the last window to the keeper.
- */
+/* Ends the recordings with -ECANCELED, and gives the keeper the last window. */
 void recorder_stop(struct recorder *recorder);
 
 /* Stops it first. No other thread may be using it. */

@@ -26,7 +26,7 @@ void registry_done(struct registry *registry);
 /* Takes a MESSAGE_TARGETS or a MESSAGE_LOADS. */
 int registry_take(struct registry *registry, const struct message *message);
 
-/* Adds one of each to a channel. */
+/* Adds a MESSAGE_TARGETS and a MESSAGE_LOADS to a channel. */
 int registry_put(struct registry *registry, struct channel *channel);
 
 /*

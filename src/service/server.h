@@ -20,8 +20,7 @@ enum {
    * "".
    */
   FD_SETUP,
-  /* For each order, a packet of one byte that carries the order's own socket.
-   */
+  /* Each order is a packet of one byte that carries the order's own socket. */
   FD_ORDERS,
 };
 
@@ -33,7 +32,9 @@ struct server {
   int orders;          /* our end of FD_ORDERS, or -1 */
 };
 
-/* Begins to listen. Borrows the settings. Call server_close() even if it fails.
+/*
+ * Begins to listen, and borrows the settings. Call server_close() even if it
+ * fails.
  */
 int server_open(struct server *server, const struct profile_settings *settings,
                 struct error *error);
@@ -42,7 +43,9 @@ void server_close(struct server *server);
 /* Starts the helper, in place of any before it, and waits until it serves. */
 int server_start_helper(struct server *server, struct error *error);
 
-/* Ends the helper. The port stays ours, and connections wait for the next one.
+/*
+ * Ends the helper. The port stays open, and connections wait for the next
+ * helper.
  */
 void server_stop_helper(struct server *server);
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The settings of the profile service: the <Profile> block, or serve's options.
- */
+/* The profile service's settings: the <Profile> block, or serve's options. */
 #ifndef CGPERF_SERVICE_SETTINGS_H
 #define CGPERF_SERVICE_SETTINGS_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Finds malloc() and its kin in the files of a process. */
+/* Finds malloc() and related functions in the files of a process. */
 #ifndef CGPERF_STACKS_ALLOCATORS_H
 #define CGPERF_STACKS_ALLOCATORS_H
 

@@ -8,9 +8,9 @@
 #define SYMBOL_SIZE 2048
 
 /*
- * Leaves out parameters and hashes. Returns false for a name that is not
- * mangled, or is too long once demangled. With a false name it may never
- * return: see hazards.h.
+ * Demangles a name, without its parameters and hashes. Returns false for a name
+ * that is not mangled, or is too long once demangled. A crafted name can keep
+ * it from ever returning: see hazards.h.
  */
 bool demangle(const char *name, char ret[SYMBOL_SIZE]);
 

@@ -52,9 +52,9 @@ static inline __u64 python_ending_of(const struct python_walk *walk, __u64 text,
 }
 
 /*
- * It tells a code object from a later one at the same address. The names of
- * that may reuse their addresses too, so the function's name gives its
- * `ending`.
+ * Returns a checksum that tells a code object from a later one at the same
+ * address. The later one's names may reuse their addresses too, so the `ending`
+ * of the function's name is included.
  */
 static inline __u32 python_check(const __u64 names[3], __u64 ending,
                                  __u32 first_line) {

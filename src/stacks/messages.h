@@ -29,7 +29,9 @@ enum {
 /* What it is sent */
 
 enum {
-  /* A `struct user_state`, its `struct code_range`s, its extra and its stack.
+  /*
+   * A `struct user_state`, then its `struct code_range`s, its extra and its
+   * stack.
    */
   TO_STACKS_SAMPLE,
   /* Empty. It lets go of what has been unused for some sweeps. */
@@ -78,10 +80,10 @@ struct user_state {
   bool is_after_call; /* the PC is a return address */
   bool has_all_stack; /* the copy is known to reach the end of the stack */
   uint64_t
-      address_space; /* see extras.h; 0 if BPF cannot list Python's frames */
+      /* See extras.h. It is 0 if BPF cannot list Python's frames. */
+      address_space;
 
-  /* The opener fills in the rest, but keeps a thread's name that it is given.
-   */
+  /* The opener fills in the rest, but keeps a thread's name if one is given. */
   struct task_names names;
   uint64_t program;   /* it changes when a process executes a program */
   uint32_t nr_ranges; /* they are sorted */
@@ -91,10 +93,12 @@ struct user_state {
 /* What it answers */
 
 enum {
-  FROM_STACKS_READY,  /* the first: empty, or else a text with the failure */
-  FROM_STACKS_PLACE,  /* a `struct place_facts`, then its texts */
-  FROM_STACKS_SAMPLE, /* a `struct stack_facts`, then a uint32_t for each frame:
-                         the slot of its place */
+  FROM_STACKS_READY, /* the first: empty, or else a text with the failure */
+  FROM_STACKS_PLACE, /* a `struct place_facts`, then its texts */
+  /*
+   * A `struct stack_facts`, then for each frame a uint32_t: its place's slot.
+   */
+  FROM_STACKS_SAMPLE,
   FROM_STACKS_SWEPT,
   FROM_STACKS_SURVEYED,
   /* These two are findings, which come unasked. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Opening a stranger's ELF file with libelf, and finding its sections. */
+/* Opens an untrusted ELF file with libelf, and finds its sections. */
 #ifndef CGPERF_STACKS_SECTIONS_H
 #define CGPERF_STACKS_SECTIONS_H
 
@@ -23,8 +23,7 @@ void elf_build_id(Elf *elf, char ret[BUILD_ID_SIZE]);
 void build_id_format(const uint8_t *bytes, size_t size,
                      char ret[BUILD_ID_SIZE]);
 
-/* Reads what the file has for an address, and returns how many bytes that is.
- */
+/* Reads the file's bytes at an address, and returns how many it could read. */
 size_t elf_read(Elf *elf, int fd, uint64_t address, void *buffer, size_t size);
 
 /* An ELF file with its descriptor. Both are borrowed. */
@@ -41,7 +40,9 @@ typedef void relocation_visitor(void *data, const Elf64_Rela *relocation);
 void elf_visit_relocations(Elf *elf, int fd, relocation_visitor *visit,
                            void *data);
 
-/* libelf keeps a table in memory until elf_end(), so use a handle of its own.
+/*
+ * libelf keeps a table in memory until elf_end(), so open it through an Elf
+ * handle of its own.
  */
 struct symbol_table {
   Elf *elf;

@@ -10,6 +10,7 @@
 #include "stacks/source.h"
 #include "stacks/unwind.h"
 
+/* How to unwind from a site: see the steps in unwind.h. */
 enum way {
   BY_FRAME_POINTER,
   BY_RULE,
@@ -47,8 +48,9 @@ struct site {
   Dwarf_Frame *rule;
 };
 
-/* A cache in which a newcomer evicts whatever has its slot. Zeroed, it is
- * empty.
+/*
+ * A cache of sites, in which a new one evicts whichever has its slot. Zeroed,
+ * it is empty.
  */
 struct sites {
   struct site slots[NR_PLACES];

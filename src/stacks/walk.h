@@ -33,8 +33,10 @@ static inline void walk_describe(struct walk *walk, struct site *site,
     walk->status = site_describe(walk->sites, site, place, walk->out);
 }
 
-/* For a name that could not be read from a runtime. The next sample tries
- * again. */
+/*
+ * Call it if a site's name could not be read from a runtime. The next sample
+ * tries again.
+ */
 void walk_give_up_on(struct walk *walk, struct site *site);
 
 /*

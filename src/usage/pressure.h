@@ -19,8 +19,10 @@ struct pressure {
   uint64_t totals[NR_TOTALS];
 };
 
-/* Reads at least the totals whose bits are `wanted`. A missing file is no
- * failure. */
+/*
+ * Reads at least the totals whose bits are `wanted`. A missing file is not a
+ * failure.
+ */
 int pressure_read(const struct hierarchies *hierarchies,
                   const struct cgroup *cgroup, unsigned wanted,
                   struct pressure *ret);
