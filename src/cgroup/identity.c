@@ -148,10 +148,10 @@ static void ask_user(struct runtimes *runtimes, const struct cgroup *cgroup,
 }
 
 /*
- * Whoever made it could claim any name, so its name begins with that owner's,
- * as in "podman-user-1000_web". Inside a container we can read no names, and
- * ids never recur, so those of one owner make one target, as in
- * "docker-lxc-100".
+ * Whoever made it could claim any name, so its name begins with that
+ * owner's, as in "podman-user-1000_web". Inside a container we can read
+ * no names, and ids never recur, so those of one owner make one target,
+ * as in "docker-lxc-100".
  */
 static void identify_delegated(struct runtimes *runtimes,
                                const struct cgroup *cgroup,

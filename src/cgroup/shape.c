@@ -82,8 +82,10 @@ static bool is_user(const struct cgroup *cgroup, char *id) {
          text_is_made_of(id, TEXT_DIGITS);
 }
 
-/* LXC 4 and later, and Incus, use the first layout; Proxmox and LXC 3 the
- * other. */
+/*
+ * LXC 4 and later, and Incus, use the first layout; Proxmox and LXC 3
+ * the other.
+ */
 static bool is_lxc(const struct cgroup *cgroup, char *id) {
   return between(cgroup->name, "lxc.payload.", "", id) ||
          (is_child_of(cgroup, "lxc lxc.payload") &&

@@ -13,9 +13,9 @@ static inline int compare_tids(const void *a, const void *b) {
 }
 
 /*
- * Each of these replaces the contents of `tids`. It returns a negative errno,
- * or else how many tasks were left out because they are in another PID
- * namespace.
+ * Each of these replaces the contents of `tids`. It returns a negative
+ * errno, or else how many tasks were left out because they are in another
+ * PID namespace.
  */
 
 /* Reads a file with one id on each line. */

@@ -19,8 +19,10 @@
 
 #define WATCHED (IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
 
-/* A move writes one of these. The last changes when a cgroup's first task
- * comes. */
+/*
+ * A move writes one of these. The last changes when a cgroup's first
+ * task comes.
+ */
 #define ARRIVAL_FILES "cgroup.procs cgroup.threads tasks cgroup.events"
 
 /* Reads of the inotify queue per call, so that a storm cannot keep us there. */

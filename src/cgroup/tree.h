@@ -16,8 +16,8 @@
 #include <sys/queue.h>
 
 /*
- * Cost grows with depth, and unprivileged users can nest cgroups, so depth is
- * capped.
+ * Cost grows with depth, and unprivileged users can nest cgroups, so depth
+ * is capped.
  */
 #define CGROUP_MAX_DEPTH 256
 

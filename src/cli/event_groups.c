@@ -78,7 +78,8 @@ static int try_bin(const struct packer *packer, const struct bin *bin,
   return status;
 }
 
-/* Outside braces, an event that needs no counter must not take turns for one.
+/*
+ * Outside braces, an event that needs no counter must not take turns for one.
  */
 static bool are_alike(const struct packer *packer, const struct event *a,
                       const struct event *b) {
@@ -201,7 +202,8 @@ static bool needs_counters(const struct bin *bin) {
   return false;
 }
 
-/* The groups that have a `running` come first, so the first is events-running.
+/*
+ * The groups that have a `running` come first, so the first is events-running.
  */
 static int collect_bins(const struct packer *packer, struct settings *settings,
                         struct error *error) {

@@ -243,8 +243,10 @@ static int add_newcomers(const struct monitor *monitor,
 
 static enum exit_status measure(struct options *options,
                                 struct roster *targets) {
-  /* Without blocks, or for _other, the monitor has targets that nobody asked
-   * for. */
+  /*
+   * Without blocks, or for _other, the monitor has targets that nobody
+   * asked for.
+   */
   bool all_asked_for =
       options->settings.blocks.count && !roster_find(targets, NAME_OTHER);
   enum exit_status result;

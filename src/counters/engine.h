@@ -115,9 +115,9 @@ const char *engine_why_no_waits(const struct engine *engine);
 
 /*
  * The last-level caches under which the cgroup, or one below it, has run in
- * this interval. The fd engine knows that only for a cgroup that has a meter,
- * and otherwise gives CACHES_UNKNOWN. Those of ignored CPUs are always
- * included.
+ * this interval. The fd engine knows that only for a cgroup that has a
+ * meter, and otherwise gives CACHES_UNKNOWN. Those of ignored CPUs are
+ * always included.
  */
 uint64_t engine_caches_used(const struct engine *engine,
                             const struct cgroup *cgroup);

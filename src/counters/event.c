@@ -14,7 +14,8 @@ static int resolve_generic(struct event_parser *p, const char *name) {
   return generic_resolve(name, &attr) ? parser_set_everywhere(p, &attr) : 0;
 }
 
-/* These are no perf events, and are opened as one that can stand in for them.
+/*
+ * These are no perf events, and are opened as one that can stand in for them.
  */
 static int resolve_time(struct event_parser *p, const char *name) {
   p->event->is_duration = strcmp(name, "duration_time") == 0;
@@ -49,7 +50,8 @@ static int resolve_alias(struct event_parser *p, const char *name) {
   return terms_resolve(p, family, name);
 }
 
-/* A hybrid CPU's table has the name once for each kind of core that counts it.
+/*
+ * A hybrid CPU's table has the name once for each kind of core that counts it.
  */
 static int resolve_in_table(struct event_parser *p, const char *name) {
   int status = 0;
@@ -108,8 +110,9 @@ static int resolve_libpfm(struct event_parser *p, const char *name) {
               p->name);
 }
 
-/* Resolves NAME[:EVENT_MODIFIERS], and gives the modifiers that are not yet
- * applied.
+/*
+ * Resolves NAME[:EVENT_MODIFIERS], and gives the modifiers that are not
+ * yet applied.
  */
 static int resolve_name(struct event_parser *p, char *text,
                         const char **ret_modifiers) {
@@ -145,8 +148,9 @@ static int resolve_name(struct event_parser *p, char *text,
   return status;
 }
 
-/* Resolves PMU/TERMS/EVENT_MODIFIERS, or the same with an event in place of the
- * PMU.
+/*
+ * Resolves PMU/TERMS/EVENT_MODIFIERS, or the same with an event in place of
+ * the PMU.
  */
 static int resolve_with_terms(struct event_parser *p, char *text,
                               const char **ret_modifiers) {

@@ -28,10 +28,10 @@ struct event {
 };
 
 /*
- * Encodes one event. It accepts perf's syntax, the names in cpus->event_table,
- * and libpfm's names. Guest and host time both count, unless the name says
- * otherwise or the PMU is mediated. Nothing is ever pinned, exclusive or
- * sampled.
+ * Encodes one event. It accepts perf's syntax, the names in
+ * cpus->event_table, and libpfm's names. Guest and host time both count,
+ * unless the name says otherwise or the PMU is mediated. Nothing is ever
+ * pinned, exclusive or sampled.
  */
 int event_resolve(const struct cpus *cpus, const char *name, struct event *ret,
                   struct error *error);

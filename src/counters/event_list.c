@@ -93,7 +93,8 @@ int event_list_parse(struct event_list *list, const char *text,
   for (const char *at = text; *at && status == 0; at += *at == ',') {
     const char *name = at;
 
-    /* A word before a "{" is perf's name for the group, which we do not need.
+    /*
+     * A word before a "{" is perf's name for the group, which we do not need.
      */
     at = find_outside_terms(name, ",{}");
     if (*at == '}')

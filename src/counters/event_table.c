@@ -180,7 +180,8 @@ static int add_event(struct event_table *table, yajl_val event,
   return keep(table, &reader, pmu) < 0 ? fail_errno(error, -ENOMEM) : 0;
 }
 
-/* Of two with one name and PMU, the later comes first and so is the one used.
+/*
+ * Of two with one name and PMU, the later comes first and so is the one used.
  */
 static int compare_entries(const void *a, const void *b) {
   const struct table_entry *x = a, *y = b;

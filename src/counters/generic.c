@@ -64,7 +64,8 @@ static const char *const operations[] = {
 static const char *const results[] = {"refs reference ops access",
                                       "misses miss", NULL};
 
-/* If the text begins with a word of the table, steps over it and gives its row.
+/*
+ * If the text begins with a word of the table, steps over it and gives its row.
  */
 static int take_word(const char **text, const char *const *table) {
   for (int row = 0; table[row]; row++) {

@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-/* perf's counts are scaled and the accounts are not, so they cannot be mixed.
+/*
+ * perf's counts are scaled and the accounts are not, so they cannot be mixed.
  */
 static int check_accounts(struct layout *layout, struct error *error) {
   const struct variant *variant = layout->variant;

@@ -26,8 +26,8 @@ struct layout {
 
 /*
  * Chooses the first variant for this CPU whose events have an encoding. It
- * opens nothing. If the layout is accounted, the bpf engine can use it as it
- * is.
+ * opens nothing. If the layout is accounted, the bpf engine can use it as
+ * it is.
  */
 int layout_resolve(struct layout *layout, const struct group *group,
                    const struct cpus *cpus, struct error *error);

@@ -103,7 +103,8 @@ int set_init(struct event_set *set, const struct cpus *cpus,
 void share_sum_add(struct share_sum *sum, const struct event_set *set,
                    const double *counts) {
   for (size_t i = 0; i < set->size; i++) {
-    /* The umasks 0x80 to 0x83 are level 1, and later ones are parts of those.
+    /*
+     * The umasks 0x80 to 0x83 are level 1, and later ones are parts of those.
      */
     unsigned share = 1U << (set->attrs[0][i].config >> 8 & 0xf);
 

@@ -364,7 +364,8 @@ static int merge(struct archive *archive, struct stored_target *stored,
   if (status < 0)
     return status;
 
-  /* If the other parts were damaged, it may have replaced one of the same name.
+  /*
+   * If the other parts were damaged, it may have replaced one of the same name.
    */
   const struct window_file *made =
       &stored->windows.items[stored->windows.count - 1];

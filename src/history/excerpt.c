@@ -11,7 +11,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A window ends a moment after the round time at which the next range begins.
+/*
+ * A window ends a moment after the round time at which the next range begins.
  */
 #define SLACK_MS 200
 #define MAX_LISTINGS 8

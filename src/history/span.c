@@ -48,8 +48,10 @@ static bool parse_epoch(const char *text, int64_t *ret) {
   return true;
 }
 
-/* Takes "14:05", "14:05:30" or "14:05:30.25", and returns what follows, or
- * NULL. */
+/*
+ * Takes "14:05", "14:05:30" or "14:05:30.25", and returns what follows,
+ * or NULL.
+ */
 static const char *take_clock(const char *text, struct tm *fields,
                               int64_t *ret_ms) {
   double seconds = 0;
@@ -79,7 +81,8 @@ static bool parse_clock(const char *text, int64_t now, int64_t *ret) {
   return true;
 }
 
-/* Without a zone it is local. In a URL, a "+" that was not escaped is a space.
+/*
+ * Without a zone it is local. In a URL, a "+" that was not escaped is a space.
  */
 static bool parse_date(const char *text, int64_t *ret) {
   struct tm fields = {0}, zone = {0};

@@ -34,9 +34,9 @@ static inline struct span span_common(struct span a, struct span b) {
 }
 
 /*
- * Reads a time ago ("90s", "10m", "2h", "1d"), the latest local clock time of
- * that name ("14:05", "14:05:30"), RFC 3339, "@" and seconds since 1970, or
- * "now".
+ * Reads a time ago ("90s", "10m", "2h", "1d"), the latest local clock time
+ * of that name ("14:05", "14:05:30"), RFC 3339, "@" and seconds since 1970,
+ * or "now".
  */
 int time_parse(const char *text, int64_t now, int64_t *ret,
                struct error *error);

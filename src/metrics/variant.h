@@ -83,9 +83,9 @@ struct counts {
 };
 
 /*
- * Computes each series but `running`. One that has no value is NaN. Returns the
- * text of a check that is off by more than CHECK_TOLERANCE, or NULL if there is
- * none.
+ * Computes each series but `running`. One that has no value is NaN. Returns
+ * the text of a check that is off by more than CHECK_TOLERANCE, or NULL if
+ * there is none.
  */
 const char *variant_evaluate(const struct variant *variant,
                              const struct counts *counts,

@@ -48,7 +48,8 @@ static enum outcome add_meters(const struct counters_source *counters,
   return outcome;
 }
 
-/* The root cgroup's clock includes idle time, so /proc/stat stands in for it.
+/*
+ * The root cgroup's clock includes idle time, so /proc/stat stands in for it.
  */
 static double busy_time(const struct counters_source *counters,
                         enum account_kind account) {

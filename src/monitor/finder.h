@@ -26,8 +26,8 @@ void finder_close(struct finder *finder);
 void finder_refresh(struct finder *finder);
 
 /*
- * Adds the selector that the argument stands for, if it is not the name of a
- * target.
+ * Adds the selector that the argument stands for, if it is not the name of
+ * a target.
  */
 int finder_parse(const struct finder *finder, const char *argument,
                  selectors_t *selectors, struct error *error);
@@ -38,9 +38,9 @@ int finder_check(const struct host *host, const char *argument,
 
 /*
  * Adds an entry to `found` for each target that the argument stands for, or
- * gives -ENOENT. If `block` is not NULL and a selector has found them, that is
- * added to its Match: the block then also selects such cgroups that are made
- * later.
+ * gives -ENOENT. If `block` is not NULL and a selector has found them, that
+ * is added to its Match: the block then also selects such cgroups that are
+ * made later.
  */
 int finder_find(struct finder *finder, const char *argument,
                 struct roster *found, struct block *block, struct error *error);

@@ -160,7 +160,8 @@ static bool finish_walk(struct source *source, int ms) {
   return true;
 }
 
-/* A sleeper is not walked: others would have set the bits of its shared pages.
+/*
+ * A sleeper is not walked: others would have set the bits of its shared pages.
  */
 static bool may_have_run(const struct source *source,
                          const struct target *target) {

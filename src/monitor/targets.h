@@ -68,8 +68,10 @@ struct dormant {
 };
 
 struct targets_observer {
-  /* Start and stop measuring, so that the member has exactly these groups.
-   * False if memory ran out. */
+  /*
+   * Start and stop measuring, so that the member has exactly these groups.
+   * False if memory ran out.
+   */
   bool (*track)(void *data, struct member *member, uint64_t groups,
                 bool newborn);
   void (*forget)(void *data, struct target *target);
@@ -167,9 +169,9 @@ size_t targets_nameless(const struct targets *targets, size_t group);
 size_t targets_due(const struct targets *targets);
 
 /*
- * Call it between intervals. It repairs what a lack of memory left incomplete,
- * drops empty targets, and begins to measure waiting ones as far as MaxTargets
- * allows.
+ * Call it between intervals. It repairs what a lack of memory left
+ * incomplete, drops empty targets, and begins to measure waiting ones as far
+ * as MaxTargets allows.
  */
 void targets_settle(struct targets *targets);
 

@@ -27,7 +27,8 @@ void dispatcher_write(const struct dispatcher *dispatcher, value_list_t list,
   bool filtered = dispatcher->pre_cache || dispatcher->post_cache;
   value_t value = {.gauge = number};
 
-  /* A filter may free the values and put others in their place, as Java's do.
+  /*
+   * A filter may free the values and put others in their place, as Java's do.
    */
   list.values = filtered ? malloc(sizeof(value)) : &value;
   list.values_len = 1;

@@ -44,7 +44,8 @@ static int launch(struct service_process *process, const char *command,
                      &process->child);
 }
 
-/* Returns our end, which is kept above select()'s reach, or a negative errno.
+/*
+ * Returns our end, which is kept above select()'s reach, or a negative errno.
  */
 static int open_pair(int *ret_theirs) {
   int ends[2];
@@ -106,7 +107,8 @@ void service_process_read_output(struct service_process *process) {
 
 const char *service_process_end(struct service_process *process,
                                 int patience_ms) {
-  /* The exec plugin's children may have a copy, so close() might not tell it.
+  /*
+   * The exec plugin's children may have a copy, so close() might not tell it.
    */
   shutdown(process->channel.fd, SHUT_RDWR);
   fd_drop(&process->channel.fd);

@@ -107,7 +107,8 @@ static uint64_t put_updates(struct supervisor *supervisor) {
   uint64_t pause =
       target_feed_update(&supervisor->feed, access->monitor, channel);
   access->unlock(access->data);
-  /* The service wants the targets first, and a warning may be about a new one.
+  /*
+   * The service wants the targets first, and a warning may be about a new one.
    */
   if (!supervisor->feed.told)
     return pause;

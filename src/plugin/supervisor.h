@@ -18,15 +18,17 @@ struct monitor_access {
 
 struct supervisor;
 
-/* Borrows the settings. It waits a few seconds at most for the service to
- * start. */
+/*
+ * Borrows the settings. It waits a few seconds at most for the service
+ * to start.
+ */
 int supervisor_new(const struct profile_settings *settings,
                    struct monitor_access access, struct supervisor **ret,
                    struct error *error);
 
 /*
- * Waits a few seconds for the service to store its last window, and then kills
- * it.
+ * Waits a few seconds for the service to store its last window, and then
+ * kills it.
  */
 void supervisor_free(struct supervisor *supervisor);
 

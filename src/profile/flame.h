@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
  * Flame graphs. Each is an SVG with a still picture and the whole of its
- * stacks. Where scripts run, viewer.js puts a viewer in its place, with zoom,
- * search and a table of functions. The profile service's pages use the same
- * viewer.
+ * stacks. Where scripts run, viewer.js puts a viewer in its place, with
+ * zoom, search and a table of functions. The profile service's pages use the
+ * same viewer.
  */
 #ifndef CGPERF_PROFILE_FLAME_H
 #define CGPERF_PROFILE_FLAME_H

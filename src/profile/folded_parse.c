@@ -8,7 +8,8 @@
 
 #define BLANKS " \t"
 
-/* With this many stacks, a factor that all their counts share is no accident.
+/*
+ * With this many stacks, a factor that all their counts share is no accident.
  */
 #define MANY_STACKS 10
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * A new thread has the RMID of its parent. So a job that is started in another
- * cgroup is counted for its launcher, until a read moves it. If it has ended by
- * then, no census sees it. Threads are therefore noted as they arrive: the
- * job's target can then say that it missed them, and the launcher's is
- * withheld.
+ * A new thread has the RMID of its parent. So a job that is started in
+ * another cgroup is counted for its launcher, until a read moves it. If it
+ * has ended by then, no census sees it. Threads are therefore noted as they
+ * arrive: the job's target can then say that it missed them, and the
+ * launcher's is withheld.
  */
 #include "rdt/internal.h"
 

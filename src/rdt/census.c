@@ -287,7 +287,8 @@ static bool has_strays(const struct census *census) {
   return false;
 }
 
-/* A thread that was born after its cgroup's list was kept looks like a stray.
+/*
+ * A thread that was born after its cgroup's list was kept looks like a stray.
  */
 int census_take(struct rdt *rdt, struct census *ret) {
   int status = take(rdt, ret);

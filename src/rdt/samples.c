@@ -78,11 +78,11 @@ struct group_reading {
 };
 
 /*
- * A counter that fell was reset, and what it had counted is unknown. On AMD,
- * some kernels take a reset for an overflow, and add what was left up to
- * AMD_WRAP. A long interval would make a plausible rate of that. If the new
- * count has passed the old one by then, such a kernel gives only their
- * difference.
+ * A counter that fell was reset, and what it had counted is unknown. On
+ * AMD, some kernels take a reset for an overflow, and add what was left
+ * up to AMD_WRAP. A long interval would make a plausible rate of that. If
+ * the new count has passed the old one by then, such a kernel gives only
+ * their difference.
  */
 static double rate(const struct group_reading *s,
                    const struct domain_sample *before,

@@ -11,7 +11,8 @@
 /* With less of its growth out of step, it has only grown with all the rest. */
 #define LEAST_EXCESS 0.3
 
-/* Candidates whose excess is within this share of the largest are its equals.
+/*
+ * Candidates whose excess is within this share of the largest are its equals.
  */
 #define EQUAL_SHARE 0.75
 
@@ -118,7 +119,8 @@ static size_t choose(const struct change *change, const struct blame *blames,
   return blames[owner].owned > 0 ? owner : SIZE_MAX;
 }
 
-/* Frames without a name are passed over. A recursion counts at its innermost.
+/*
+ * Frames without a name are passed over. A recursion counts at its innermost.
  */
 static void blame_neighbours(const struct change *change, size_t cause,
                              struct blame *blames) {

@@ -39,8 +39,10 @@ double recorded_count(const struct recorded_source *one, enum basis basis,
   double seconds = seconds_of(one);
   double sum = readings_sum(readings, counter, seconds);
 
-  /* The counters may cover more time than the profiles, and the scale is
-   * theirs. */
+  /*
+   * The counters may cover more time than the profiles, and the scale
+   * is theirs.
+   */
   return basis == BASIS_STEADY_LOAD && !isnan(sum)
              ? readings_mean(readings, counter) * seconds
              : sum;
@@ -80,8 +82,10 @@ static void note_run(struct difference *difference, enum side side,
                      sum * runs - difference->values[side] * earlier[side]);
 }
 
-/* Call it after each run is added to the summary, and before it is to the
- * total. */
+/*
+ * Call it after each run is added to the summary, and before it is to
+ * the total.
+ */
 static int note_functions(struct change *change, size_t *known, enum side side,
                           unsigned runs) {
   size_t count = change->summary->functions.count;

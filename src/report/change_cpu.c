@@ -128,10 +128,10 @@ static double noise_of_samples(const struct change *change,
 }
 
 /*
- * The program's own functions get half the machine's noise, as the rest of the
- * program shows how much slower the machine was. That does not work for one
- * that is most of the program, or for the kernel and runtimes, which vary by
- * themselves.
+ * The program's own functions get half the machine's noise, as the rest of
+ * the program shows how much slower the machine was. That does not work for
+ * one that is most of the program, or for the kernel and runtimes, which vary
+ * by themselves.
  */
 static void judge_function(const struct change *change,
                            const struct tolerance *tolerance, bool is_own,

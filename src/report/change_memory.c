@@ -13,7 +13,8 @@
 #define LEAST_NOISE MIB
 #define LEAST_RESIDENT_NOISE (4 * MIB)
 
-/* A garbage collector sizes its heap by timing, so its peak varies this much.
+/*
+ * A garbage collector sizes its heap by timing, so its peak varies this much.
  */
 #define COLLECTED_NOISE 0.6
 

@@ -73,7 +73,8 @@ static int pair_sources(struct comparison *comparison) {
   return 0;
 }
 
-/* A command that is its own source does its work once, however long it takes.
+/*
+ * A command that is its own source does its work once, however long it takes.
  */
 static void choose_basis(struct comparison *comparison) {
   enum basis *basis = &comparison->criteria.basis;
@@ -95,7 +96,8 @@ static void compare_commands(struct comparison *comparison) {
   FOREACH_RUN(side, i, comparison) {
     const struct run *run = &comparison->sides[side].digests[i]->run;
 
-    /* Runs of cgperf 0.1.0 have no status, so they are taken to have succeeded.
+    /*
+     * Runs of cgperf 0.1.0 have no status, so they are taken to have succeeded.
      */
     if (!first)
       first = run;
@@ -119,8 +121,10 @@ static double absence_of(const struct recorded_source *one) {
                                 : 0;
 }
 
-/* A test may end or restart its service, but then it does so alike in every
- * run. */
+/*
+ * A test may end or restart its service, but then it does so alike in
+ * every run.
+ */
 static void compare_lives(struct comparison *comparison,
                           const struct source_comparison *source) {
   const struct recorded_sources *all = &source->recorded;
@@ -146,8 +150,10 @@ static void compare_lives(struct comparison *comparison,
   }
 }
 
-/* Gives a run that has profiles of the kind, unless every run has the same
- * type. */
+/*
+ * Gives a run that has profiles of the kind, unless every run has the
+ * same type.
+ */
 static const struct recorded_source *
 find_unmatched(const struct comparison *comparison,
                const struct recorded_sources *all, enum profile_kind kind) {
@@ -195,7 +201,8 @@ static void warn_of_unmatched(struct comparison *comparison,
   sentence_add(sentence, " have nothing to be compared with");
 }
 
-/* Whether it would be worse, had the later side gone on as it did when sampled.
+/*
+ * Whether it would be worse, had the later side gone on as it did when sampled.
  */
 static bool may_hide_growth(const struct comparison *comparison,
                             const struct change *cpu) {

@@ -27,8 +27,8 @@ struct track {
   struct profile *summary;
   double total, seconds, samples;
   /*
-   * The samples times their period, whether the total was scaled or not; or
-   * NaN.
+   * The samples times their period, whether the total was scaled or not;
+   * or NaN.
    */
   double sampled;
   double truncated; /* the part of the total whose stacks were cut */

@@ -114,7 +114,8 @@ static int describe_regression(struct sentence *sentence,
   return 0;
 }
 
-/* Growth as a share of the earlier total: the total's own, or one function's.
+/*
+ * Growth as a share of the earlier total: the total's own, or one function's.
  */
 static double severity_of(const struct judged_total *measure) {
   double grown = growth(measure->total->values);
@@ -132,14 +133,16 @@ struct judged_totals {
   bool has_cpu, has_enough_cpu, has_any;
 };
 
-/* More CPU time also takes more wall time, and is then the better explanation.
+/*
+ * More CPU time also takes more wall time, and is then the better explanation.
  */
 static bool is_graver(const struct judged_total *a,
                       const struct judged_total *b) {
   return !b->total || severity_of(a) > (a->source ? 1 : 2) * severity_of(b);
 }
 
-/* Among many functions, some always grow by chance, so the total must have too.
+/*
+ * Among many functions, some always grow by chance, so the total must have too.
  */
 static const struct function_change *
 find_unsure_function(const struct judged_total *measure) {

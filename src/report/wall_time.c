@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Whether the same work took longer, for a reason other than its CPU time or a
- * busy machine. */
+/*
+ * Whether the same work took longer, for a reason other than its CPU time or a
+ * busy machine.
+ */
 #include "report/comparison.h"
 
 #include "base/clock.h"
@@ -11,7 +13,8 @@
 #define LEAST_NOISE_OF_COMMAND 0.05
 #define LEAST_NOISE_OF_RUN 1.0
 
-/* Wall time varies by this share, and the part spent waiting by this much more.
+/*
+ * Wall time varies by this share, and the part spent waiting by this much more.
  */
 #define RELATIVE_NOISE 0.2
 #define WAITING_NOISE 0.5
@@ -42,9 +45,9 @@ static void add_times(struct times *times, const struct run *run,
 }
 
 /*
- * The growth of the wall time, in ns, that more time on a CPU or waiting for
- * one explains. With many threads that is their ratio, and with sleeps their
- * difference.
+ * The growth of the wall time, in ns, that more time on a CPU or waiting
+ * for one explains. With many threads that is their ratio, and with sleeps
+ * their difference.
  */
 static double explained_growth(const struct times times[NR_SIDES],
                                double wall) {

@@ -8,7 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A shell gives these for a command that it could not run, or that was killed.
+/*
+ * A shell gives these for a command that it could not run, or that was killed.
  */
 #define STATUS_CANNOT_RUN 126
 #define STATUS_SIGNALLED 128
@@ -19,7 +20,8 @@
 /* Without counters, a total that lacks more of its samples cannot pass. */
 #define HARMLESS_LOSS 0.02
 
-/* Taking the last profiles can delay the note of a command's end by this much.
+/*
+ * Taking the last profiles can delay the note of a command's end by this much.
  */
 #define STOPPED_EARLY_SECONDS 1
 

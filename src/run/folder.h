@@ -17,8 +17,10 @@ int run_make_folder(const char *path, struct error *error);
 int run_create(struct run *run, const char *dir, const char *name,
                struct error *error);
 
-/* Removes a run, with its profiles, its reports and its log. Any other file is
- * kept. */
+/*
+ * Removes a run, with its profiles, its reports and its log. Any other file
+ * is kept.
+ */
 void run_discard(const struct run *run);
 
 #endif

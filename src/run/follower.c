@@ -177,8 +177,10 @@ static int scale_to_counter(struct profile *profile, double cpu_seconds) {
                                .values = (int64_t[]){0, llround(counted)}});
 }
 
-/* The kernel does not say whose samples it lost, so each source takes its
- * share. */
+/*
+ * The kernel does not say whose samples it lost, so each source takes
+ * its share.
+ */
 static uint64_t own_lost_samples(const struct extract *cpu) {
   double all = (double)(cpu->samples + cpu->others);
   double share = all > 0 ? (double)cpu->samples / all : 1;

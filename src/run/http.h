@@ -32,9 +32,9 @@ void http_header(struct http_request *request, const char *format, ...)
     PRINTF_LIKE(2);
 
 /*
- * Returns 0 for an answer of any code, -ECANCELED once `cancel` (which may be
- * -1) is readable, or -ECONNREFUSED if nobody is there. No error repeats the
- * URL.
+ * Returns 0 for an answer of any code, -ECANCELED once `cancel` (which may
+ * be -1) is readable, or -ECONNREFUSED if nobody is there. No error repeats
+ * the URL.
  */
 int http_perform(struct http_request *request, uint64_t timeout, int cancel,
                  struct error *error);

@@ -71,9 +71,9 @@ void progress_deliver(struct progress *progress);
 void progress_fail(struct progress *progress, const struct error *error);
 
 /*
- * Records that the source is not there. If it comes back, that counts as a
- * failure. If it has never been up, this gives true and the round does not
- * count.
+ * Records that the source is not there. If it comes back, that counts as
+ * a failure. If it has never been up, this gives true and the round does
+ * not count.
  */
 bool progress_await(struct progress *progress, const struct error *error);
 

@@ -10,8 +10,10 @@
 enum remote_kind { REMOTE_PPROF, REMOTE_PROMETHEUS };
 
 struct remote {
-  /* What stands before a route, such as ".../debug/pprof". It may hold a
-   * password. */
+  /*
+   * What stands before a route, such as ".../debug/pprof". It may hold
+   * a password.
+   */
   char base[REMOTE_SIZE];
   char query[REMOTE_SIZE]; /* each parameter that is not ours, after a '&' */
   bool has_user;

@@ -15,9 +15,9 @@ struct scraper {
 };
 
 /*
- * It ends when it gives up, or once `stop` is readable. It then drops the CPU
- * window that is under way, unless that is its first, and takes a last
- * snapshot.
+ * It ends when it gives up, or once `stop` is readable. It then drops the
+ * CPU window that is under way, unless that is its first, and takes a
+ * last snapshot.
  */
 int scraper_start(struct scraper *scraper, int stop);
 void scraper_join(struct scraper *scraper);

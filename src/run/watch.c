@@ -51,9 +51,9 @@ void watch_done(struct watch *watch) {
 /* Samples */
 
 /*
- * Gives the samplers the cgroups of all sources, and starts those of the first
- * `nr_kinds` kinds that do not run. A failure is also told with the next
- * window.
+ * Gives the samplers the cgroups of all sources, and starts those of the
+ * first `nr_kinds` kinds that do not run. A failure is also told with the
+ * next window.
  */
 static int aim_samplers(struct watch *watch, enum profile_kind nr_kinds,
                         struct error *error) {
@@ -144,7 +144,8 @@ static void inspect(const struct tree *tree, struct found *found) {
   found->cgroups.count = kept;
 }
 
-/* What is under a cgroup is sampled with it, so only the outermost are given.
+/*
+ * What is under a cgroup is sampled with it, so only the outermost are given.
  */
 static int find(struct watch *watch, struct follower *source,
                 struct found *ret) {
@@ -296,9 +297,9 @@ static void take_snapshots(struct watch *watch) {
 }
 
 /*
- * A source's first snapshot is taken as soon as it has a process. A command may
- * not last for an interval, so it gets one every second, and at first more
- * often.
+ * A source's first snapshot is taken as soon as it has a process. A command
+ * may not last for an interval, so it gets one every second, and at first
+ * more often.
  */
 static void take_early_snapshots(struct watch *watch) {
   const struct collection *collection = watch->collection;

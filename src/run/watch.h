@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* The cgroup sources of a run: finds their cgroups, and shares out their
- * samples. */
+/*
+ * The cgroup sources of a run: finds their cgroups, and shares out
+ * their samples.
+ */
 #ifndef CGPERF_RUN_WATCH_H
 #define CGPERF_RUN_WATCH_H
 

@@ -203,7 +203,8 @@ int wrapped_make_cgroup(struct wrapped *wrapped, const struct host *host,
   return 0;
 }
 
-/* The collector may be busy when the command ends, so a thread notes the time.
+/*
+ * The collector may be busy when the command ends, so a thread notes the time.
  */
 static void *time_the_end(void *data) {
   struct wrapped *wrapped = data;

@@ -209,7 +209,8 @@ static int take_record(void *data, const struct record *record) {
   return 0;
 }
 
-/* Whatever led to the sample, such as the mapping of its code, goes before it.
+/*
+ * Whatever led to the sample, such as the mapping of its code, goes before it.
  */
 static int take_copy(void *data, const struct record *record) {
   struct capture *capture = data;

@@ -13,8 +13,8 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /*
  * In struct bpf_perf_event_data it follows the registers, of which x86-64
- * has 21. The verifier wants a constant offset, and the barrier keeps the two
- * apart.
+ * has 21. The verifier wants a constant offset, and the barrier keeps the
+ * two apart.
  */
 static __always_inline __u64 period_of(const __u64 *event) {
   if (constants.nr_registers != COPY_REGISTERS)

@@ -27,7 +27,8 @@
 #define HOST_BUDGET 512
 #define LEAST_CPU_BUDGET 8
 
-/* Where struct pt_regs has each register, in the order of their DWARF numbers.
+/*
+ * Where struct pt_regs has each register, in the order of their DWARF numbers.
  */
 #ifdef __aarch64__
 enum { NR_WORDS = COPY_REGISTERS, GOROUTINE = 28 };

@@ -204,9 +204,9 @@ static __always_inline __u32 thin_out(struct thinning *state, __u64 now,
 }
 
 /*
- * Calls thin_out() twice: for the source, so that a busy one does not crowd out
- * the quiet ones, and for the CPU, so that all sources together stay within its
- * budget.
+ * Calls thin_out() twice: for the source, so that a busy one does not crowd
+ * out the quiet ones, and for the CPU, so that all sources together stay
+ * within its budget.
  */
 static __always_inline __u32 pick(struct thinning *source, __u64 now,
                                   __u32 budget) {

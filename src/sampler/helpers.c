@@ -15,7 +15,8 @@
 #define MAX_ANSWER_SIZE 65536
 #define LOOK_INTERVAL (100 * NS_PER_MS)
 #define MAX_BLOCKED (1500 * NS_PER_MS)
-/* Of CPU time in one step. Parsing the largest programs takes a second or two.
+/*
+ * Of CPU time in one step. Parsing the largest programs takes a second or two.
  */
 #define MAX_BUSY (10 * NS_PER_SECOND)
 #define MAX_BUSY_DEMANGLING                                                    \

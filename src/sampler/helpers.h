@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Starts and watches a sampler's two helpers, the opener and the stacks helper.
- * When one crashes or hangs, the step that it was at is barred for a while: see
- * stacks/hazards.h.
+ * Starts and watches a sampler's two helpers, the opener and the stacks
+ * helper. When one crashes or hangs, the step that it was at is barred for a
+ * while: see stacks/hazards.h.
  */
 #ifndef CGPERF_SAMPLER_HELPERS_H
 #define CGPERF_SAMPLER_HELPERS_H

@@ -112,7 +112,8 @@ static bool may_be_in_scope(const struct opener *opener, pid_t pid) {
          cgroup_paths_cover(&opener->cgroups, cgroup);
 }
 
-/* Strangers' files are left alone. One that joins is read at its first sample.
+/*
+ * Strangers' files are left alone. One that joins is read at its first sample.
  */
 static bool concerns_us(const struct opener *opener,
                         const struct record *record) {
@@ -121,7 +122,8 @@ static bool concerns_us(const struct opener *opener,
   bool is_exec = record->type == PERF_RECORD_COMM && record->comm.is_exec;
   pid_t pid = is_fork ? record->parent : record->pid;
 
-  /* A child inherits the probes on allocators, so their cost must be counted.
+  /*
+   * A child inherits the probes on allocators, so their cost must be counted.
    */
   if (is_fork && !opener->cgroups.count && !opener->settings.wants_allocators)
     return false;
@@ -248,8 +250,10 @@ static int take_input(struct opener *opener) {
   return status;
 }
 
-/* It reads on only when all has been passed on, so the backlog is the
- * sampler's. */
+/*
+ * It reads on only when all has been passed on, so the backlog is
+ * the sampler's.
+ */
 static int take_turn(struct opener *opener) {
   bool is_blocked = channel_unsent(&opener->out);
   struct pollfd fds[] = {{.fd = FD_FILES, .events = POLLIN},

@@ -276,7 +276,8 @@ void pipeline_use_window(struct pipeline *pipeline, struct window *window) {
 
 /* Talking to the helpers */
 
-/* Drops the changes before the next job that gets an answer, and returns that.
+/*
+ * Drops the changes before the next job that gets an answer, and returns that.
  */
 static struct job *next_awaited(struct pipeline *pipeline) {
   struct job *job;
@@ -367,7 +368,8 @@ static int send_jobs(struct pipeline *pipeline) {
   return status;
 }
 
-/* With no step to blame, the first sample may be the cause, so that one goes.
+/*
+ * With no step to blame, the first sample may be the cause, so that one goes.
  */
 static void after_failure(struct pipeline *pipeline, bool has_blamed) {
   struct job *job = has_blamed ? NULL : next_awaited(pipeline);

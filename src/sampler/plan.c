@@ -177,10 +177,10 @@ int plan_make(const struct sampling *sampling, const struct scope *scope,
     set_up(&ret->event.attrs[i], ret,
            perf_stack_bytes(cpus, sampling->stack_bytes));
   /*
-   * Events on a cgroup are stopped and started at each switch, which cost a
-   * busy nginx 10% in a VM. A slow timer on every CPU costs far less, to
-   * everyone. Events on threads would miss those that live for less than a
-   * period.
+   * Events on a cgroup are stopped and started at each switch, which cost
+   * a busy nginx 10% in a VM. A slow timer on every CPU costs far less,
+   * to everyone. Events on threads would miss those that live for less
+   * than a period.
    */
   ret->event.host_wide =
       scope->pid ||

@@ -111,8 +111,10 @@ static int add_event(const struct prober *prober, int file, pid_t pid,
   return status;
 }
 
-/* x86-64 emulates a push, a call and a jump; arm64 hardly any first
- * instruction. */
+/*
+ * x86-64 emulates a push, a call and a jump; arm64 hardly any
+ * first instruction.
+ */
 static bool is_stepped(int file, uint64_t offset) {
   uint8_t code[2] = {0};
 

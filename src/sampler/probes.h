@@ -27,9 +27,9 @@ typedef ARRAY(int) probes_t;
 bool probes_have_sessions(void);
 
 /*
- * From Linux 6.11 on x86-64, a probed return makes a system call. In some
- * releases, a process's seccomp filter can refuse that, and so kill the
- * process.
+ * From Linux 6.11 on x86-64, a probed return makes a system call. In
+ * some releases, a process's seccomp filter can refuse that, and so kill
+ * the process.
  */
 bool probes_could_kill(void);
 

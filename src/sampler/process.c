@@ -13,7 +13,8 @@
 #define MAX_MAPPINGS 262144 /* of code, in all processes */
 
 #define MAX_IDLE_SWEEPS 256
-/* In case its EXIT record was lost, each is looked for once in so many sweeps.
+/*
+ * In case its EXIT record was lost, each is looked for once in so many sweeps.
  */
 #define SWEEPS_BETWEEN_LOOKS 32
 

@@ -25,7 +25,8 @@
 #define MAX_STAGGER NS_PER_MS
 #define FORMAT_LOST (1U << 4) /* PERF_FORMAT_LOST, from Linux 6.0 */
 
-/* It belongs to an event that counts nothing, so that others can come and go.
+/*
+ * It belongs to an event that counts nothing, so that others can come and go.
  */
 struct ring {
   struct perf_event_mmap_page *page;
@@ -384,8 +385,8 @@ static int ring_take(struct rings *rings, struct ring *ring,
 
 /*
  * `until` was read before the heads are. So whatever led to a record from
- * before then, such as the mapping of its code on another CPU, is already in a
- * ring.
+ * before then, such as the mapping of its code on another CPU, is already in
+ * a ring.
  */
 int rings_read(struct rings *rings, uint64_t until, record_visitor *visit,
                void *data) {

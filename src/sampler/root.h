@@ -22,9 +22,9 @@ struct root *root_hold(struct root *root);
 void root_release(struct root *root);
 
 /*
- * Opens a regular file for reading, with links resolved inside `dir`. Never
- * opens a FIFO, a device, or a file of /proc or /sys. Close the result with
- * fd_drop().
+ * Opens a regular file for reading, with links resolved inside `dir`.
+ * Never opens a FIFO, a device, or a file of /proc or /sys. Close the
+ * result with fd_drop().
  */
 int open_inside(int dir, const char *path);
 

@@ -213,7 +213,8 @@ int subject_learn_ids(struct subject *subject, const strings_t *paths) {
   return walk(subject, paths, learn_id, NULL);
 }
 
-/* One that has gone is kept for a further round, for the sake of late samples.
+/*
+ * One that has gone is kept for a further round, for the sake of late samples.
  */
 void subject_prune(struct subject *subject) {
   size_t kept = 0, living = 0;

@@ -18,9 +18,9 @@ struct complaints {
   { .lock = PTHREAD_MUTEX_INITIALIZER }
 
 /*
- * Whether to log a failure now: each cause is logged once a minute, and hides
- * no other. A cause is an errno, and a text that may be NULL. Any thread may
- * ask.
+ * Whether to log a failure now: each cause is logged once a minute, and
+ * hides no other. A cause is an errno, and a text that may be NULL. Any
+ * thread may ask.
  */
 bool complaints_allow(struct complaints *complaints, int status,
                       const char *text);

@@ -21,8 +21,8 @@ void batch_done(struct batch *batch);
 struct keeper;
 
 /*
- * Borrows the settings. A failure to store is logged, and leaves a gap in the
- * history.
+ * Borrows the settings. A failure to store is logged, and leaves a gap in
+ * the history.
  */
 int keeper_new(const struct profile_settings *settings, struct keeper **ret,
                struct error *error);

@@ -15,11 +15,13 @@
 
 /* Without a history, windows are taken this often, so that they stay small. */
 #define TAKE_INTERVAL (2 * NS_PER_SECOND)
-/* Each flush writes a file for every busy target, so a flush waits until then.
+/*
+ * Each flush writes a file for every busy target, so a flush waits until then.
  */
 #define SHORTEST_WINDOW NS_PER_SECOND
 
-/* It belongs to the recorder's thread from its submission until `done` is set.
+/*
+ * It belongs to the recorder's thread from its submission until `done` is set.
  */
 struct recording {
   LIST_ENTRY(recording) link;

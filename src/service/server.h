@@ -16,8 +16,8 @@ enum {
   FD_LISTENER = HELPER_FIRST_FD,
   /*
    * One message: the `struct profile_settings`, and then the time zone, the
-   * certificate and the key as texts. The answer is a text with the failure, or
-   * "".
+   * certificate and the key as texts. The answer is a text with the failure,
+   * or "".
    */
   FD_SETUP,
   /* Each order is a packet of one byte that carries the order's own socket. */
@@ -33,8 +33,8 @@ struct server {
 };
 
 /*
- * Begins to listen, and borrows the settings. Call server_close() even if it
- * fails.
+ * Begins to listen, and borrows the settings. Call server_close() even if
+ * it fails.
  */
 int server_open(struct server *server, const struct profile_settings *settings,
                 struct error *error);
@@ -44,8 +44,8 @@ void server_close(struct server *server);
 int server_start_helper(struct server *server, struct error *error);
 
 /*
- * Ends the helper. The port stays open, and connections wait for the next
- * helper.
+ * Ends the helper. The port stays open, and connections wait for the
+ * next helper.
  */
 void server_stop_helper(struct server *server);
 

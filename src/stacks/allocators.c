@@ -6,9 +6,9 @@
 #include <sys/param.h>
 
 /*
- * libstdc++'s "new" calls malloc(), but jemalloc and tcmalloc have their own.
- * So all after the first NR_USUAL count only in a file that has one of the
- * marks.
+ * libstdc++'s "new" calls malloc(), but jemalloc and tcmalloc have their
+ * own. So all after the first NR_USUAL count only in a file that has one of
+ * the marks.
  */
 // clang-format off
 #define FUNCTIONS(X) \

@@ -27,11 +27,11 @@ bool code_frame_shape(const struct code *code, uint64_t address,
 bool code_sets_frame_pointer(const struct code *code);
 
 /*
- * The kernel emulates a few instructions under a uprobe, and must single-step
- * all others, which in a VM can cost ten times as much. This gives the first
- * such instruction at which the function still has its first `nr_arguments`
- * and, if `needs_sp`, its stack pointer. Without one it gives the function's
- * start.
+ * The kernel emulates a few instructions under a uprobe, and must
+ * single-step all others, which in a VM can cost ten times as much. This
+ * gives the first such instruction at which the function still has its first
+ * `nr_arguments` and, if `needs_sp`, its stack pointer. Without one it gives
+ * the function's start.
  */
 uint64_t code_cheap_probe(const struct code *code, size_t nr_arguments,
                           bool needs_sp);

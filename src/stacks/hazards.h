@@ -64,9 +64,9 @@ struct helper_page {
 };
 
 /*
- * Maps the page, closes its descriptor, and from now on reports as this helper.
- * Returns NULL if it fails. A process that never calls it is barred from
- * nothing.
+ * Maps the page, closes its descriptor, and from now on reports as this
+ * helper. Returns NULL if it fails. A process that never calls it is barred
+ * from nothing.
  */
 const struct helper_page *hazards_attach(int fd, enum helper_id helper);
 

@@ -30,8 +30,8 @@ enum {
 
 enum {
   /*
-   * A `struct user_state`, then its `struct code_range`s, its extra and its
-   * stack.
+   * A `struct user_state`, then its `struct code_range`s, its extra and
+   * its stack.
    */
   TO_STACKS_SAMPLE,
   /* Empty. It lets go of what has been unused for some sweeps. */

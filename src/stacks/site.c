@@ -40,8 +40,10 @@ int site_describe(struct sites *sites, struct site *site,
   struct iovec *next = parts + 1 + PLACE_TEXTS;
   size_t count = place->lines ? place->lines->count : 0;
 
-  /* The sampler keeps these texts. Past its room, inlined functions are left
-   * out. */
+  /*
+   * The sampler keeps these texts. Past its room, inlined functions are
+   * left out.
+   */
   size_t first = count && sites->line_bytes > MAX_LINE_BYTES ? count - 1 : 0;
   for (size_t i = first; i < count; i++) {
     const struct source_line *line = &place->lines->items[i];

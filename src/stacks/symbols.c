@@ -20,9 +20,9 @@
 #define IN_MEMORY (UINT32_C(1) << 31)
 
 /*
- * A symbol without a size reaches to the next one. In .dynsym the functions in
- * between may have been stripped, so there it gets only a short function's
- * size.
+ * A symbol without a size reaches to the next one. In .dynsym the functions
+ * in between may have been stripped, so there it gets only a short
+ * function's size.
  */
 #define SIZELESS_IN_SYMTAB 65536
 #define SIZELESS_IN_DYNSYM 256

@@ -9,7 +9,8 @@
 #include "stacks/runtimes.h"
 #include "stacks/search.h"
 
-/* The frames of musl's start-up code, which has no rules, take less than this.
+/*
+ * The frames of musl's start-up code, which has no rules, take less than this.
  */
 #define START_UP_BYTES 128
 
@@ -70,7 +71,8 @@ static enum step take_step(struct tracer *tracer, struct walk *walk) {
              : step_jit(tracer, walk);
 }
 
-/* Whether a walk that could not go on from `sp` has only missed start-up code.
+/*
+ * Whether a walk that could not go on from `sp` has only missed start-up code.
  */
 static bool is_at_start(const struct walk *walk, uint64_t sp) {
   const struct site *slots = walk->sites->slots;
@@ -99,7 +101,8 @@ static bool walk_up(struct tracer *tracer, struct walk *walk) {
   return step == STEP_OUTERMOST || (step == STEP_LOST && is_at_start(walk, sp));
 }
 
-/* Sets the walk up, and gives the sample's extra. Returns false for nonsense.
+/*
+ * Sets the walk up, and gives the sample's extra. Returns false for nonsense.
  */
 static bool begin(struct tracer *tracer, const struct message *message,
                   struct walk *walk, const uint32_t **ret_extra) {

@@ -78,8 +78,8 @@ static double read_limit(int dir, const struct names *names) {
 
 /*
  * memory.stat lags behind the usage, and can show more inactive cache than
- * there is memory in use. Anonymous memory is in the working set whatever it
- * shows.
+ * there is memory in use. Anonymous memory is in the working set whatever
+ * it shows.
  */
 static double working_set(double usage, double inactive, double anonymous) {
   if (isnan(inactive) || (inactive > usage && isnan(anonymous)))

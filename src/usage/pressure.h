@@ -20,8 +20,8 @@ struct pressure {
 };
 
 /*
- * Reads at least the totals whose bits are `wanted`. A missing file is not a
- * failure.
+ * Reads at least the totals whose bits are `wanted`. A missing file is not
+ * a failure.
  */
 int pressure_read(const struct hierarchies *hierarchies,
                   const struct cgroup *cgroup, unsigned wanted,
