@@ -16,7 +16,7 @@ int outputs_take_option(struct outputs *outputs, int val, const char *value,
   if (val == OPTION_TITLE)
     outputs->title = value;
   else if (outputs->count == MAX_OUTPUTS)
-    return fail(error, EINVAL, "-o may be given %d times", MAX_OUTPUTS);
+    return fail(error, EINVAL, "-o may be given at most %d times", MAX_OUTPUTS);
   else
     outputs->items[outputs->count++].path = value;
   return 0;
@@ -42,7 +42,9 @@ int outputs_choose_formats(struct outputs *outputs, struct error *error) {
       output->format = outputs->format;
     if (is_stdout(output) && output->format == PROFILE_PPROF &&
         isatty(STDOUT_FILENO))
-      return fail(error, EINVAL, "pprof is not for a terminal; name a file");
+      return fail(
+          error, EINVAL,
+          "pprof is binary, and is not written to a terminal; name a file");
   }
   return 0;
 }

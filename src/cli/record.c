@@ -107,7 +107,9 @@ static int check_usage(const struct options *options, struct error *error) {
                                          : "--period");
   if (sampling->type == TYPE_HEAP &&
       (sampling->frequency || sampling->period || sampling->stack_bytes))
-    return fail(error, EINVAL, "--type heap takes no samples");
+    return fail(error, EINVAL,
+                "--type heap takes no samples; leave out --frequency, --period "
+                "and --stack-bytes");
   return outputs_choose_formats(&request.outputs, error);
 }
 

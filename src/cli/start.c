@@ -60,7 +60,8 @@ static enum exit_status run(struct options *options) {
   if (result != EXIT_DONE)
     return result;
   if (pipe2(ready, O_CLOEXEC) < 0 || (pid = fork()) < 0) {
-    result = complain(EXIT_FAILED, "cannot start: %s", strerror(errno));
+    result = complain(EXIT_FAILED, "cannot start the collector: %s",
+                      strerror(errno));
   } else if (pid == 0) {
     setsid();
     close_inherited((unsigned)ready[1], (unsigned)options->host.root);

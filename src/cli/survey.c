@@ -180,7 +180,8 @@ static void check_bpf(struct survey *survey) {
     fail(&survey->no_sched, ENODEV, "%s", engine_why_no_waits(engine));
   } else {
     say(survey, false, "BPF", "%s; the fd engine is used instead", error.text);
-    fail(&survey->no_sched, ENODEV, "it needs BPF; see that line above");
+    fail(&survey->no_sched, ENODEV,
+         "it needs BPF; the BPF line above says why that fails");
   }
   engine_free(engine);
 }

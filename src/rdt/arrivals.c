@@ -134,7 +134,7 @@ void arrivals_judge(struct rdt *rdt, const struct census *census) {
   rdt->errors++;
   log_once(&rdt->said_arrivals, LOG_WARNING,
            "rdt is withheld for intervals in which more than %d threads enter "
-           "cgroups, or memory runs out; a shorter Interval has fewer",
+           "cgroups, or memory runs out; try a shorter Interval",
            MAX_ARRIVALS);
 }
 

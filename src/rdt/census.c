@@ -67,7 +67,7 @@ static int note_cpus(struct taker *taker, const char *path, bool is_class) {
   log_once(is_class ? &taker->rdt->said_owned : &taker->rdt->said_cpus,
            LOG_NOTICE,
            "the resctrl group %s %s, so threads that may run on "
-           "them are left to it and lower rdt-coverage",
+           "them are not monitored, which lowers rdt-coverage",
            path, is_class ? "owns CPUs" : "monitors CPUs");
   return 0;
 }

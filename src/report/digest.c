@@ -106,9 +106,10 @@ static int add_profile(struct track *track, enum profile_kind kind,
   }
   if ((kind < NR_PERIODIC_KINDS && kind_of(profile) != kind) ||
       strcmp(name, track->type) != 0 || strcmp(unit, track->unit) != 0)
-    return fail(error, EINVAL,
-                "%s in %s is not what the other %s profiles hold", name, unit,
-                kind_names[kind]);
+    return fail(
+        error, EINVAL,
+        "its type, %s in %s, differs from that of the other %s profiles", name,
+        unit, kind_names[kind]);
   window.total = total_of(profile, type);
   if (kind != KIND_HEAP) {
     window.seconds = clock_seconds((uint64_t)profile->duration);

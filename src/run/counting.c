@@ -108,7 +108,7 @@ void counting_start(struct counting *counting, const struct finder *finder,
   counting_read(counting);
   counting_stop(counting);
   if (open_monitor(counting, finder, epoll, &error) < 0) {
-    log_message(LOG_WARNING, "no counters: %s", error.text);
+    log_message(LOG_WARNING, "the run has no counters: %s", error.text);
     counting_stop(counting);
     counting->is_off = true;
   }

@@ -244,7 +244,7 @@ int capture_read(struct capture *capture, struct error *error) {
   if (status == 0)
     status = rings_read(capture->rings, now, take_record, capture);
   if (status < 0)
-    return fail(error, -status, "cannot take in the samples: %s",
+    return fail(error, -status, "cannot read the samples: %s",
                 strerror(-status));
   status = capture->must_relist && !capture->subject.sees_root
                ? relist(capture, error)

@@ -308,12 +308,12 @@ int copier_new(const struct host *host, size_t nr_cpus,
 
   if (fstatat(host->root, "proc/self/ns/pid", &about, 0) < 0 ||
       about.st_ino != HOST_PID_NAMESPACE)
-    return fail(error, EXDEV, "BPF gives pids of another PID namespace");
+    return fail(error, EXDEV, "BPF needs the host's PID namespace");
 
   if (!bpf_has_helper(BPF_FUNC_task_pt_regs) ||
       !bpf_has_helper(BPF_FUNC_probe_read_kernel))
     return fail(error, ENOSYS,
-                "BPF needs Linux 5.15 for that, and no lockdown");
+                "copying stacks with BPF needs Linux 5.15, without lockdown");
 
   struct copier *copier = malloc(sizeof(*copier));
   if (!copier)
