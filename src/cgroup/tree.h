@@ -28,9 +28,8 @@ struct cgroup {
   uint64_t *states; /* likewise: tree->state_size bytes that begin as zeros */
   uint64_t died;    /* when its removal was seen; 0 while it lives */
   uint16_t depth;   /* 0 for the root */
-  bool
-      /* It could not be listed, so some of its children may be missing. */
-      children_unknown;
+  /* It could not be listed, so some of its children may be missing. */
+  bool children_unknown;
   bool active;     /* the engine has seen it run or wait in this interval */
   uint64_t caches; /* the engine's own: see engine_caches_used() */
   LIST_HEAD(, cgroup) children; /* those that live */

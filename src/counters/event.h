@@ -12,9 +12,8 @@
 struct event {
   enum pmu_kind kind;
   enum account_kind account;
-  bool
-      /* It is duration_time, whose count is the interval's length in ns. */
-      is_duration;
+  /* It is duration_time, whose count is the interval's length in ns. */
+  bool is_duration;
 
   /* For each core PMU, or only the first on a host without one. */
   struct perf_event_attr attrs[CPUS_MAX_PMUS];

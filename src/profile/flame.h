@@ -26,9 +26,8 @@ struct flame {
   bool differential;
   size_t base_type;
 
-  int64_t
-      /* The profile's duration without gaps, or 0 for all of it. */
-      recorded_ms;
+  /* The profile's duration without gaps, or 0 for all of it. */
+  int64_t recorded_ms;
 
   /* For a page, which has one <script> with flame_script after its graphs. */
   bool embedded;

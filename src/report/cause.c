@@ -24,8 +24,8 @@ static double growth_of(const struct profile *summary,
 
 /* What is known of each function, in the summary's order. */
 struct blame {
-  double
-      owned; /* the growth of the stacks in which it is the innermost own one */
+  /* The growth of the stacks in which it is the innermost own function. */
+  double owned;
   double as_caller, as_callee; /* of the cause */
 };
 

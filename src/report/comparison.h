@@ -31,9 +31,8 @@ struct comparison {
   struct criteria criteria;      /* with the basis that was chosen */
   ARRAY(struct source_comparison *) sources;
   struct difference wall_time; /* in ns, if both sides did the same work */
-  double
-      /* The part of its growth that is CPU time, or waits for a CPU. */
-      wall_time_explained;
+  /* The part of its growth that is CPU time, or waits for a CPU. */
+  double wall_time_explained;
   struct run_warnings warnings;
   bool knows_alerts; /* every run has a list of them */
   ARRAY(const struct alert *) new_alerts;

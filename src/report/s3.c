@@ -237,8 +237,8 @@ static int refusal(const struct http_request *request, struct error *error) {
 struct upload {
   const char *link, *content_type, *data;
   size_t size;
-  char md5[32]; /* in base64. A bucket with Object Lock refuses a body without
-                   it */
+  /* In base64. A bucket with Object Lock refuses a body without it. */
+  char md5[32];
   struct sha256 sha256;
   curl_off_t
       retry_after; /* the seconds that the last answer asked us to wait */

@@ -11,9 +11,8 @@
 struct alert {
   char *name;
   strings_t labels; /* a name and a value in turn, sorted by name */
-  double from,
-      /* When it first and last fired, in seconds into the run. */
-      until;
+  /* When it first and last fired, in seconds into the run. */
+  double from, until;
 };
 
 /* Zeroed, it says that no Prometheus was asked. */

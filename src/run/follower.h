@@ -23,9 +23,8 @@ struct follower {
   strings_t fixed_cgroups;
   uint64_t identity; /* changes whenever a cgroup does, even at the same path */
   bool has_appeared;
-  uint64_t
-      /* When it appeared, by clock_now(); 0 if it was there from the start. */
-      appeared;
+  /* When it appeared, by clock_now(); 0 if it was there from the start. */
+  uint64_t appeared;
 
   /* Its label, and each cgroup that it has had during the sampler's window. */
   struct roster_entry target;

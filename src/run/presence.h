@@ -20,9 +20,8 @@ struct sighting {
 struct presence {
   bool is_pattern;
   bool has_looked, ran_at_start, has_run;
-  bool
-      /* Its present processes ran at the start, or for two looks. */
-      has_lasted;
+  /* Its present processes ran at the start, or for two looks. */
+  bool has_lasted;
   unsigned empty_looks; /* in a row */
   struct sighting last; /* with processes; free the items of its pids */
 };

@@ -76,8 +76,8 @@ struct copier {
   struct held_extra *extras[HELD_EXTRAS]; /* by their threads */
   struct bpf_array control;
   struct ring_buffer *buffer;
-  int wakeups; /* an epoll, which is readable when the program asks for a read
-                */
+  /* An epoll, which is readable when the program asks for a read. */
+  int wakeups;
 
   /* During a read. */
   record_visitor *visit;

@@ -37,9 +37,8 @@ struct probe_costs {
 /* The one value of the map `control`, which both sides have in their memory. */
 struct copier_control {
   __u64 is_on; /* nothing is sampled while it is 0 */
-  __u64
-      /* An entry in `listed_cgroups` counts only if it has this value. */
-      generation;
+  /* An entry in `listed_cgroups` counts only if it has this value. */
+  __u64 generation;
   __u64 pid;  /* of a process that is wanted in any cgroup, or 0 */
   __u64 lost; /* samples for which there was no room */
   __u64 last_id;

@@ -79,9 +79,8 @@ struct user_state {
   bool in_kernel;
   bool is_after_call; /* the PC is a return address */
   bool has_all_stack; /* the copy is known to reach the end of the stack */
-  uint64_t
-      /* See extras.h. It is 0 if BPF cannot list Python's frames. */
-      address_space;
+  /* See extras.h. It is 0 if BPF cannot list Python's frames. */
+  uint64_t address_space;
 
   /* The opener fills in the rest, but keeps a thread's name if one is given. */
   struct task_names names;
