@@ -64,8 +64,7 @@ static int split_side(char *argument, char *ret[MAX_RUNS_OF_A_SIDE],
     char *name = strsep(&argument, separators);
 
     if (*ret_count == MAX_RUNS_OF_A_SIDE)
-      return fail(error, EINVAL,
-                  "BEFORE and AFTER may each name at most %d runs",
+      return fail(error, EINVAL, "A and B may each name at most %d runs",
                   MAX_RUNS_OF_A_SIDE);
     for (size_t i = 0; i < *ret_count; i++)
       if (strcmp(ret[i], name) == 0)
@@ -76,7 +75,7 @@ static int split_side(char *argument, char *ret[MAX_RUNS_OF_A_SIDE],
     if (*name) /* as in the output of printf '%s,' */
       ret[(*ret_count)++] = name;
   }
-  return *ret_count ? 0 : fail(error, EINVAL, "BEFORE or AFTER names no run");
+  return *ret_count ? 0 : fail(error, EINVAL, "A or B names no run");
 }
 
 /* It has a number for each side, or one for each run. */
