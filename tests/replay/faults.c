@@ -302,7 +302,7 @@ static void record(void) {
     sampler_free(sampler);
   }
   check(text || fault.chosen, "there is no profile", "");
-  if (!fault.chosen)
+  if (text && !fault.chosen)
     text_format(right_stacks, sizeof(right_stacks), "%s", text);
   if (text)
     check_stacks(text);
