@@ -159,7 +159,7 @@ const struct command compare_command = {
         "Usage: cgperf profile compare [OPTION]... A B\n"
         "Prints what changed from A to B, and names the cause. Each is a run "
         "or a\n"
-        "profile, or several with commas between them, whose spread gives the "
+        "profile. Give several on each side, with commas, to measure the "
         "noise.\n"
         "Writes compare-A.md in B's folder, and compare-A.html with flame "
         "graphs.\n\n"

@@ -233,10 +233,10 @@ const struct command serve_command = {
         "  --continuous       sample every target all the time, and keep a "
         "history\n"
         "  --dir DIR          where the history is kept\n"
-        "  --frequency N      its samples a second on each busy CPU (default "
+        "  --frequency N      samples a second on each busy CPU (default "
         "19)\n"
         "  --max-history-size N\n"
-        "                     its size in MiB (default "
+        "                     the history's largest size in MiB (default "
         "1024)\n" HELP_MAX_SLOWDOWN HELP_DEBUGINFOD HELP_ENGINE HELP_HOST_ROOT
         "\nExamples:\n"
         "  sudo cgperf serve --listen 127.0.0.1:6060 --allow-anonymous\n"

@@ -307,12 +307,13 @@ const struct command stat_command = {
     .summary = "totals and ratios of cgroups over some seconds",
     .help =
         "Usage: cgperf stat [OPTION]... TARGET...\n"
-        "Counts for targets, with all the cgroups under them. With the group "
+        "Measures targets, with all the cgroups under them. With the group "
         "sched, it\n"
-        "also names who kept each of them from a CPU.\n\n" HELP_TARGET
+        "also names the neighbours that kept each one waiting for a CPU.\n"
+        "\n" HELP_TARGET
         "_host is the whole host, and _other is whatever is in no target.\n\n"
         "  --seconds N        how long (default 2); Ctrl-C ends it early\n"
-        "  --collect GROUPS   groups, between commas (default "
+        "  --collect GROUPS   comma-separated (default "
         "os,sched,core,cache,rdt)\n"
         "  -e, --events LIST  events as for \"perf stat -e\"; those in "
         "{braces} are counted\n"

@@ -117,9 +117,9 @@ const struct command upload_command = {
         "It needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and also reads\n"
         "AWS_SESSION_TOKEN, AWS_REGION, AWS_ENDPOINT_URL and "
         "AWS_CA_BUNDLE.\n\n"
-        "  --presign SECONDS  print links that anyone can open for so long, at "
-        "most a\n"
-        "                     week (604800)\n" HELP_DIR "\nExample:\n"
+        "  --presign SECONDS  print links that anyone can open for that long, "
+        "at most\n"
+        "                     a week (604800)\n" HELP_DIR "\nExample:\n"
         "  cgperf profile upload nightly s3://ci-reports/2026-12-25\n",
     .options = "",
     .own_options =
