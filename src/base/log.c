@@ -8,6 +8,7 @@
 #include <string.h>
 
 static void (*log_sink)(int level, const char *message);
+static _Thread_local bool is_muted;
 
 int fail(struct error *error, int code, const char *format, ...) {
   va_list args;
@@ -37,11 +38,15 @@ void log_set_sink(void (*sink)(int level, const char *message)) {
   log_sink = sink;
 }
 
+void log_mute(bool muted) {
+  is_muted = muted;
+}
+
 void log_message(int level, const char *format, ...) {
   char message[1000];
   va_list args;
 
-  if (!log_sink)
+  if (!log_sink || is_muted)
     return;
   va_start(args, format);
   vsnprintf(message, sizeof(message), format, args);

@@ -30,6 +30,9 @@ int fail_in(struct error *error, int status, const char *format, ...)
 /* Set once, before any thread starts. Without a sink nothing is logged. */
 void log_set_sink(void (*sink)(int level, const char *message));
 
+/* While it is muted, the calling thread logs nothing. Others still do. */
+void log_mute(bool muted);
+
 /* Levels are syslog's. Control characters become '?': names are untrusted. */
 void log_message(int level, const char *format, ...) PRINTF_LIKE(2);
 

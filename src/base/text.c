@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <locale.h>
 #include <math.h>
 #include <stdarg.h>
@@ -103,6 +104,19 @@ static int to_unsigned(const char *text, const char *digits, int base,
     return -ERANGE;
   *ret = number;
   return 0;
+}
+
+bool text_fits_any(const char *patterns, const char *text) {
+  char pattern[64];
+
+  for (size_t length; *patterns;
+       patterns += length + (patterns[length] == ' ')) {
+    length = strcspn(patterns, " ");
+    text_format(pattern, sizeof(pattern), "%.*s", (int)length, patterns);
+    if (fnmatch(pattern, text, 0) == 0)
+      return true;
+  }
+  return false;
 }
 
 int text_to_u64(const char *text, uint64_t *ret) {
@@ -316,16 +330,31 @@ void guess_consider(struct guess *guess, const char *candidate) {
   /* "nginx" for "service-nginx" is as good as a slip of two keys. */
   if (distance > 2 && length >= 3 && strcasestr(candidate, guess->word))
     distance = 2;
-  if (distance <= 2 + length / 10 && distance < length &&
-      (!guess->best || distance < guess->distance)) {
-    guess->best = candidate;
-    guess->distance = distance;
-  }
+  if (distance > 2 + length / 10 || distance >= length ||
+      (guess->count && distance > guess->distance) ||
+      strlen(candidate) >= sizeof(*guess->best))
+    return;
+  if (distance < guess->distance)
+    guess->count = 0;
+  guess->distance = distance;
+  for (size_t i = 0; i < guess->count; i++)
+    if (strcmp(guess->best[i], candidate) == 0)
+      return;
+  if (guess->count < MAX_GUESSES)
+    text_format(guess->best[guess->count++], sizeof(*guess->best), "%s",
+                candidate);
 }
 
 const char *guess_hint(struct guess *guess) {
-  if (guess->best)
-    text_format(guess->hint, sizeof(guess->hint), " (did you mean \"%s\"?)",
-                guess->best);
+  *guess->hint = '\0';
+  for (size_t i = 0; i < guess->count; i++) {
+    bool is_last = i + 1 == guess->count;
+
+    text_append(guess->hint, sizeof(guess->hint), "%s\"%s\"%s",
+                i == 0    ? " (did you mean "
+                : is_last ? " or "
+                          : ", ",
+                guess->best[i], is_last ? "?)" : "");
+  }
   return guess->hint;
 }

@@ -56,6 +56,9 @@ bool text_is_made_of(const char *text, const char *characters);
 /* Whether `word` is one of the items between separators. */
 bool text_has_word(const char *list, const char *separators, const char *word);
 
+/* Whether the text fits one of the shell patterns between spaces. */
+bool text_fits_any(const char *patterns, const char *text);
+
 /* The whole text as a decimal number. Returns 0, -EINVAL or -ERANGE. */
 int text_to_u64(const char *text, uint64_t *ret);
 
@@ -97,17 +100,18 @@ size_t utf8_repair(const char *text, char *buffer, size_t size);
 void markup_put(FILE *out, const char *text);
 void markup_put_part(FILE *out, const char *text, const char *end);
 
-/* Finds the candidate that a mistyped word was probably meant to be. */
+/* Finds the candidates that a mistyped word was probably meant to be. */
+#define MAX_GUESSES 3
 struct guess {
   const char *word; /* set this, and zero the rest */
-  const char *best; /* NULL while nothing is near */
-  size_t distance;
-  char hint[160];
+  size_t distance, count;
+  char best[MAX_GUESSES][160]; /* copies of those that are equally near */
+  char hint[MAX_GUESSES * 170];
 };
 
 void guess_consider(struct guess *guess, const char *candidate);
 
-/* ` (did you mean "BEST"?)`, or nothing, to follow the word in a message. */
+/* ` (did you mean "A" or "B"?)`, or "", to follow the word in a message. */
 const char *guess_hint(struct guess *guess);
 
 #endif

@@ -63,18 +63,7 @@ struct search {
   struct block block; /* its selector alone */
   struct roster all;  /* the targets that fit */
   struct guess guess;
-  char best_guess[RUNTIME_TEXT_SIZE];
 };
-
-/* The best guess must outlive the name that it came from. */
-static void consider(struct search *search, const char *name) {
-  if (*name)
-    guess_consider(&search->guess, name);
-  if (search->guess.best == name) {
-    text_format(search->best_guess, sizeof(search->best_guess), "%s", name);
-    search->guess.best = search->best_guess;
-  }
-}
 
 static int ask_plugin(const struct finder *finder, struct search *search,
                       struct error *error) {
@@ -87,7 +76,7 @@ static int ask_plugin(const struct finder *finder, struct search *search,
   ARRAY_FOREACH (entry, &roster.entries) {
     if (entry->cgroups.count == 0) /* it only awaits its last read */
       continue;
-    consider(search, entry->name);
+    guess_consider(&search->guess, entry->name);
     if (status == 0 &&
         selector_fits_name(search->block.match.items, entry->name))
       status = roster_add_entry(&search->all, entry) < 0
@@ -124,10 +113,10 @@ static int try_cgroups(struct finder *finder, struct search *search,
       continue;
     identity_of(&finder->runtimes, at, path, &identity);
     if (identity.kind) {
-      consider(search, identity.name);
-      consider(search, *identity.metadata.container
-                           ? identity.metadata.container
-                           : identity.unit);
+      guess_consider(&search->guess, identity.name);
+      guess_consider(&search->guess, *identity.metadata.container
+                                         ? identity.metadata.container
+                                         : identity.unit);
     }
     if (block_select(&search->block, path, &identity, name))
       status = add_entry(&search->all, name, path, error);
@@ -168,6 +157,20 @@ int finder_check(const struct host *host, const char *argument,
   return status;
 }
 
+/* Adds the nearest paths to the message that a path does not exist. */
+static void suggest_paths(struct finder *finder, const char *argument,
+                          struct error *error) {
+  struct guess guess = {.word = without_mount(finder, argument)};
+  char path[PATH_MAX];
+
+  finder_refresh(finder);
+  const struct cgroup *root = finder->tree->root;
+  for (const struct cgroup *at = root; at; at = cgroup_next(at, root))
+    if (cgroup_path(at, path) == 0)
+      guess_consider(&guess, path);
+  text_append(error->text, sizeof(error->text), "%s", guess_hint(&guess));
+}
+
 /*
  * A word is tried as a target's name, then as a cgroup at the top, and then as
  * a unit or a container. Returns 1 if the selector has found the cgroups.
@@ -178,6 +181,8 @@ static int search_for(struct finder *finder, const char *argument,
 
   int status =
       is_word ? -ENOENT : find_path(finder, argument, &search->all, error);
+  if (status == -ENOENT && !is_word && !has_star && !finder->follows)
+    suggest_paths(finder, argument, error);
   if (status != -ENOENT || !(is_word || has_star))
     return status;
 
