@@ -78,13 +78,18 @@ struct mm_struct {
 };
 
 struct sock_common {
+  unsigned short skc_family;
   volatile unsigned char skc_state;
 };
 struct sock {
   struct sock_common __sk_common; // NOLINT(bugprone-reserved-identifier)
+  __u32 sk_max_ack_backlog;
 };
 struct socket {
   struct sock *sk;
+};
+struct unix_sock {
+  void *addr;
 };
 struct inode {
   unsigned short i_mode;
@@ -120,6 +125,7 @@ struct task_struct {
   struct task_group *sched_task_group;
   struct sched_info sched_info;
   int pid, tgid;
+  struct task_struct *real_parent;
   __u64 utime, stime, nvcsw, nivcsw, start_time, min_flt, maj_flt;
   struct signal_struct *signal;
   struct css_set *cgroups;

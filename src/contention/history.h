@@ -21,7 +21,7 @@ enum measure {
   /* These only show whether it did more. */
   BY_REFERENCES = NR_MEASURES,
   BY_WORK, /* instructions, or CPUs without a PMU */
-  NR_ACTIVITIES,
+  NR_RECORDED_MEASURES,
 };
 
 enum judgement {
@@ -36,8 +36,8 @@ enum judgement {
 /* A zeroed interval is one in which the target did nothing. */
 struct interval {
   enum judgement judgement;
-  float excess;                  /* the logarithm of the slowdown */
-  float activity[NR_ACTIVITIES]; /* NaN where it was not measured */
+  float excess;                         /* the logarithm of the slowdown */
+  float activity[NR_RECORDED_MEASURES]; /* NaN where it was not measured */
 };
 
 /* All three are logarithms. */

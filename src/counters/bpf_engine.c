@@ -20,7 +20,7 @@
 #define MAX_RECORDS 50000
 
 /* Where the programs keep a set that has perf events. */
-struct place {
+struct set_position {
   size_t first_event; /* among a CPU's */
   size_t first_word;  /* in a row */
   uint64_t bit;       /* in `leaders` */
@@ -28,7 +28,7 @@ struct place {
 
 struct shared {
   struct programs *programs;
-  ARRAY(struct place) places; /* of each set */
+  ARRAY(struct set_position) positions; /* of each set */
   uint64_t leaders;
   bool has_clocks;       /* see programs_need_clocks() */
   bool any_unwanted;     /* some set is left unread for some cgroup */
@@ -106,18 +106,18 @@ static void charge_accounts(struct engine *engine, struct meter *meter,
 static void charge_counters(struct engine *engine, struct meter *meter,
                             const struct cgroup_row *row) {
   const struct shared *shared = engine->backend;
-  const struct place *place = &shared->places.items[meter->set];
+  const struct set_position *position = &shared->positions.items[meter->set];
   const __u64 *words = row->words;
   struct reading difference;
 
   /* The programs skipped this set, because the meter did not exist yet. */
-  if (row->unread & place->bit) {
+  if (row->unread & position->bit) {
     meter->doubtful += row->ran.runtime;
     return;
   }
 
   /* A set's words are laid out as a reading is. */
-  memcpy(&difference, words + place->first_word,
+  memcpy(&difference, words + position->first_word,
          (2 + engine->sets[meter->set].size) * sizeof(*words));
   meter_add(engine, meter, shared->cpu, &difference);
 }
@@ -212,7 +212,7 @@ static void take_cgroup_row(void *data, const struct cgroup_row *row) {
     for (struct meter *meter = map_get(&engine->by_cgroup, at->id); meter;
          meter = meter->next_of_cgroup) {
       charge_meter(engine, meter, row);
-      wanted |= shared->places.items[meter->set].bit;
+      wanted |= shared->positions.items[meter->set].bit;
     }
   }
   update_unwanted(engine, row, wanted);
@@ -297,7 +297,7 @@ static int open_sets(struct engine *engine, const struct cpu *cpu) {
     if (array_reserve(&shared->fds, count) < 0)
       return -ENOMEM;
 
-    size_t first = shared->places.items[set - engine->sets].first_event;
+    size_t first = shared->positions.items[set - engine->sets].first_event;
     int *fds = shared->fds.items + shared->fds.count;
     int status = shared->has_clocks ? set_open_with_clock(set, cpu, fds)
                                     : set_open(set, cpu, -1, fds);
@@ -389,22 +389,22 @@ static int lay_out(struct engine *engine, struct sched_config *config,
                    struct error *error) {
   struct shared *shared = engine->backend;
 
-  if (array_reserve(&shared->places, engine->nr_sets) < 0)
+  if (array_reserve(&shared->positions, engine->nr_sets) < 0)
     return fail_errno(error, -ENOMEM);
-  shared->places.count = engine->nr_sets;
+  shared->positions.count = engine->nr_sets;
   for (size_t s = engine->nr_sets; s-- > 0;) {
     __u32 size = (__u32)engine->sets[s].size;
 
-    shared->places.items[s] =
-        (struct place){config->nr_events, config->nr_words, 0};
+    shared->positions.items[s] =
+        (struct set_position){config->nr_events, config->nr_words, 0};
     if (engine->sets[s].accounted)
       continue;
     if (__builtin_popcountll(config->leaders) == SCHED_MAX_SETS ||
         config->nr_events + size + config->has_clocks > SCHED_MAX_EVENTS)
       return fail(error, E2BIG, "it takes at most %d groups and %d events",
                   SCHED_MAX_SETS, SCHED_MAX_EVENTS);
-    shared->places.items[s].bit = 1ULL << config->nr_events;
-    shared->leaders = config->leaders |= shared->places.items[s].bit;
+    shared->positions.items[s].bit = 1ULL << config->nr_events;
+    shared->leaders = config->leaders |= shared->positions.items[s].bit;
     config->nr_events += size + config->has_clocks;
     config->nr_words += 2 + size;
   }
@@ -413,6 +413,7 @@ static int lay_out(struct engine *engine, struct sched_config *config,
 
 static int bpf_start(struct engine *engine, struct error *error) {
   struct sched_config config = {.times_waits = engine->wants_waits,
+                                .observer = (__u32)engine->observer,
                                 .reports_arrivals =
                                     engine->tree->notes_arrivals};
 
@@ -449,7 +450,7 @@ static void bpf_stop(struct engine *engine) {
   if (shared->programs)
     stop_counting(engine);
   programs_free(shared->programs);
-  free(shared->places.items);
+  free(shared->positions.items);
   free(shared->fds.items);
   free(shared->flushed.items);
   free(shared);

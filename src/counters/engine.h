@@ -78,6 +78,7 @@ struct engine {
 
   /* For the backends. */
   bool wants_waits, by_cpu;
+  pid_t observer;
   struct error why_not_bpf;
   const struct engine_ops *ops;
   void *backend;
@@ -98,9 +99,10 @@ struct engine_request {
   enum engine_kind kind;
   const struct event_set *sets;
   size_t nr_sets;
-  bool waits;    /* are wanted */
-  bool activity; /* would be of use */
-  bool by_cpu;   /* each CPU's counts are wanted */
+  bool waits;     /* are wanted */
+  bool activity;  /* would be of use */
+  bool by_cpu;    /* each CPU's counts are wanted */
+  pid_t observer; /* as in `struct settings` */
 };
 
 /*

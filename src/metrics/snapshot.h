@@ -21,6 +21,9 @@ struct value {
 
 #define MAX_NEIGHBOURS 4
 
+/* The scheduler lets a busy task keep its CPU for longer than this. */
+#define BRIEF_WAIT_NS 500000
+
 enum neighbour_kind {
   NEIGHBOUR_TARGET,
   NEIGHBOUR_OTHER,  /* _other: all the cgroups that are in no target */
@@ -42,8 +45,11 @@ struct neighbour {
 struct wait_summary {
   uint32_t target; /* an offset into the names */
   double running, waiting;
-  double others;  /* the part of the waiting in which neighbours had the CPU */
-  double kernel;  /* the part of that for the kernel's threads */
+  double others;   /* the part of the waiting in which neighbours had the CPU */
+  double kernel;   /* the part of that for the kernel's threads */
+  double observer; /* the part of the waiting for settings->observer */
+  double unexplained; /* the part in which it is not known who had the CPU */
+  double brief;   /* the part in waits that were shorter than BRIEF_WAIT_NS */
   double limited; /* held by a CPU limit; that is not part of the waiting */
   size_t nr_neighbours;
   struct neighbour neighbours[MAX_NEIGHBOURS]; /* the worst, in order */

@@ -324,7 +324,8 @@ static int start_engine(struct counters_source *counters, struct error *error) {
       .nr_sets = counters->sets.count,
       .waits = settings_groups_of(settings, SOURCE_SCHED),
       .activity = settings->nr_groups > 0,
-      .by_cpu = settings->by_cpu};
+      .by_cpu = settings->by_cpu,
+      .observer = settings->observer};
 
   int status = engine_new(&request, context->tree, &counters->cpus,
                           &counters->engine, error);

@@ -432,6 +432,10 @@ const char *monitor_engine(const struct monitor *monitor) {
   return monitor->engine->name;
 }
 
+const char *monitor_why_no_waits(const struct monitor *monitor) {
+  return engine_why_no_waits(monitor->engine);
+}
+
 int monitor_fd(const struct monitor *monitor) {
   return monitor->epoll;
 }

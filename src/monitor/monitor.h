@@ -76,4 +76,7 @@ void monitor_group_health(const struct monitor *monitor, size_t group,
 
 const char *monitor_engine(const struct monitor *monitor);
 
+/* Why the group `sched` is not available, for a message. */
+const char *monitor_why_no_waits(const struct monitor *monitor);
+
 #endif

@@ -121,20 +121,22 @@ static void add_own(struct sched_source *sched, const struct target *target,
         sum->ns;
 }
 
-static void add_sum(struct sched_source *sched, const struct wait_sum *sum) {
+static void add_sum(struct sched_source *sched, struct wait_sum sum) {
   const struct source *source = &sched->source;
   const struct tree *tree = source->context->tree;
-  const struct cgroup *cgroup = tree_find_or_root(tree, sum->who);
+  const struct cgroup *cgroup = tree_find_or_root(tree, sum.who);
 
-  if (sum->detail < DETAIL_TOTAL) {
-    add_delay(sched, cgroup, tree_find_or_root(tree, sum->detail), sum);
+  if (sum.detail == HOLDER_OBSERVER)
+    sum.detail = DETAIL_TOTAL + WAIT_FOR_OBSERVER;
+  if (sum.detail < DETAIL_TOTAL) {
+    add_delay(sched, cgroup, tree_find_or_root(tree, sum.detail), &sum);
     return;
   }
   FOR_EACH_MEMBER_ABOVE (member, cgroup)
     if (is_measured(source, member))
-      add_own(sched, member->target, sum);
+      add_own(sched, member->target, &sum);
   if (is_in_other(source, cgroup))
-    add_own(sched, source->context->targets->other, sum);
+    add_own(sched, source->context->targets->other, &sum);
 }
 
 static void withhold_above_unlisted(const struct source *source) {
@@ -157,7 +159,7 @@ static void collect(struct source *source, double seconds) {
   waits_clear(&sched->by_target);
   waits_merge(&engine->waits);
   ARRAY_FOREACH (sum, &engine->waits.sums)
-    add_sum(sched, sum);
+    add_sum(sched, *sum);
 
   waits_merge(&sched->by_target);
   for (size_t i = 0; i < sched->by_target.sums.count; i++) {
@@ -252,13 +254,18 @@ static void add_summary(struct source *source, const struct target_waits *waits,
       .running = (double)waits->totals[WAIT_RUNNING] / ns,
       .waiting = (double)waits->totals[WAIT_WAITING] / ns,
       .limited = (double)waits->totals[WAIT_LIMITED] / ns,
-      .others = (double)waits->others / ns};
+      .others = (double)waits->others / ns,
+      .observer = (double)waits->totals[WAIT_FOR_OBSERVER] / ns,
+      .unexplained = (double)waits->totals[WAIT_UNEXPLAINED] / ns};
   struct worst worst = {0};
 
-  if (nr_neighbours) {
+  if (waits->end) {
     const struct wait_sum *sums =
         self(source)->by_target.sums.items + waits->first;
 
+    for (size_t i = nr_neighbours; i < waits->end - waits->first; i++)
+      if (sums[i].ns < sums[i].count * BRIEF_WAIT_NS)
+        summary.brief += (double)sums[i].ns / ns;
     find_worst(source, sums, nr_neighbours, &worst);
     for (size_t i = 0; i < nr_neighbours; i++)
       if (sums[i].detail == HOLDER_KERNEL)

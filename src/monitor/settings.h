@@ -24,6 +24,8 @@ struct settings {
   bool whole_host;      /* also measure _host and _other */
   bool names_only;      /* find the targets, and measure nothing */
   bool expects_absence; /* so a block that selects nothing is not logged */
+  /* If not 0, waits for this process and its children blame no cgroup. */
+  pid_t observer;
   struct contention_settings contention;
   struct catalog catalog;
   strings_t collect, cadvisor_groups;

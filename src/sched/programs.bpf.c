@@ -68,6 +68,10 @@ static __always_inline bool is_idle(const struct task_struct *task) {
 
 static __always_inline __u64 holder_for(const struct task_struct *task,
                                         __u64 cgroup) {
+  if (config.observer &&
+      ((__u32)task->tgid == config.observer ||
+       (__u32)BPF_CORE_READ(task, real_parent, tgid) == config.observer))
+    return HOLDER_OBSERVER;
   if (cgroup != ROOT_CGROUP_ID)
     return cgroup;
   if (is_idle(task))

@@ -38,6 +38,7 @@ struct sched_config {
   __u32 nr_rows;     /* in a table of cgroups; a power of two */
   __u32 times_waits; /* 0 if only running is measured */
   __u32 reports_arrivals;
+  __u32 observer; /* a process that gets HOLDER_OBSERVER, or 0 */
   __u32
       has_clocks; /* each set begins with a clock: see programs_need_clocks() */
 };
@@ -101,7 +102,8 @@ struct slice {
 };
 
 #define HOLDER_IDLE 0
-#define HOLDER_KERNEL (1ULL << 61) /* its threads in the root cgroup */
+#define HOLDER_KERNEL (1ULL << 61)          /* its threads in the root cgroup */
+#define HOLDER_OBSERVER (HOLDER_KERNEL + 1) /* that process, or its child */
 #define HOLDER_UNKNOWN (~0ULL)
 
 struct cpu_state {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "metrics/group.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -87,4 +88,24 @@ int pressure_read(const struct hierarchies *hierarchies,
   if (dir >= 0)
     close(dir);
   return usage_is_absent(status) ? 0 : status;
+}
+
+/* cpu.max is "50000 100000", or "max 100000". On cgroup v1, none is -1. */
+double pressure_read_limit(const struct hierarchies *hierarchies,
+                           const struct cgroup *cgroup) {
+  int dir = hierarchies_open(hierarchies, FACET_CPU, cgroup);
+  uint64_t quota = 0, period = 0;
+  char text[64], *rest = text;
+
+  if (dir < 0)
+    return NAN;
+  if (hierarchies->of[FACET_CPU].version == 1) {
+    file_read_u64(dir, "cpu.cfs_quota_us", &quota);
+    file_read_u64(dir, "cpu.cfs_period_us", &period);
+  } else if (file_read_short(dir, "cpu.max", text, sizeof(text)) == 0 &&
+             text_to_u64(strsep(&rest, " "), &quota) == 0 && rest) {
+    text_to_u64(rest, &period);
+  }
+  close(dir);
+  return quota && period ? (double)quota / (double)period : NAN;
 }

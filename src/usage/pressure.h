@@ -27,4 +27,8 @@ int pressure_read(const struct hierarchies *hierarchies,
                   const struct cgroup *cgroup, unsigned wanted,
                   struct pressure *ret);
 
+/* How many CPUs its own limit allows; NaN if it has none, or is gone. */
+double pressure_read_limit(const struct hierarchies *hierarchies,
+                           const struct cgroup *cgroup);
+
 #endif

@@ -30,6 +30,21 @@ TEST(a_wait_is_divided_among_those_who_had_the_cpu) {
   expect_only("web", "sched-waiting=0 sched-waiting_others=0 sched-delaying=0");
 }
 
+TEST(a_wait_for_the_observer_blames_no_cgroup) {
+  boot(0);
+  struct task *web = spawn("/web", 1), *hog = spawn("/login", 1);
+  struct task *observer = spawn("/login", 1);
+  replay.settings.observer = observer->tid;
+  start("sched");
+  queue_on(1, web);
+  run_ms(observer, 1, 300);
+  run_ms(hog, 1, 100);
+  run_ms(web, 1, 20);
+  next_read();
+  expect_neighbours("web", "login=0.1");
+  assert_near(snapshot_waits_of(&replay.snapshot, "web")->observer, 0.3);
+}
+
 TEST(a_neighbour_on_another_cpu_delays_nobody) {
   boot(0);
   struct task *first = spawn("/web", 1), *second = spawn("/web", 1);
@@ -342,6 +357,7 @@ TEST(it_says_what_the_kernel_lacks) {
 }
 
 SUITE(REPLAY(a_wait_is_divided_among_those_who_had_the_cpu),
+      REPLAY(a_wait_for_the_observer_blames_no_cgroup),
       REPLAY(a_neighbour_on_another_cpu_delays_nobody),
       REPLAY(who_is_a_neighbour_depends_on_the_target),
       REPLAY(a_task_that_never_gets_the_cpu_waits_in_each_interval),

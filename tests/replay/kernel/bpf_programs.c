@@ -170,6 +170,8 @@ static struct task_struct *view_task(const struct task *task) {
                .sched_info = {task->run_delay, QUEUE_CLOCK(task->last_arrival),
                               QUEUE_CLOCK(task->last_queued)},
                .pid = task->tid,
+               .tgid = task->tid,
+               .real_parent = &view->task,
                .utime = task->runtime - task->system_ns,
                .stime = task->system_ns,
                .nvcsw = task->switches,
