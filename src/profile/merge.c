@@ -56,7 +56,8 @@ int merger_add_sample(struct merger *merger,
 
     if (!((is_crowded || merger->drops_pids) &&
           strcmp(key, PROFILE_PID) == 0) &&
-        !(is_crowded && strcmp(key, PROFILE_THREAD) == 0))
+        !(is_crowded &&
+          (strcmp(key, PROFILE_THREAD) == 0 || strcmp(key, PROFILE_TID) == 0)))
       labels[copy.nr_labels++] = sample->labels[i];
   }
   return profile_add_sample(merger->to, &copy);

@@ -442,6 +442,14 @@ bool profile_in_kernel(const struct profile *profile,
                 PROFILE_KERNEL) == 0;
 }
 
+int64_t profile_label_number(const struct profile_sample *sample,
+                             const char *key) {
+  for (size_t i = 0; i < sample->nr_labels; i++)
+    if (strcmp(sample->labels[i].key, key) == 0)
+      return sample->labels[i].number;
+  return 0;
+}
+
 const char *profile_label_text(const struct profile_sample *sample,
                                const char *key) {
   for (size_t i = 0; i < sample->nr_labels; i++)

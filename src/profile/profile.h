@@ -46,6 +46,7 @@
 #define PROFILE_TARGET "target"
 #define PROFILE_PID "pid"
 #define PROFILE_THREAD "thread"
+#define PROFILE_TID "tid" /* only in the profiles that a diagnosis reads */
 
 /* What a blocked thread waits for. Flame graphs leave out the idle ones. */
 #define PROFILE_WAIT "wait"
@@ -197,6 +198,10 @@ bool profile_in_kernel(const struct profile *profile,
 /* The text of a sample's label, or NULL. */
 const char *profile_label_text(const struct profile_sample *sample,
                                const char *key);
+
+/* The number of a sample's label, or 0. */
+int64_t profile_label_number(const struct profile_sample *sample,
+                             const char *key);
 
 /* The index in `strings` of one of a profile's own strings. */
 uint32_t profile_string_index(const char *string);

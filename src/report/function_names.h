@@ -12,12 +12,6 @@
  */
 void function_lasting_name(const char *name, char ret[PROFILE_MAX_STRING]);
 
-/*
- * Whether the name alone shows that the code is not the program's own, but that
- * of libc, of a language's runtime or of its standard library.
- */
-bool function_is_standard(const char *name);
-
 /* False for what stands in for a name, such as "[libc.so.6]" or "[jit]". */
 static inline bool function_is_named(const char *name) {
   return *name != '[';

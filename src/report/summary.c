@@ -3,11 +3,10 @@
 
 #include "base/text.h"
 #include "report/function_names.h"
+#include "report/origin.h"
 
 #include <math.h>
 #include <string.h>
-
-#define LIBRARY "[library]"
 
 /* Up to this count, a summary with fractions has room for thousands more. */
 #define MOST_WITH_FRACTIONS 1e9
@@ -35,26 +34,7 @@ struct profile *summary_new_pair(const char *unit, double expected) {
   return summary;
 }
 
-/* PROFILE_KERNEL, LIBRARY, or NULL for the program's own code. */
-static const char *origin_of(const struct profile *profile,
-                             const struct profile_location *location,
-                             const struct profile_function *function) {
-  const char *name = function->name;
-  const char *file = location->mapping
-                         ? profile->mappings.items[location->mapping - 1].file
-                         : "";
-
-  if (strcmp(file, PROFILE_KERNEL) == 0 || text_ends_with(name, "_[k]"))
-    return PROFILE_KERNEL;
-  if (text_has_word(LIBRARY " [vdso]", " ", file) ||
-      function_is_standard(name) || strstr(function->file, "/lib/python3") ||
-      ((text_after(file, "/usr/lib") || text_after(file, "/lib")) &&
-       strstr(basename(file), ".so")))
-    return LIBRARY;
-  return NULL;
-}
-
-static uint32_t add_frame(struct profile *summary, const char *origin,
+static uint32_t add_frame(struct profile *summary, enum origin origin,
                           const char *name, bool by_lasting_name) {
   char lasting[PROFILE_MAX_STRING];
 
@@ -62,9 +42,13 @@ static uint32_t add_frame(struct profile *summary, const char *origin,
     function_lasting_name(name, lasting);
   return profile_add_frame(
       summary,
-      origin ? profile_add_mapping(summary,
-                                   &(struct profile_mapping){.file = origin})
-             : 0,
+      origin == ORIGIN_OWN
+          ? 0
+          : profile_add_mapping(
+                summary,
+                &(struct profile_mapping){.file = origin == ORIGIN_KERNEL
+                                                      ? PROFILE_KERNEL
+                                                      : PROFILE_LIBRARY}),
       by_lasting_name ? lasting : name);
 }
 

@@ -147,6 +147,7 @@ static void take_sample(struct capture *capture, const struct record *record) {
                                 .in_kernel = sample->in_kernel,
                                 .in_guest = sample->in_guest,
                                 .pid = record->pid,
+                                .tid = record->tid,
                                 .weight =
                                     (int64_t)(period ? period : sample->period),
                                 .id = sample->id,

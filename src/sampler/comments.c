@@ -50,16 +50,9 @@ static int summarise_waits(struct profile *profile) {
   double totals[NR_WAIT_KINDS] = {0};
   char list[256] = "", item[64];
 
-  ARRAY_FOREACH (sample, &profile->samples) {
-    const char *name = profile_label_text(sample, PROFILE_WAIT);
-    size_t kind = 0;
-
-    while (name && kind < NR_WAIT_KINDS &&
-           strcmp(name, wait_kind_names[kind]) != 0)
-      kind++;
-    totals[name && kind < NR_WAIT_KINDS ? kind : WAIT_OTHER] +=
+  ARRAY_FOREACH (sample, &profile->samples)
+    totals[wait_kind_named(profile_label_text(sample, PROFILE_WAIT))] +=
         (double)sample->values[profile->default_type];
-  }
   for (size_t kind = 0; kind < WAIT_IDLE; kind++) {
     text_format(item, sizeof(item), "%s %s", wait_kind_names[kind],
                 amount_of(totals[kind], "nanoseconds").text);

@@ -68,6 +68,8 @@ enum wait_fact {
   WAIT_WATCHES_NOTHING = 1 << 2,
   WAIT_WATCHES_LISTENER = 1 << 3,
   WAIT_WATCHES_CONNECTION = 1 << 4,
+  /* For those and for reads: a connection that a client has made to it. */
+  WAIT_WATCHES_CLIENT = 1 << 5,
 };
 
 /*

@@ -23,7 +23,10 @@ static const char *target_of(const struct window_part *part,
   for (size_t i = 0; *part->cgroup && i < choice->nr_targets; i++) {
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a name is no NULL */
     ARRAY_FOREACH (path, &choice->targets[i].cgroups) {
-      if (path_is_within(part->cgroup, *path) && strlen(*path) > longest) {
+      if ((choice->is_without_descendants
+               ? strcmp(part->cgroup, *path) == 0
+               : path_is_within(part->cgroup, *path)) &&
+          strlen(*path) > longest) {
         best = choice->targets[i].name;
         longest = strlen(*path);
       }
@@ -80,7 +83,7 @@ static int begin(struct extract *extract, const struct window *window) {
 static int add_sample(struct extract *extract, struct merger *merger,
                       const struct window_sample *sample, const char *target) {
   enum recording_type type = extract->rate.recording;
-  struct profile_label labels[5] = {
+  struct profile_label labels[6] = {
       {.key = PROFILE_PROCESS, .text = sample->process},
       {.key = PROFILE_PID, .number = sample->pid},
       {.key = PROFILE_THREAD,
@@ -90,6 +93,9 @@ static int add_sample(struct extract *extract, struct merger *merger,
   if (*target)
     labels[nr_labels++] =
         (struct profile_label){.key = PROFILE_TARGET, .text = target};
+  if (extract->labels_threads)
+    labels[nr_labels++] =
+        (struct profile_label){.key = PROFILE_TID, .number = sample->tid};
   if (type == TYPE_OFFCPU)
     labels[nr_labels++] = (struct profile_label){
         .key = PROFILE_WAIT, .text = wait_kind_names[sample->wait]};

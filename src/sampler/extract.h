@@ -15,10 +15,13 @@ struct choice {
   const char *process;
   /* The sampler had no other scope, so a sample in an unknown cgroup counts. */
   bool is_whole_scope;
+  bool is_without_descendants; /* of the targets' cgroups */
 };
 
 /* A zeroed extract is empty. */
 struct extract {
+  bool labels_threads; /* set it to give each sample PROFILE_TID */
+
   struct profile *profile;
   struct rate rate;
   uint64_t samples, truncated, others;

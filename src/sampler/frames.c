@@ -228,6 +228,7 @@ int frames_add_sample(struct frames *frames,
                                .process = names.process,
                                .thread = names.thread,
                                .pid = sample->pid,
+                               .tid = sample->tid,
                                .is_truncated = !facts->is_whole,
                                .stack = stack};
 

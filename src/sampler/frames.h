@@ -18,7 +18,7 @@ struct pending_sample {
   const char *cgroup_path;
   bool is_of_process; /* the one in the scope */
   bool in_kernel, in_guest;
-  pid_t pid;
+  pid_t pid, tid;
   int64_t weight;
   uint64_t id;
   unsigned wait_facts;

@@ -19,6 +19,9 @@ enum wait_kind {
 extern const char *const wait_kind_names[NR_WAIT_KINDS];
 extern const char *const wait_kind_frames[NR_WAIT_KINDS];
 
+/* The kind with this label; WAIT_OTHER for any other text, and for NULL. */
+enum wait_kind wait_kind_named(const char *name);
+
 /* What is known of each location of one profile. Zeroed, it is empty. */
 typedef ARRAY(uint8_t) wait_memo_t;
 
@@ -26,5 +29,8 @@ typedef ARRAY(uint8_t) wait_memo_t;
 enum wait_kind wait_kind_of(const struct profile *profile,
                             const uint32_t *stack, size_t depth, unsigned facts,
                             wait_memo_t *memo);
+
+/* Whether a function of this name tells the kind, as PostgreSQL's ProcSleep. */
+bool wait_function_is_known(const char *name);
 
 #endif

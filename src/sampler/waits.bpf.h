@@ -25,6 +25,8 @@
 #define FILE_IS_SOCKET 0140000
 #define SOCKET_IS_LISTENING 10
 #define SOCKET_IS_CLOSED 7
+#define FAMILY_UNIX 1
+#define POLL_FOR_WRITING (4ULL << 32) /* in a `struct pollfd` as one word */
 
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
@@ -35,8 +37,16 @@ struct {
 
 /* What a thread waits for */
 
+/* A socket from accept() inherits the listener's address and its backlog. */
+static __always_inline bool was_accepted(const struct sock *sock) {
+  if (BPF_CORE_READ(sock, __sk_common.skc_family) != FAMILY_UNIX)
+    return BPF_CORE_READ(sock, sk_max_ack_backlog) > 0;
+  return bpf_core_type_exists(struct unix_sock) &&
+         BPF_CORE_READ((const struct unix_sock *)sock, addr);
+}
+
 /* It is a global function, so that the verifier checks it only once. */
-__noinline int facts_of_descriptor(__u64 task, __u32 fd) {
+__noinline int facts_of_descriptor(__u64 task, __u32 fd, __u32 is_writing) {
   const struct task_struct *owner = at_address(task);
   const struct fdtable *table = BPF_CORE_READ(owner, files, fdt);
   const struct file *file = NULL;
@@ -47,15 +57,21 @@ __noinline int facts_of_descriptor(__u64 task, __u32 fd) {
     return 0;
 
   const struct socket *socket = BPF_CORE_READ(file, private_data);
-  __u8 state = BPF_CORE_READ(socket, sk, __sk_common.skc_state);
-  return state == SOCKET_IS_LISTENING ? WAIT_WATCHES_LISTENER
-         : state == SOCKET_IS_CLOSED  ? 0
-                                      : WAIT_WATCHES_CONNECTION;
+  const struct sock *sock = BPF_CORE_READ(socket, sk);
+  __u8 state = BPF_CORE_READ(sock, __sk_common.skc_state);
+  if (state == SOCKET_IS_LISTENING)
+    return WAIT_WATCHES_LISTENER;
+  if (state == SOCKET_IS_CLOSED) /* as a UDP server's is */
+    return is_writing ? 0 : WAIT_WATCHES_CLIENT;
+  return !is_writing && was_accepted(sock) ? WAIT_WATCHES_CLIENT
+                                           : WAIT_WATCHES_CONNECTION;
 }
 
 /*
  * A server that waits for clients and a client that waits for an answer can
  * make the same call. Of select()'s descriptors, the highest few are looked at.
+ * The first argument of any other call is taken for a descriptor, and the
+ * kernel's frames later tell whether it was one.
  */
 static __always_inline __u8 facts_of_watched(const struct draft *draft,
                                              enum occasion occasion) {
@@ -65,25 +81,27 @@ static __always_inline __u8 facts_of_watched(const struct draft *draft,
   __u64 task;
   __u8 facts = 0;
 
-  if (call < 0 || (!is_poll && call != constants.selects[0] &&
-                   call != constants.selects[1]))
+  if (call < 0)
     return 0;
+  /* This turns the pointer into a number. */
+  bpf_probe_read_kernel(&task, sizeof(task), &(const void *){draft->task});
+  if (!is_poll && call != constants.selects[0] && call != constants.selects[1])
+    return facts_of_descriptor(
+        task, word_at(registers, constants.argument_registers[0]), false);
 
   __u32 count = word_at(registers, constants.argument_registers[is_poll]);
   __u64 list = word_at(registers, constants.argument_registers[!is_poll]);
   if (!count)
     return WAIT_WATCHES_NOTHING;
-  /* This turns the pointer into a number. */
-  bpf_probe_read_kernel(&task, sizeof(task), &(const void *){draft->task});
   for (__u32 i = 0; i < MAX_WATCHED && i < count; i++) {
     __u32 fd = count - 1 - i;
+    __u64 word =
+        user_word(draft, occasion, list + 8ULL * (is_poll ? i : fd / 64));
 
     if (is_poll)
-      fd = user_word(draft, occasion, list + 8ULL * i);
-    else if (!(user_word(draft, occasion, list + 8ULL * (fd / 64)) >> fd % 64 &
-               1))
-      continue;
-    facts |= facts_of_descriptor(task, fd);
+      facts |= facts_of_descriptor(task, word, !!(word & POLL_FOR_WRITING));
+    else if (word >> fd % 64 & 1)
+      facts |= facts_of_descriptor(task, fd, false);
   }
   return facts;
 }

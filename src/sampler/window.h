@@ -41,7 +41,7 @@ struct window_sample {
   uint64_t id; /* by which an amendment names it, or 0 */
   enum wait_kind wait;
   const char *process, *thread;
-  pid_t pid;
+  pid_t pid, tid;
   bool is_truncated;
   uint32_t depth;
   const uint32_t *stack; /* the window's locations, the leaf first */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "report/function_names.h"
+#include "report/origin.h"
 
 #include "unit.h"
 

@@ -52,6 +52,11 @@ TEST(the_kernel_says_how_a_thread_waits_and_its_callers_say_why) {
       {"disk", "folio_wait_bit handle_mm_fault | pthread_cond_wait",
        WAIT_IS_UNINTERRUPTIBLE},
       {"other", "futex_wait | [truncated]", 0},
+      {"other", "futex_wait | syscall server+0x4f2a0 server+0x100", 0},
+      {"idle", "sk_wait_data tcp_recvmsg | read", WAIT_WATCHES_CLIENT},
+      {"network", "sk_stream_wait_memory | write", WAIT_WATCHES_CLIENT},
+      {"idle", "do_sys_poll | poll", WAIT_WATCHES_CLIENT},
+      {"disk", "futex_wait | sem_wait LWLockAcquireOrWait XLogFlush", 0},
       {"other", "pipe_read | read", 0},
   };
 
