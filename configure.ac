@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([cgperf], [0.1.0])
+AC_INIT([cgperf], [0.2.0])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])
 AC_CONFIG_SRCDIR([src/plugin/plugin.c])
