@@ -87,12 +87,20 @@ WRAP_CALLS = -Wl,--wrap=free,--wrap=bpf_object__destroy_skeleton `$(WRAP_LINES)/
 
 # The plugin again, with calls that can be made to fail.
 noinst_LTLIBRARIES += tests/cgperf.la
-tests_cgperf_la_SOURCES = \
-	tests/faults/calls.c tests/faults/faults.h tests/faults/plugin.c $(cgperf_la_SOURCES)
+FAULT_FILES = tests/faults/by_call_site.c tests/faults/calls.c tests/faults/faults.h
+tests_cgperf_la_SOURCES = $(FAULT_FILES) tests/faults/plugin.c $(cgperf_la_SOURCES)
 tests_cgperf_la_CPPFLAGS = $(cgperf_la_CPPFLAGS) -iquote $(srcdir)/tests
 tests_cgperf_la_LIBADD = $(cgperf_la_LIBADD)
 tests_cgperf_la_LDFLAGS = $(cgperf_la_LDFLAGS) -rpath $(plugindir) \
 	$(WRAP_CALLS) `$(WRAP_LINES)/plugin.c`
+
+# The command again, likewise.
+noinst_PROGRAMS += tests/faulty
+tests_faulty_SOURCES = $(FAULT_FILES)
+tests_faulty_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir)/tests
+tests_faulty_LDADD = $(cgperf_OBJECTS) $(cgperf_LDADD)
+tests_faulty_LDFLAGS = $(WRAP_CALLS)
+EXTRA_tests_faulty_DEPENDENCIES = $(cgperf_OBJECTS) libprofiler.la libcgperf.la
 
 # A clock that the system tests move by hand.
 noinst_LTLIBRARIES += tests/clock.la
@@ -102,6 +110,7 @@ tests_clock_la_LDFLAGS = -module -avoid-version -shared -rpath $(plugindir)
 
 # It needs clang: see scripts/fuzz.
 EXTRA_PROGRAMS = tests/fuzz/fuzz
+tests_fuzz_fuzz_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir)/tests
 tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer
 tests_fuzz_fuzz_LDADD = libprofiler.la libcgperf.la -liberty
 tests_fuzz_fuzz_SOURCES = \
@@ -148,4 +157,5 @@ include src/sched/Makemodule.am
 include src/service/Makemodule.am
 include src/stacks/Makemodule.am
 include src/usage/Makemodule.am
+include src/why/Makemodule.am
 include tests/replay/Makemodule.am

@@ -48,7 +48,7 @@ struct command {
 
 extern const struct command check_command, cleanup_command, events_command,
     profile_command, record_command, serve_command, show_command, stat_command,
-    targets_command, top_command;
+    targets_command, top_command, why_command;
 
 #define HELP_TARGET                                                            \
   "A TARGET is a name that \"cgperf targets\" lists, a systemd unit, a "       \

@@ -13,18 +13,21 @@
 static const struct command cgperf = {
     .name = "cgperf",
     .summary = "how well the hardware serves each service, container and VM",
-    .help = "Examples:\n"
+    .help = "A target is a service, a container, a VM or another named set of "
+            "cgroups.\n\n"
+            "Examples:\n"
             "  sudo cgperf check --measure\n"
             "  sudo cgperf top\n"
+            "  sudo cgperf why service-nginx\n"
             "  sudo cgperf stat --seconds 5 service-nginx\n"
             "  sudo cgperf profile record -o nginx.svg service-nginx\n"
             "\nSee also \"cgperf COMMAND --help\", \"cgperf --version\" and "
             "cgperf(1).\n",
     .subcommands =
-        (const struct command *const[]){&check_command, &events_command,
-                                        &targets_command, &stat_command,
-                                        &top_command, &profile_command,
-                                        &serve_command, &cleanup_command, NULL},
+        (const struct command *const[]){
+            &check_command, &events_command, &targets_command, &stat_command,
+            &top_command, &why_command, &profile_command, &serve_command,
+            &cleanup_command, NULL},
 };
 
 void log_to_stderr(int level, const char *message) {

@@ -5,7 +5,6 @@
 #include "monitor/finder.h"
 #include "monitor/publisher.h"
 #include "service/control.h"
-#include "service/order.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -30,24 +29,6 @@ static int take_option(int val, const char *value, struct error *error) {
   return 0;
 }
 
-/* Gets its Directory. Given a span, it first stores what it has of that. */
-static int ask_service(const struct host *host, struct span span,
-                       struct answer *ret, struct error *error) {
-  struct order order = {.kind = ORDER_FLUSH, .span = span, .target = NAME_SELF};
-  int connection = service_socket_connect(host);
-
-  if (connection == -EACCES)
-    return fail(error, EACCES,
-                "not allowed to ask the profile service; run as root");
-  if (connection < 0)
-    return fail(
-        error, ENOENT,
-        "no profile service with \"Continuous true\" is running; to read a "
-        "history all the same, name its Directory with --dir");
-  return order_place(connection, &order, clock_now() + SERVICE_PATIENCE, -1,
-                     ret, error);
-}
-
 static bool is_same_folder(const char *a, const char *b) {
   struct stat x, y;
 
@@ -58,7 +39,8 @@ static bool is_same_folder(const char *a, const char *b) {
 static int open_history(const struct host *host, struct span span,
                         struct history_dir *ret, struct error *error) {
   struct answer answer = {0};
-  int asked = ask_service(host, (struct span){0}, &answer, error);
+  int asked = service_ask_directory(host, (struct span){0}, SERVICE_PATIENCE,
+                                    &answer, error);
   const char *own = asked == 0 ? answer.body : NULL;
   const char *directory = wish.directory ? wish.directory : own;
   int status = directory ? history_open(ret, directory, error) : asked;
@@ -66,7 +48,7 @@ static int open_history(const struct host *host, struct span span,
   /* If this fails, the profile says that its last seconds are a gap. */
   if (status == 0 && own && is_same_folder(directory, own) &&
       history_lacks_end_of(ret, span))
-    ask_service(host, span, &answer, error);
+    service_ask_directory(host, span, SERVICE_PATIENCE, &answer, error);
   answer_done(&answer);
   return status;
 }

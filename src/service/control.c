@@ -31,7 +31,7 @@ static int close_with_errno(int fd) {
   return status;
 }
 
-int service_socket_connect(const struct host *host) {
+static int connect_to_service(const struct host *host) {
   struct sockaddr_un address = address_of(host);
   int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
@@ -43,7 +43,7 @@ int service_socket_connect(const struct host *host) {
 
 int service_socket_open(const struct host *host) {
   struct sockaddr_un address = address_of(host);
-  int fd = service_socket_connect(host);
+  int fd = connect_to_service(host);
 
   if (fd >= 0) {
     close(fd);
@@ -66,4 +66,22 @@ void service_socket_close(const struct host *host, int listener) {
   unlinkat(host->root, SOCKET, 0);
   unlinkat(host->root, FOLDER, AT_REMOVEDIR);
   close(listener);
+}
+
+int service_ask_directory(const struct host *host, struct span span,
+                          uint64_t patience, struct answer *ret,
+                          struct error *error) {
+  struct order order = {.kind = ORDER_FLUSH, .span = span, .target = NAME_SELF};
+  int connection = connect_to_service(host);
+
+  if (connection == -EACCES)
+    return fail(error, EACCES,
+                "not allowed to ask the profile service; run as root");
+  if (connection < 0)
+    return fail(
+        error, ENOENT,
+        "no profile service with \"Continuous true\" is running; to read a "
+        "history all the same, name its Directory with --dir");
+  return order_place(connection, &order, clock_now() + patience, -1, ret,
+                     error);
 }

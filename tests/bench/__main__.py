@@ -19,6 +19,7 @@ from bench import (
     gate,
     growth,
     history,
+    incidents,
     optional,
     other_profiles,
     profile,
@@ -30,6 +31,7 @@ from harness import has_pmu
 MEASURES = {
     "accuracy": accuracy.beside_the_kernel,
     "fights": fights.staged,
+    "why": incidents.staged,
     "daemon": engines.daemon_against_perf,
     "read": engines.one_read,
     "switch": switches.added_to_a_switch,

@@ -60,9 +60,9 @@ char *next_part(char **rest) {
 }
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv) {
-  const struct fuzzer *const lists[] = {text_fuzzers, file_fuzzers,
+  const struct fuzzer *const lists[] = {text_fuzzers,    file_fuzzers,
                                         profile_fuzzers, elf_fuzzers,
-                                        runtime_fuzzers};
+                                        runtime_fuzzers, why_fuzzers};
   const char *name = getenv("CGPERF_FUZZ"),
              *folder = getenv("CGPERF_FUZZ_FOLDER");
   struct error error;

@@ -21,7 +21,7 @@ struct fuzzer {
 
 /* Each ends with one that has no name. */
 extern const struct fuzzer text_fuzzers[], file_fuzzers[], profile_fuzzers[],
-    elf_fuzzers[], runtime_fuzzers[];
+    elf_fuzzers[], runtime_fuzzers[], why_fuzzers[];
 
 /* A folder that stands for the host's root, and a way to put files there. */
 extern struct host fake;

@@ -121,7 +121,7 @@ class Cgroups:
     def control(self, controller: str, name: str) -> Path:
         """Puts a cgroup under a controller, and returns the folder of its files.
 
-        Workloads that start in it from now on come under the cpu controller too.
+        Workloads that start in it from now on come under cpu and memory too.
         """
         if (mount := _v1_mount(controller)) is not None:
             self.twins[controller] = mount / self.path[1:]
@@ -140,6 +140,10 @@ class Cgroups:
         folder = self.control("cpu", name)
         file = "cpu.cfs_quota_us" if "cpu" in self.twins else "cpu.max"
         (folder / file).write_text(str(round(cpus * 100000)))
+
+    def limit_memory(self, name: str, mib: int) -> None:
+        file = "memory.limit_in_bytes" if _v1_mount("memory") else "memory.max"
+        (self.control("memory", name) / file).write_text(f"{mib}M")
 
     def make_light(self, name: str) -> None:
         """Gives it the least weight, so that it gets only what others leave."""
@@ -170,8 +174,9 @@ class Cgroups:
             command += ["-c", cpu]
         if cpi:
             command += ["-n", f"cpi-{round(100 * cpi):03}"]
-        if "cpu" in self.twins and (self.twins["cpu"] / name).is_dir():
-            command += ["-j", self.twins["cpu"] / name]
+        for controller in "cpu", "memory":
+            if controller in self.twins and (self.twins[controller] / name).is_dir():
+                command += ["-j", self.twins[controller] / name]
         command += ["-j", self.make(name), *mode]
         workload = Workload(
             list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE

@@ -24,6 +24,8 @@ while peer.send(sys.argv[2].encode()) and peer.recv(65536):
 class Service(abc.ABC):
     """It listens on loopback. A `cpu` of None leaves the choice to the kernel."""
 
+    ending = signal.SIGINT
+
     def __init__(self, cgroups: Cgroups, name: str, cpu: int | None) -> None:
         self.cgroups = cgroups
         self.folder = Path(tempfile.mkdtemp(prefix="cgperf-test-"))
@@ -39,7 +41,7 @@ class Service(abc.ABC):
         failed = [client.args for client in self.clients if client.poll() is not None]
         for client in self.clients:
             client.end()
-        self.process.send_signal(signal.SIGINT)
+        self.process.send_signal(self.ending)
         self.process.wait()
         shutil.rmtree(self.folder)
         assert not failed, "the load ended early"

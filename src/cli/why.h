@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: MIT
+/* What `cgperf why` shares with its key in `cgperf top`. */
+#ifndef CGPERF_CLI_WHY_H
+#define CGPERF_CLI_WHY_H
+
+#include "why/gather.h"
+
+/*
+ * As evidence_gather(). If the inquiry names no history, it uses that of the
+ * running profile service.
+ */
+int why_watch(struct inquiry inquiry, struct evidence **ret,
+              struct error *error);
+
+#endif

@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: MIT
+/* The sentences around the causes. Those of each cause are in advice.c. */
+#include "why/explain.h"
+
+#include "base/text.h"
+#include "profile/words.h"
+
+#include <stdarg.h>
+
+/* Shares that are worth a sentence. */
+#define NOTABLE_STEAL 0.1
+#define NOTABLE_WAIT 0.2
+
+void sentences_add(struct sentences *sentences, const char *format, ...) {
+  va_list args;
+
+  if (sentences->count == MAX_SENTENCES)
+    return;
+
+  char *text = sentences->texts[sentences->count++];
+  va_start(args, format);
+  vsnprintf(text, SENTENCE_SIZE, format, args);
+  va_end(args);
+  text_make_printable(text);
+}
+
+static double busy_time(const struct diagnosis *diagnosis) {
+  return diagnosis->running + diagnosis->waiting + diagnosis->limited +
+         diagnosis->blocked;
+}
+
+static bool is_unhindered(const struct diagnosis *diagnosis) {
+  return diagnosis->nr_causes ==
+         (diagnosis_find(diagnosis, CAUSE_CODE) != NULL);
+}
+
+static void add_division(const struct evidence *evidence,
+                         const struct diagnosis *diagnosis,
+                         struct sentences *sentences) {
+  const struct {
+    double time;
+    const char *words;
+  } parts[] = {{diagnosis->running, "running"},
+               {diagnosis->waiting, "waiting for a CPU"},
+               {diagnosis->limited, "held by a limit"},
+               {diagnosis->blocked, "blocked"}};
+  char list[SENTENCE_SIZE] = "", item[64];
+
+  for (size_t i = 0; i < COUNT_OF(parts); i++) {
+    double percent = 100 * parts[i].time / busy_time(diagnosis);
+
+    text_format(item, sizeof(item), "%.0f%% %s", percent, parts[i].words);
+    if (percent >= 0.5)
+      text_list(list, sizeof(list), item);
+  }
+  sentences_add(sentences, "In %.1f s, the busy time of %s was %s.",
+                evidence->seconds, evidence->target, list);
+}
+
+/* These can slow a target down, and are none of the kinds of cause. */
+static void add_remarks(const struct evidence *evidence,
+                        const struct diagnosis *diagnosis,
+                        struct sentences *sentences) {
+  double wanted = diagnosis->running + diagnosis->waiting;
+
+  if (evidence->oom_kills > 0)
+    sentences_add(sentences, "The kernel killed some of its processes for "
+                             "lack of memory.");
+  if (!(wanted >= NOTABLE_WAIT))
+    return;
+  if (evidence->stolen >= NOTABLE_STEAL)
+    sentences_add(sentences,
+                  "The hypervisor took %.0f%% of this VM's CPU time (steal "
+                  "time), so the physical host may be overloaded.",
+                  100 * evidence->stolen);
+  if (evidence->waiting_kernel >= NOTABLE_WAIT * wanted)
+    sentences_add(sentences,
+                  "It waited for the kernel's threads for %.0f%% of the time "
+                  "that it wanted a CPU. They may be doing its I/O.",
+                  100 * evidence->waiting_kernel / wanted);
+  if (evidence->waiting_unexplained >= NOTABLE_WAIT * wanted)
+    sentences_add(sentences,
+                  "For %.0f%% of the time that it wanted a CPU it waited, and "
+                  "it is not known who had the CPU.",
+                  100 * evidence->waiting_unexplained / wanted);
+}
+
+void explain_overview(const struct evidence *evidence,
+                      const struct diagnosis *diagnosis,
+                      struct sentences *ret) {
+  bool saw_all = !diagnosis->is_estimated && evidence->has_wait_profile;
+  struct sentences remarks = {0};
+
+  ret->count = 0;
+  if (!(evidence->seconds > 0)) {
+    sentences_add(ret, "%s has no processes, so there is nothing to explain.",
+                  evidence->target);
+    return;
+  }
+  add_remarks(evidence, diagnosis, &remarks);
+  if (is_unhindered(diagnosis) && !remarks.count)
+    sentences_add(ret, "Nothing %sholds %s back%s",
+                  saw_all ? "" : "that can be seen here ", evidence->target,
+                  diagnosis->nr_causes ? ". If it is slow, look at its code."
+                  : saw_all            ? ": it mostly waits for work."
+                                       : ".");
+  if (diagnosis->nr_causes || busy_time(diagnosis) >= NOTABLE_WAIT)
+    add_division(evidence, diagnosis, ret);
+  else
+    sentences_add(ret, "In %.1f s, %s used %.2f CPUs.", evidence->seconds,
+                  evidence->target, diagnosis->running);
+  if (is_unhindered(diagnosis) && diagnosis->waiting >= NOTABLE_WAIT &&
+      evidence->waiting_brief >= diagnosis->waiting / 2)
+    sentences_add(ret, "Its waits for a CPU were brief, as they are when it "
+                       "shares one with its clients.");
+  if (evidence->has_ended)
+    sentences_add(ret, "After that time it had no processes left.");
+  for (size_t i = 0; i < remarks.count; i++)
+    sentences_add(ret, "%s", remarks.texts[i]);
+}
+
+/* "40 seconds ago", "12 minutes ago", "3 hours ago". */
+static struct amount time_ago(double seconds) {
+  static const struct {
+    double seconds, most;
+    const char *name;
+  } units[] = {{1, 90, "second"},
+               {60, 55, "minute"},
+               {3600, 23, "hour"},
+               {86400, INFINITY, "day"}};
+  struct amount ago;
+  size_t i = 0;
+
+  while (seconds / units[i].seconds > units[i].most)
+    i++;
+
+  double count = fmax(1, round(seconds / units[i].seconds));
+  text_format(ago.text, sizeof(ago.text), "%.0f %s%s ago", count, units[i].name,
+              count == 1 ? "" : "s");
+  return ago;
+}
+
+void explain_changes(const struct evidence *evidence,
+                     const struct diagnosis *diagnosis, struct sentences *ret) {
+  const struct past_change *change = &diagnosis->change;
+
+  ret->count = 0;
+  if (change->place)
+    sentences_add(ret, "%s had %.0f%% of its CPU time %s, and has %.0f%% now.",
+                  change->place->function, 100 * change->share_then,
+                  time_ago(change->past->seconds_ago).text,
+                  100 * change->share_now);
+  if (change->has_other_load)
+    sentences_add(ret, "Its code ran on %.2f CPUs %s, and runs on %.2f now.",
+                  change->past->time, time_ago(change->past->seconds_ago).text,
+                  change->time_now);
+  if (!change->past && evidence->nr_pasts)
+    sentences_add(ret, "Its CPU time shows no clear change from %s.",
+                  time_ago(evidence->pasts->seconds_ago).text);
+}
+
+void explain_unseen(const struct evidence *evidence,
+                    const struct diagnosis *diagnosis, struct sentences *ret) {
+  ret->count = 0;
+  if (is_unhindered(diagnosis) &&
+      evidence->activities[ACTIVITY_LISTENING].time +
+              evidence->activities[ACTIVITY_IDLE].time >
+          0)
+    sentences_add(ret, "Waits in an event loop, a goroutine or a pool, such as "
+                       "for another server: they look like waiting for work.");
+  for (size_t i = 0; i < evidence->nr_unseen; i++)
+    sentences_add(ret, "%s", evidence->unseen[i]);
+}

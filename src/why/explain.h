@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: MIT
+/* Puts a diagnosis into plain sentences. */
+#ifndef CGPERF_WHY_EXPLAIN_H
+#define CGPERF_WHY_EXPLAIN_H
+
+#include "why/rules.h"
+
+#define SENTENCE_SIZE 1024
+#define MAX_SENTENCES (MAX_UNSEEN + 4)
+
+/* They have no control characters. */
+struct sentences {
+  size_t count;
+  char texts[MAX_SENTENCES][SENTENCE_SIZE];
+};
+
+struct cause_text {
+  char summary[SENTENCE_SIZE];
+  struct sentences evidence;
+  char confirm[SENTENCE_SIZE]; /* a command for a shell */
+  char relieve[SENTENCE_SIZE];
+};
+
+/* It begins with the answer in short, and says how the time was spent. */
+void explain_overview(const struct evidence *evidence,
+                      const struct diagnosis *diagnosis, struct sentences *ret);
+
+void explain_cause(const struct evidence *evidence,
+                   const struct diagnosis *diagnosis, const struct cause *cause,
+                   struct cause_text *ret);
+
+/* What is different from the history; nothing if there is no history. */
+void explain_changes(const struct evidence *evidence,
+                     const struct diagnosis *diagnosis, struct sentences *ret);
+
+/* What could not be seen. */
+void explain_unseen(const struct evidence *evidence,
+                    const struct diagnosis *diagnosis, struct sentences *ret);
+
+/* Adds a sentence, if there is room. */
+void sentences_add(struct sentences *sentences, const char *format, ...)
+    PRINTF_LIKE(2);
+
+#endif
