@@ -31,10 +31,9 @@ static void log_to_plugin(int level, const char *message) {
   tell(MESSAGE_LOG, parts, COUNT_OF(parts));
 }
 
-static void on_recorded(const char *target, const char *pprof,
-                        const char *svg) {
-  const struct iovec parts[] = {text_part(target), text_part(pprof),
-                                text_part(svg)};
+static void on_recorded(const char *target, const struct recorded *files) {
+  const struct iovec parts[] = {text_part(target), text_part(files->pprof),
+                                text_part(files->svg), text_part(files->why)};
 
   tell(MESSAGE_RECORDED, parts, COUNT_OF(parts));
 }

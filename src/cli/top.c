@@ -5,7 +5,9 @@
 #include "base/text.h"
 #include "cli/choose.h"
 #include "cli/session.h"
+#include "cli/why.h"
 #include "monitor/publisher.h"
+#include "why/print.h"
 
 #include <curses.h>
 #include <string.h>
@@ -23,7 +25,7 @@ struct top {
   struct table table;
   double interval;
   SCREEN *screen; /* NULL for plain rows */
-  const struct host *host;
+  const struct options *options;
   open_targets_t open;
   int first_row;
   int cursor; /* the row that is marked */
@@ -32,6 +34,7 @@ struct top {
   bool measured;
   uint64_t empty_tables;
   uint64_t roster_version;
+  char *answer; /* of the key w, shown in place of the table; or NULL */
 };
 
 static bool opens_all; /* --processes */
@@ -78,7 +81,16 @@ static void draw_heading(const struct top *top) {
   mvchgat(1, 0, -1, A_REVERSE, 0, NULL);
 }
 
-static void draw(struct top *top) {
+static void draw_answer(const char *text, const char *keys) {
+  erase();
+  addstr(text);
+  move(LINES - 1, 0);
+  clrtoeol();
+  addnstr(keys, COLS - 1);
+  refresh();
+}
+
+static void draw_table(struct top *top) {
   const struct table *table = &top->table;
   int count = (int)table->rows.count, room = LINES - LINES_AROUND_ROWS;
   char line[TABLE_LINE_SIZE];
@@ -99,8 +111,8 @@ static void draw(struct top *top) {
   }
   mvaddnstr(LINES - 1, 0,
             *last_message ? last_message
-                          : "q quit   left/right sort   r reverse   up/down "
-                            "choose   enter processes",
+                          : "q quit  left/right sort  r reverse  up/down "
+                            "choose  enter processes  w why",
             COLS - 1);
   refresh();
 }
@@ -125,26 +137,63 @@ static int arrange(struct top *top) {
 static int look_into(struct top *top, const char *name) {
   struct open_target *target = open_targets_add(&top->open, name);
 
-  return target ? open_target_look(target, top->session.monitor, top->host)
+  return target ? open_target_look(target, top->session.monitor,
+                                   &top->options->host)
                 : -ENOMEM;
 }
 
-/* Opens or closes the marked target, or that of the marked process. */
-static int toggle(struct top *top) {
-  const struct row *rows = top->table.rows.items;
+/* The marked target, or that of the marked process. The mark moves to it. */
+static const char *choose_target(struct top *top) {
   int row = top->cursor;
 
-  if (top->table.rows.count == 0)
-    return 0;
-  while (rows[row].pid)
+  while (top->table.rows.items[row].pid)
     row--;
   move_cursor(top, row);
+  return top->marked;
+}
 
-  struct open_target *target = open_targets_find(&top->open, rows[row].name);
+/* Shows or hides a target's processes. */
+static int toggle(struct top *top, const char *name) {
+  struct open_target *target = open_targets_find(&top->open, name);
   if (!target)
-    return look_into(top, rows[row].name);
+    return look_into(top, name);
   open_targets_remove(&top->open, target);
   return 0;
+}
+
+/* Any key or signal ends the watching early. */
+static int ask_why(struct top *top, const char *name) {
+  struct evidence *evidence = NULL;
+  struct roster targets = {0};
+  char heading[TABLE_LINE_SIZE];
+  struct error error;
+  struct inquiry inquiry = {.host = &top->options->host,
+                            .others = &targets,
+                            .seconds = WHY_DEFAULT_SECONDS,
+                            .engine = top->options->settings.engine,
+                            .stop = {top->session.signals, STDIN_FILENO}};
+
+  text_format(heading, sizeof(heading), "Watching %s for %d s...", name,
+              WHY_DEFAULT_SECONDS);
+  draw_answer(heading, "any key goes back");
+
+  int status = monitor_roster(top->session.monitor, &targets);
+  const struct roster_entry *target = inquiry.target =
+      roster_find(&targets, name);
+
+  /* A name that only this table uses would mean nothing to another command. */
+  if (target && target->cgroups.count == 1 && top->options->nr_arguments)
+    inquiry.argument = *target->cgroups.items;
+  if (status == 0 && !target)
+    log_message(LOG_NOTICE, "%s is not a running target; choose another row",
+                name);
+  else if (status == 0 && why_watch(inquiry, &evidence, &error) < 0)
+    log_message(LOG_WARNING, "%s", error.text);
+  else if (status == 0 && !(top->answer = why_text(evidence)))
+    status = -ENOMEM;
+  free(evidence);
+  roster_done(&targets);
+  return status;
 }
 
 /* Returns false to quit. */
@@ -159,6 +208,11 @@ static bool read_keys(struct top *top) {
 
     if (key == 'q')
       return false;
+    if (top->answer && key != KEY_RESIZE) {
+      free(top->answer);
+      top->answer = NULL;
+      continue;
+    }
     if (key == KEY_LEFT || key == '<')
       table_step_sort(&top->table, -1);
     if (key == KEY_RIGHT || key == '>')
@@ -166,7 +220,11 @@ static bool read_keys(struct top *top) {
     top->table.reversed ^= key == 'r';
     if (step)
       move_cursor(top, top->cursor + step);
-    if ((enters && toggle(top) < 0) || arrange(top) < 0)
+
+    int status = 0;
+    if ((enters || key == 'w') && top->table.rows.count)
+      status = (enters ? toggle : ask_why)(top, choose_target(top));
+    if (status < 0 || arrange(top) < 0)
       log_message(LOG_WARNING, "%s", strerror(ENOMEM));
   }
   return true;
@@ -177,8 +235,10 @@ static bool wait_for_read(struct top *top, uint64_t deadline) {
   for (;;) {
     struct winsize size;
 
-    if (top->screen)
-      draw(top);
+    if (top->answer)
+      draw_answer(top->answer, "q quit  any other key goes back");
+    else if (top->screen)
+      draw_table(top);
     enum wake wake =
         session_wait(&top->session, deadline, top->screen ? STDIN_FILENO : -1);
     if (wake == WAKE_DEADLINE)
@@ -260,7 +320,8 @@ static int look_at_processes(struct top *top) {
   roster_done(&roster);
   ARRAY_FOREACH (target, &top->open)
     if (status == 0)
-      status = open_target_look(target, top->session.monitor, top->host);
+      status =
+          open_target_look(target, top->session.monitor, &top->options->host);
   return status;
 }
 
@@ -314,9 +375,8 @@ static int show(struct top *top, struct options *options, struct error *error) {
 }
 
 static enum exit_status run(struct options *options) {
-  struct top top = {.session.signals = -1,
-                    .interval = options->seconds,
-                    .host = &options->host};
+  struct top top = {
+      .session.signals = -1, .interval = options->seconds, .options = options};
   struct error error;
 
   if ((options->sort && table_sort_by(&top.table, options->sort, &error) < 0) ||
@@ -334,6 +394,7 @@ static enum exit_status run(struct options *options) {
   if (status == 0)
     status = show(&top, options, &error);
   session_end(&top.session);
+  free(top.answer);
   table_done(&top.table);
   open_targets_done(&top.open);
   return status < 0 ? complain(EXIT_FAILED, "%s", error.text) : EXIT_DONE;
@@ -352,13 +413,14 @@ const struct command top_command = {
         "Usage: cgperf top [OPTION]... [TARGET]...\n"
         "Shows these targets, or else the running plugin's, or else the "
         "default ones.\n"
-        "The row _other is everything else on the host. Into a pipe it prints "
-        "plain rows.\n"
+        "The row _other is everything else on the host. If its output is a "
+        "pipe, it\n"
+        "prints plain rows.\n"
         "NEIGHBOUR is who kept a target waiting for a CPU the most. With the "
         "default\n"
         "groups, a lasting slowdown also gets a warning, as with \"Contention "
         "true\".\n\n" HELP_TARGET "\n"
-        "  --collect GROUPS   between commas (default "
+        "  --collect GROUPS   comma-separated (default "
         "os,sched,core,cache,rdt,pressure,\n"
         "                     memory,io); most other groups have columns too\n"
         "  --interval N       seconds between updates (default 2)\n"
@@ -368,8 +430,9 @@ const struct command top_command = {
         "CPUS)\n" HELP_ENGINE HELP_HOST_ROOT
         "\nKeys: q quits, left and right choose the column to sort by, and r "
         "reverses.\n"
-        "Up and down choose a target, and Enter shows or hides its "
-        "processes.\n\nExamples:\n"
+        "Up and down choose a target. Enter shows or hides its processes, and "
+        "w says why\n"
+        "it is slow, as \"cgperf why\" does.\n\nExamples:\n"
         "  sudo cgperf top --sort cpi\n"
         "  sudo cgperf top --count 1 --processes postgresql.service | head\n",
     .options = "interval count sort engine collect",

@@ -2,6 +2,7 @@
 #include "http/request.h"
 
 #include "base/text.h"
+#include "why/gather.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -28,6 +29,7 @@ static const struct path {
     {"heap", ROUTE_PPROF, ORDER_RECORD, TYPE_HEAP, "target, seconds"},
     {"flamegraph", ROUTE_SVG, ORDER_RECORD, TYPE_CPU,
      "target, seconds, type, from, until, saved"},
+    {"why", ROUTE_JSON, ORDER_WHY, TYPE_CPU, "target, seconds, saved"},
     /* These are for the pages. */
     {"record", ROUTE_JSON, ORDER_SAVE, TYPE_CPU, "target, seconds, type"},
     {"stacks", ROUTE_STACKS, ORDER_HISTORY, TYPE_CPU,
@@ -112,7 +114,8 @@ static int parse_saved(const struct query *query, struct order *order,
   if (!text_is_made_of(query->saved, NAME_CHARACTERS) ||
       !text_format(order->saved, SAVED_ID_SIZE, "%s", query->saved))
     return fail(error, EINVAL, "saved must be an id from a target's page");
-  order->kind = ORDER_SAVED;
+  if (order->kind != ORDER_WHY)
+    order->kind = ORDER_SAVED;
   for (uint32_t type = 0; type < NR_TYPES; type++)
     if (text_after(order->saved, type_names[type]))
       order->type = type;
@@ -146,7 +149,7 @@ static int parse_order(const char *name, const struct query *query,
   if (!path)
     return fail(error, ENOENT,
                 "unknown profile; allowed under " INDEX_PATH
-                ": profile, offcpu, allocs, heap, faults, flamegraph");
+                ": profile, offcpu, allocs, heap, faults, flamegraph, why");
   ret->route = path->route;
   order->kind = path->kind;
   order->type = path->type;
@@ -155,6 +158,12 @@ static int parse_order(const char *name, const struct query *query,
     return -EINVAL;
   if (query->saved)
     return parse_saved(query, order, error);
+  if (path->kind == ORDER_WHY)
+    return name_is_reserved(order->target)
+               ? fail(error, EINVAL,
+                      "why needs a target, as in why?target=service-nginx")
+               : parse_seconds(query->seconds, WHY_DEFAULT_SECONDS, max_seconds,
+                               order, error);
   if (query->from || query->until ||
       (path->kind != ORDER_RECORD && path->kind != ORDER_SAVE))
     return parse_range(query, now, order, error);

@@ -2,7 +2,7 @@
 // until, and perhaps base_from and base_until to compare with), or a saved profile.
 // Loading an address never starts a recording.
 
-const MINUTE = 60000, REFRESH_MS = 10000, FIRST_RANGE = 5 * MINUTE;
+const MINUTE = 60000, REFRESH_MS = 10000, FIRST_RANGE = 5 * MINUTE, WHY_SECONDS = 5;
 const LENGTHS = { "15 min": 15, hour: 60, "6 hours": 360, day: 1440, week: 10080, month: 44640 };
 const byId = (id) => document.getElementById(id);
 const target = document.querySelector("h1").textContent;
@@ -83,6 +83,7 @@ function showFacts() {
   byId("history").hidden = !facts.has_history;
   byId("no-history").hidden = facts.continuous || facts.has_history;
   byId("record").hidden = !running;
+  byId("why").hidden = !running || target === "_self";
   wish.seconds.max = facts.max_seconds;
   if (wish.seconds.value > facts.max_seconds) wish.seconds.value = facts.max_seconds;
 
@@ -151,42 +152,69 @@ async function show() {
   });
 
   byId("profile").setAttribute("aria-busy", true);
-  const [profile, earlier] = await Promise.all([load(parameters), load(base)]);
+  // A warning from an older release has a profile but no diagnosis.
+  const why = saved?.startsWith("warning-") && ask("why", { saved }, signal).catch(() => null);
+  const [profile, earlier, answer] = await Promise.all([load(parameters), load(base), why]);
   if (signal.aborted || (profile && !saved && !problem && makeAddressLasting(profile, earlier))) return;
   say("problem", problem && (profile ? `there is nothing to compare with: ${problem}` : problem));
   byId("profile").replaceChildren(...(profile ? [new Viewer(profile, { earlier, isAlone: true }).element] : []));
   byId("profile").setAttribute("aria-busy", false);
   byId("downloads").hidden = !profile;
+  showAnswer(answer?.text);
   document.title = `${profile ? `${profile.title}, ${describeTime(profile)}` : target} – cgperf`;
   showRanges(saved ? null : profile, profile && earlier);
   showFacts();
   if (profile) showDownloads(parameters, profile);
 }
 
+// The diagnosis
+
+function showAnswer(text) {
+  byId("answer").hidden = !text;
+  byId("answer").textContent = text;
+}
+
 // Recording
 
-async function record() {
-  const seconds = wish.type.value === "heap" ? 0 : Number(wish.seconds.value), began = Date.now();
-  const [text, bar, cancel] = byId("progress").children, controller = new AbortController();
+// Shows a progress bar and a way to cancel while `work` asks the service.
+async function whileWaiting(what, seconds, work) {
+  const [text, bar, cancel] = byId("progress").children, controller = new AbortController(), began = Date.now();
   const tick = () => {
     bar.value = Math.min((Date.now() - began) / (1000 * seconds || 1), 1);
-    text.textContent = seconds ? `Recording: ${Math.floor(bar.value * seconds)} of ${seconds} s` : "Reading its memory";
+    text.textContent = seconds ? `${what}: ${Math.floor(bar.value * seconds)} of ${seconds} s` : what;
   };
-  const timer = setInterval(tick, 200), button = byId("record").querySelector("button");
+  const setBusy = (isBusy) => {
+    byId("progress").hidden = !isBusy;
+    byId("why").disabled = byId("record").querySelector("button").disabled = isBusy;
+  };
+  const timer = setInterval(tick, 200);
 
   tick();
   say("problem", "");
   cancel.onclick = () => controller.abort();
-  [byId("progress").hidden, button.disabled] = [false, true];
+  setBusy(true);
   try {
-    const { saved } = await ask("record", { type: wish.type.value, seconds }, controller.signal);
-    await refresh();
-    go({ saved });
+    await work(controller.signal);
   } catch (error) {
     if (!controller.signal.aborted) say("problem", error.message);
   }
   clearInterval(timer);
-  [byId("progress").hidden, button.disabled] = [true, false];
+  setBusy(false);
+}
+
+function record() {
+  const type = wish.type.value, seconds = type === "heap" ? 0 : Number(wish.seconds.value);
+  whileWaiting(seconds ? "Recording" : "Reading its memory", seconds, async (signal) => {
+    const { saved } = await ask("record", { type, seconds }, signal);
+    await refresh();
+    go({ saved });
+  });
+}
+
+function askWhy() {
+  const seconds = Math.min(WHY_SECONDS, facts.max_seconds);
+  showAnswer("");
+  whileWaiting("Watching", seconds, async (signal) => showAnswer((await ask("why", { seconds }, signal)).text));
 }
 
 // The controls
@@ -213,6 +241,7 @@ byId("record").addEventListener("submit", (event) => {
   event.preventDefault();
   record();
 });
+byId("why").addEventListener("click", askWhy);
 wish.type.addEventListener("change", () => (byId("how-long").hidden = wish.type.value === "heap"));
 byId("saved").addEventListener("change", ({ target: { value } }) => value && go({ saved: value }));
 addEventListener("popstate", show);

@@ -69,7 +69,8 @@ void notify_finding(const struct finding *finding, cdtime_t time) {
   send_and_free(&made);
 }
 
-void notify_recorded(const char *target, const char *pprof, const char *svg) {
+void notify_recorded(const char *target, const char *pprof, const char *svg,
+                     const char *why) {
   notification_t made = about(target, "profile", NOTIF_OKAY, cdtime());
 
   /* A path that does not fit is not cut: it would name no file. */
@@ -79,6 +80,8 @@ void notify_recorded(const char *target, const char *pprof, const char *svg) {
   if (strlen(pprof) < NOTIF_MAX_MSG_LEN) {
     plugin_notification_meta_add_string(&made, "pprof", pprof);
     plugin_notification_meta_add_string(&made, "svg", svg);
+    if (*why)
+      plugin_notification_meta_add_string(&made, "why", why);
   }
   send_and_free(&made);
 }

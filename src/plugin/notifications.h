@@ -10,7 +10,8 @@
 #include "plugin/collectd.h"
 
 void notify_finding(const struct finding *finding, cdtime_t time);
-void notify_recorded(const char *target, const char *pprof, const char *svg);
+void notify_recorded(const char *target, const char *pprof, const char *svg,
+                     const char *why);
 
 /* Whether somebody else says that a target of this host is in trouble. */
 bool notification_asks_for_profile(const notification_t *notification);

@@ -136,9 +136,10 @@ static void take_message(struct supervisor *supervisor,
   } else if (message->type == MESSAGE_RECORDED) {
     const char *pprof = message_text(message, &offset);
     const char *svg = message_text(message, &offset);
+    const char *why = message_text(message, &offset);
 
-    if (svg && strchr(svg, '/'))
-      notify_recorded(text, pprof, svg);
+    if (why && strchr(svg, '/'))
+      notify_recorded(text, pprof, svg, why);
   }
 }
 

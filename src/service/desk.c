@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "service/desk.h"
 
+#include "base/json_members.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "profile/save.h"
 #include "sampler/heap.h"
+#include "service/diagnosis.h"
+#include "service/store.h"
 #include "service/timeline.h"
+#include "why/print.h"
 
 #include <malloc.h>
 #include <string.h>
@@ -140,11 +144,21 @@ static int sample(struct errand *errand, struct profile **ret) {
   return status;
 }
 
-/* A snapshot, and a share of the continuous samples, are no further recording.
- */
+/* Take one from `recordings` afterwards, even if this fails. */
+static int count_recording(struct errand *errand) {
+  size_t most = errand->desk->settings->max_recordings;
+
+  return errand->desk->recordings++ < most
+             ? 0
+             : fail(&errand->error, EBUSY,
+                    "too many recordings at once (MaxRecordings is %zu); try "
+                    "again",
+                    most);
+}
+
+/* A heap snapshot and a part of the continuous samples are no new recording. */
 static int make_profile(struct errand *errand, struct profile **ret) {
   struct desk *desk = errand->desk;
-  size_t most = desk->settings->max_recordings;
   int status = require_target(errand);
 
   if (status < 0)
@@ -153,13 +167,9 @@ static int make_profile(struct errand *errand, struct profile **ret) {
     return take_snapshot_unless_stuck(errand, ret);
   if (errand->order.type == TYPE_CPU && desk->settings->continuous)
     return sample(errand, ret);
-  status =
-      desk->recordings++ < most
-          ? sample(errand, ret)
-          : fail(
-                &errand->error, EBUSY,
-                "too many recordings at once (MaxRecordings is %zu); try again",
-                most);
+  status = count_recording(errand);
+  if (status == 0)
+    status = sample(errand, ret);
   desk->recordings--;
   return status;
 }
@@ -189,19 +199,63 @@ static int record(struct errand *errand) {
   return status;
 }
 
+static int explain(struct errand *errand) {
+  struct desk *desk = errand->desk;
+  struct evidence *evidence = NULL;
+  int status = require_target(errand);
+
+  if (status < 0)
+    return status;
+
+  int cancel = open_cancel(errand);
+  status = count_recording(errand);
+  if (status == 0)
+    status = diagnosis_gather(desk->settings, &desk->setup,
+                              errand->order.target, errand->order.seconds,
+                              cancel, &evidence, &errand->error);
+  desk->recordings--;
+  if (status == 0 && (status = why_print_json(evidence, errand->body)) < 0)
+    fail_errno(&errand->error, status);
+  if (cancel >= 0)
+    close(cancel);
+  free(evidence);
+  return status;
+}
+
 /* What is stored */
 
 static int send_saved(struct errand *errand) {
   char *bytes;
   size_t size;
-  int status = saved_read(errand->desk->saved, errand->order.target,
-                          errand->order.saved, &bytes, &size, &errand->error);
+  int status =
+      saved_read(errand->desk->saved, errand->order.target, errand->order.saved,
+                 STORE_PPROF, &bytes, &size, &errand->error);
 
   if (status < 0)
     return status;
   fwrite(bytes, 1, size, errand->body);
   free(bytes);
   return 0;
+}
+
+static int send_saved_diagnosis(struct errand *errand) {
+  char *text;
+  int status =
+      saved_read(errand->desk->saved, errand->order.target, errand->order.saved,
+                 STORE_WHY, &text, &(size_t){0}, &errand->error);
+
+  if (status < 0)
+    return status;
+
+  yajl_gen json = json_writer(errand->body);
+  if (json) {
+    yajl_gen_map_open(json);
+    put_string(json, "text", text);
+    yajl_gen_map_close(json);
+    yajl_gen_free(json);
+  }
+  free(text);
+  return json ? 0 : fail_errno(&errand->error, -ENOMEM);
 }
 
 static int put_excerpt(struct channel *channel, const struct excerpt *excerpt) {
@@ -262,6 +316,9 @@ static int carry_out(struct errand *errand) {
     return send_saved(errand);
   case ORDER_HISTORY:
     return send_history(errand);
+  case ORDER_WHY:
+    return *errand->order.saved ? send_saved_diagnosis(errand)
+                                : explain(errand);
   case ORDER_FLUSH:
     if (errand->order.span.until)
       recorder_flush(desk->recorder);

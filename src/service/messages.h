@@ -24,7 +24,7 @@ enum {
   /* To the plugin. */
   MESSAGE_ALIVE,    /* empty: once it has started, and then as a heartbeat */
   MESSAGE_LOG,      /* an int32_t with syslog's level, and a text */
-  MESSAGE_RECORDED, /* three texts: a target, and the paths of pprof and SVG */
+  MESSAGE_RECORDED, /* texts: a target, and the paths of `struct recorded` */
 
   /* Answers to an order, beside MESSAGE_TARGETS and MESSAGE_LOADS. */
   MESSAGE_BODY,   /* pprof, JSON, or a text */

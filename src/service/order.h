@@ -19,8 +19,8 @@ enum order_kind {
   ORDER_SAVE,     /* the same, but it is saved, and the answer is its id */
   ORDER_SAVED,    /* a saved profile */
   ORDER_HISTORY,  /* the windows of a span */
-  ORDER_FLUSH, /* the Directory; with a span, it first ends the current window
-                */
+  ORDER_FLUSH,    /* the Directory; a span first ends the current window */
+  ORDER_WHY,      /* a new diagnosis, or that of a saved profile, as JSON */
   NR_ORDER_KINDS
 };
 

@@ -16,7 +16,7 @@
 #define NR_KINDS (NR_TYPES + 1) /* the last is a warning's */
 
 /* Where the profiles of one target and kind are. */
-struct place {
+struct saved_files {
   const char *kind;
   char folder[PATH_MAX];
   char label[NAME_SIZE + sizeof("-faults")];
@@ -35,19 +35,20 @@ static void forget_lost_folder(struct saved *saved) {
     *saved->folder = '\0';
 }
 
-static struct place place_of(struct saved *saved, const char *target,
-                             size_t kind) {
-  struct place place = {.kind = kind < NR_TYPES ? type_names[kind] : "warning"};
+static struct saved_files files_of(struct saved *saved, const char *target,
+                                   size_t kind) {
+  struct saved_files files = {.kind = kind < NR_TYPES ? type_names[kind]
+                                                      : "warning"};
 
   pthread_mutex_lock(&saved->lock);
   forget_lost_folder(saved);
-  text_format(place.folder, PATH_MAX, "%s",
+  text_format(files.folder, PATH_MAX, "%s",
               kind < NR_TYPES ? saved->folder : saved->directory);
   pthread_mutex_unlock(&saved->lock);
-  text_format(place.label, sizeof(place.label), "%s", target);
+  text_format(files.label, sizeof(files.label), "%s", target);
   if (kind < NR_TYPES)
-    text_append(place.label, sizeof(place.label), "-%s", place.kind);
-  return place;
+    text_append(files.label, sizeof(files.label), "-%s", files.kind);
+  return files;
 }
 
 void saved_init(struct saved *saved, const char *directory) {
@@ -89,38 +90,38 @@ static int make_folder(struct saved *saved, struct error *error) {
 }
 
 /* A second profile within the same second takes the next stamp. */
-static int save(const struct place *place, const struct profile *profile,
+static int save(const struct saved_files *files, const struct profile *profile,
                 struct stamp *ret, struct error *error) {
   time_t time = profile->time / (int64_t)NS_PER_SECOND;
   char path[PATH_MAX];
 
   do {
     *ret = stamp_of(time++);
-    if (!store_path(place->folder, place->label, ret->text, STORE_PPROF, path))
+    if (!store_path(files->folder, files->label, ret->text, STORE_PPROF, path))
       return fail_errno(error, -ENAMETOOLONG);
   } while (access(path, F_OK) == 0);
 
   int status = profile_save(profile, PROFILE_PPROF, NULL, path, error);
   if (status == 0)
-    store_prune(place->folder, MAX_BYTES, place->label, ret->text);
+    store_prune(files->folder, MAX_BYTES, files->label, ret->text);
   return status;
 }
 
 int saved_add(struct saved *saved, const char *target, enum recording_type type,
               const struct profile *profile, char ret_id[SAVED_ID_SIZE],
               struct error *error) {
-  struct place place = place_of(saved, target, type);
+  struct saved_files files = files_of(saved, target, type);
   struct stamp stamp;
 
   pthread_mutex_lock(&saved->lock);
 
   int status = make_folder(saved, error);
-  memcpy(place.folder, saved->folder, PATH_MAX);
+  memcpy(files.folder, saved->folder, PATH_MAX);
   if (status == 0)
-    status = save(&place, profile, &stamp, error);
+    status = save(&files, profile, &stamp, error);
   pthread_mutex_unlock(&saved->lock);
   if (status == 0)
-    text_format(ret_id, SAVED_ID_SIZE, "%s-%s", place.kind, stamp.text);
+    text_format(ret_id, SAVED_ID_SIZE, "%s-%s", files.kind, stamp.text);
   return status;
 }
 
@@ -128,14 +129,14 @@ int saved_list(struct saved *saved, const char *target, strings_t *ids) {
   int status = 0;
 
   for (size_t kind = 0; status == 0 && kind < NR_KINDS; kind++) {
-    struct place place = place_of(saved, target, kind);
+    struct saved_files files = files_of(saved, target, kind);
     strings_t stamps = {0};
     char id[SAVED_ID_SIZE];
 
-    if (store_list(place.folder, place.label, &stamps) == -ENOMEM)
+    if (store_list(files.folder, files.label, &stamps) == -ENOMEM)
       status = -ENOMEM;
     ARRAY_FOREACH (stamp, &stamps) {
-      text_format(id, sizeof(id), "%s-%s", place.kind, *stamp);
+      text_format(id, sizeof(id), "%s-%s", files.kind, *stamp);
       if (status == 0)
         status = strings_add(ids, id);
     }
@@ -145,16 +146,17 @@ int saved_list(struct saved *saved, const char *target, strings_t *ids) {
 }
 
 int saved_read(struct saved *saved, const char *target, const char *id,
-               char **ret, size_t *ret_size, struct error *error) {
+               const char *ending, char **ret, size_t *ret_size,
+               struct error *error) {
   int status = -ENOENT;
 
   for (size_t kind = 0; kind < NR_KINDS; kind++) {
-    struct place place = place_of(saved, target, kind);
-    const char *rest = text_after(id, place.kind);
+    struct saved_files files = files_of(saved, target, kind);
+    const char *rest = text_after(id, files.kind);
     char path[PATH_MAX];
 
-    if (rest && *rest == '-' && is_stamp(rest + 1) && *place.folder &&
-        store_path(place.folder, place.label, rest + 1, STORE_PPROF, path))
+    if (rest && *rest == '-' && is_stamp(rest + 1) && *files.folder &&
+        store_path(files.folder, files.label, rest + 1, ending, path))
       status = file_read_bytes(AT_FDCWD, path, PPROF_MAX_BYTES, ret, ret_size,
                                error);
   }

@@ -33,8 +33,9 @@ int saved_add(struct saved *saved, const char *target, enum recording_type type,
 /* Adds the ids of a target's profiles. */
 int saved_list(struct saved *saved, const char *target, strings_t *ids);
 
-/* Gives its pprof file, for the caller to free. It may give -ENOENT. */
+/* Gives its file with that ending, for the caller to free; or -ENOENT. */
 int saved_read(struct saved *saved, const char *target, const char *id,
-               char **ret, size_t *ret_size, struct error *error);
+               const char *ending, char **ret, size_t *ret_size,
+               struct error *error);
 
 #endif

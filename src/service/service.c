@@ -119,8 +119,8 @@ int service_start(struct service *service, struct error *error) {
   if (status == 0)
     status = recorder_new(&setup, &desk->recorder, error);
   if (status == 0 && settings->on_notification &&
-      !(service->warnings = warnings_new(settings, &service->registry,
-                                         desk->recorder, service->on_recorded)))
+      !(service->warnings = warnings_new(settings, &desk->setup, desk->recorder,
+                                         desk->stop, service->on_recorded)))
     status = fail_errno(error, -ENOMEM);
   return status;
 }

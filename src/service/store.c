@@ -53,8 +53,7 @@ static size_t find_stamp(const char *name) {
   size_t end = strspn(name, NAME_CHARACTERS);
 
   if (!text_after(name, PREFIX) || end <= strlen(PREFIX) + STAMP_LENGTH ||
-      (strcmp(name + end, STORE_PPROF) != 0 &&
-       strcmp(name + end, STORE_SVG) != 0))
+      !text_has_word(STORE_PPROF " " STORE_SVG " " STORE_WHY, " ", name + end))
     return 0;
   return has_shape(name + end - STAMP_LENGTH, STAMP_SHAPE) ? end - STAMP_LENGTH
                                                            : 0;

@@ -12,6 +12,7 @@
 
 #define STORE_PPROF ".pb.gz"
 #define STORE_SVG ".svg"
+#define STORE_WHY ".txt"
 
 /* "20260131T235959Z". */
 struct stamp {

@@ -7,10 +7,13 @@
 #include "profile/draft.h"
 #include "profile/save.h"
 #include "service/complaints.h"
+#include "service/diagnosis.h"
 #include "service/store.h"
+#include "why/print.h"
 
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 struct slot {
@@ -19,6 +22,7 @@ struct slot {
   bool has_thread;
   atomic_bool is_running;
   char target[NAME_SIZE];
+  char *why; /* the diagnosis, or NULL */
 };
 
 struct cooling {
@@ -28,8 +32,9 @@ struct cooling {
 
 struct warnings {
   const struct profile_settings *settings;
-  struct registry *registry;
+  const struct recorder_setup *setup;
   struct recorder *recorder;
+  int stop;
   on_recorded_t *on_recorded;
   struct complaints complaints;
   ARRAY(struct cooling) cooling;
@@ -96,22 +101,49 @@ static int save_file(const struct warnings *warnings,
   return status;
 }
 
-static int save(const struct warnings *warnings, const char *target,
-                const struct profile *profile, struct stamp stamp,
-                struct error *error) {
-  const char *directory = warnings->settings->directory;
-  char pprof[PATH_MAX], svg[PATH_MAX], title[NAME_SIZE + 32];
+/* It runs beside the recording, so that both are of the same seconds. */
+static void *find_out_why(void *data) {
+  struct slot *slot = data;
+  struct warnings *warnings = slot->warnings;
+  struct evidence *evidence = NULL;
+  struct error error;
+  int status = diagnosis_gather(
+      warnings->settings, warnings->setup, slot->target,
+      MIN(WHY_DEFAULT_SECONDS, warnings->settings->record_seconds),
+      warnings->stop, &evidence, &error);
+
+  if (status == 0)
+    slot->why = why_text(evidence);
+  else if (status != -ECANCELED &&
+           asprintf(&slot->why, "There is no diagnosis: %s.\n", error.text) < 0)
+    slot->why = NULL;
+  free(evidence);
+  return NULL;
+}
+
+static int save(const struct slot *slot, const struct profile *profile,
+                struct stamp stamp, struct error *error) {
+  const struct warnings *warnings = slot->warnings;
+  const char *directory = warnings->settings->directory, *target = slot->target;
+  char title[NAME_SIZE + 32];
+  struct recorded files;
 
   if (mkdir(directory, 0750) < 0 && errno != EEXIST)
     return fail(error, errno, "cannot make %s: %s", directory, strerror(errno));
-  if (!store_path(directory, target, stamp.text, STORE_PPROF, pprof) ||
-      !store_path(directory, target, stamp.text, STORE_SVG, svg))
+  if (!store_path(directory, target, stamp.text, STORE_PPROF, files.pprof) ||
+      !store_path(directory, target, stamp.text, STORE_SVG, files.svg) ||
+      !store_path(directory, target, stamp.text, STORE_WHY, files.why))
     return fail_errno(error, -ENAMETOOLONG);
   text_format(title, sizeof(title), "CPU time of %s", target);
 
-  int status = save_file(warnings, profile, PROFILE_SVG, title, svg, error);
+  int status =
+      save_file(warnings, profile, PROFILE_SVG, title, files.svg, error);
+  if (status < 0 || !slot->why ||
+      draft_save(files.why, slot->why, strlen(slot->why), error) < 0)
+    *files.why = '\0';
   if (status == 0)
-    status = save_file(warnings, profile, PROFILE_PPROF, title, pprof, error);
+    status =
+        save_file(warnings, profile, PROFILE_PPROF, title, files.pprof, error);
 
   int pruned =
       store_prune(directory, warnings->settings->max_directory_mib * MIB,
@@ -120,7 +152,7 @@ static int save(const struct warnings *warnings, const char *target,
     log_message(LOG_WARNING, "cannot delete old recordings in %s: %s",
                 directory, strerror(-pruned));
   if (status == 0)
-    warnings->on_recorded(target, pprof, svg);
+    warnings->on_recorded(target, &files);
   return status;
 }
 
@@ -130,17 +162,24 @@ static void *record(void *data) {
   struct stamp stamp = stamp_of(time(NULL));
   struct profile *profile = NULL;
   struct error error;
+  pthread_t asker;
+  bool asks =
+      thread_start("cgperf why", find_out_why, slot, &asker, &error) == 0;
   int status = recorder_record(
       warnings->recorder, slot->target,
       warnings->settings->record_seconds * NS_PER_SECOND, -1, &profile, &error);
 
   if (status == 0 && warnings->settings->continuous)
     reach_back(warnings, slot->target, &profile);
+  if (asks)
+    pthread_join(asker, NULL);
   if (status == 0)
-    status = save(warnings, slot->target, profile, stamp, &error);
+    status = save(slot, profile, stamp, &error);
   if (status < 0 && status != -ECANCELED)
     complain(warnings, slot->target, status, &error);
   profile_free(profile);
+  free(slot->why);
+  slot->why = NULL;
   slot->is_running = false;
   return NULL;
 }
@@ -204,7 +243,7 @@ void warnings_record(struct warnings *warnings, const char *target) {
   if (is_too_soon(warnings, target))
     return;
 
-  int status = registry_require(warnings->registry, target, &error);
+  int status = registry_require(warnings->setup->registry, target, &error);
   if (status == 0)
     status = start(warnings, target, &error);
   if (status < 0)
@@ -212,14 +251,15 @@ void warnings_record(struct warnings *warnings, const char *target) {
 }
 
 struct warnings *warnings_new(const struct profile_settings *settings,
-                              struct registry *registry,
-                              struct recorder *recorder,
+                              const struct recorder_setup *setup,
+                              struct recorder *recorder, int stop,
                               on_recorded_t *on_recorded) {
   struct warnings *warnings = malloc(sizeof(*warnings));
 
   if (warnings)
-    *warnings = (struct warnings){settings, registry, recorder, on_recorded,
-                                  .complaints = COMPLAINTS_INITIALIZER};
+    *warnings = (struct warnings){
+        settings, setup,       recorder,
+        stop,     on_recorded, .complaints = COMPLAINTS_INITIALIZER};
   return warnings;
 }
 

@@ -1,14 +1,14 @@
 """The index, a target's page and the viewer, in Chromium."""
 
 import re
-import time
 
 import pytest
 from harness import cgperf, wait_for
 from harness.browser import boxes, text_of
-from harness.runs import TICK, go_top, pprof
+from harness.history import WINDOW, write_history
+from harness.profiling import launch
+from harness.runs import go_top, pprof
 
-WINDOW = 10_000
 QUIET = {("main", "serve", "parse"): 100, ("main", "serve", "reply"): 100}
 SPIKE = {("main", "serve", "parse"): 100, ("main", "serve", "reply", "compress"): 700}
 # As in a Go service, most calls of one function are in boxes too narrow to draw.
@@ -17,23 +17,6 @@ SCATTERED = {("main", f"caller{i}", "runtime.mallocgc"): 1 for i in range(3000)}
     ("main", "runtime.mallocgcTiny"): 1500,
     ("main", *(f"deep{i}" for i in range(200))): 15000,
 }
-
-
-def write_history(folder, target, windows):
-    """Windows of 10 s that end about now; None is a gap. Returns their beginning."""
-    history = folder / "history"
-    for name in "recorded", f"targets/{target}":
-        (history / name).mkdir(parents=True, exist_ok=True)
-    (history / "format").write_text("1\n")
-    start = (int(time.time() * 1000) // WINDOW - len(windows)) * WINDOW
-    for i, stacks in enumerate(windows):
-        if stacks:
-            span = f"{start + i * WINDOW}-{start + (i + 1) * WINDOW}"
-            cpu_ms = sum(stacks.values()) * TICK // 10**6
-            (history / "recorded" / span).touch()
-            file = history / f"targets/{target}/{span}-{cpu_ms}-{i + 1}.pb.gz"
-            file.write_bytes(pprof(stacks, 10))
-    return start
 
 
 @pytest.fixture
@@ -268,3 +251,17 @@ def test_a_link_to_a_target_that_has_gone_leads_back(
         assert "web2" not in page["body"].text
         browser.find_element("link text", "All targets").click()
         assert [row[0] for row in page.rows("")] == ["web2", "_self"]
+
+
+def test_the_button_says_why_and_a_warning_shows_what_it_saved(
+    cgroups, endpoint, browser, page, tmp_path
+):
+    launch(cgroups, "a.service", "sleep", 3600).wait_until_asleep()
+    saved = tmp_path / "cgperf-service-a-20260131T235959Z"
+    saved.with_suffix(".pb.gz").write_bytes(pprof(QUIET, 10))
+    saved.with_suffix(".txt").write_text("It waited for <b>hog</b>.")
+    with endpoint.serve("--dir", tmp_path, f"{cgroups.path}/*"):
+        browser.get(f"{endpoint.root}/target/service-a/?saved=warning-20260131T235959Z")
+        page.wait("#answer", "It waited for <b>hog</b>.")
+        page["#why"].click()
+        page.wait("#answer", "Nothing holds service-a back")

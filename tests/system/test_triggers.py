@@ -11,6 +11,7 @@ from harness.processes import descendants, is_running, wait_for_samplers
 from harness.profiling import launch
 from harness.runs import go_top
 
+SAVED = "svg", "pprof", "why"
 RULE = """LoadPlugin threshold
 <Plugin threshold>
 <Plugin "cgperf">
@@ -56,9 +57,10 @@ def test_a_threshold_warning_leaves_a_profile(cgroups, start, notes, kept):
 
     assert (done["Severity"], done["PluginInstance"]) == ("OKAY", "leaky")
     assert done["Message"] == f"Recorded {done['svg']}"
-    assert set(kept.iterdir()) == {Path(done["svg"]), Path(done["pprof"])}
+    assert set(kept.iterdir()) == {Path(done[key]) for key in SAVED}
     assert "main" in Path(done["svg"]).read_text()
     assert b"main" in gzip.decompress(Path(done["pprof"]).read_bytes())
+    assert "the busy time of leaky was" in Path(done["why"]).read_text()
     assert not daemon.logged("UNKNOWN plugin")
 
 
@@ -125,7 +127,7 @@ def test_the_oldest_recordings_make_room(cgroups, start, notes, kept):
     start("RecordSeconds 1\nMaxDirectorySize 1")
     notes.put("a")
     done = notes.wait(TypeInstance="profile")
-    new = Path(done["svg"]).name, Path(done["pprof"]).name
+    new = [Path(done[key]).name for key in SAVED]
     assert {file.name for file in kept.iterdir()} == {*others, *new}
 
 

@@ -39,6 +39,7 @@ TEST(routes_and_defaults_are_those_of_go) {
       {"/debug/pprof/offcpu?target=a", "a offcpu 30 pprof"},
       {"/debug/pprof/allocs?target=a&seconds=5", "a allocs 5 pprof"},
       {"/debug/pprof/flamegraph?target=a", "a cpu 10 svg"},
+      {"/target/web/debug/pprof/why", "web cpu 5"},
       {"/flamegraph?type=heap", "_self heap 0 svg"},
       {"/target/web/debug/pprof/profile?seconds=14", "web cpu 14 pprof"},
       {"/debug/pprof/profile?from=1h&until=@7000.5", "0 pprof 3600000-7000500"},
@@ -71,6 +72,8 @@ TEST(a_bad_request_is_told_what_is_allowed) {
       {"/debug/pprof/profile?from=yesterday", "is not a time"},
       {"/debug/pprof/heap?from=1h", "parameter \"from\""},
       {"/flamegraph?type=faults&from=1h", "only CPU time"},
+      {"/debug/pprof/why", "why needs a target"},
+      {"/debug/pprof/why?target=a&from=1h", "parameter \"from\""},
       {"/flamegraph?saved=../x", "an id from"},
   };
 
