@@ -3,15 +3,21 @@
 import json
 import os
 import re
+import subprocess
+import sys
 import time
 from pathlib import Path
 from statistics import median
 
+from bench.fights import COMPILER
 from bench.staging import (
     VICTIM,
     XZ,
     Incident,
+    StallingRedis,
     ask,
+    client,
+    gzipped_pages,
     large_catalog,
     limit,
     load,
@@ -19,14 +25,27 @@ from bench.staging import (
     name_in,
     neighbour,
     queries,
+    redis_benchmark,
+    redis_cli,
+    swap_on_a_ram_disk,
     upstream,
 )
-from harness import cgperf
-from harness.cgroups import Cgroups
+from harness import BUILD, SOURCE, cgperf
+from harness.cgroups import IN_GUEST, Cgroups
 from harness.services import Nginx, PostgreSQL, Redis
 from harness.shops import GoShop, JavaShop, PythonShop
 
 WARM_UP_SECONDS = 3
+DEBIAN = "--debian", "6.12", "--cpus", "2", "--sockets", "1"
+BUSY_PYTHON = sys.executable, "-c", "while True: pass"
+MANY_KEYS = "for i = 1, 300000 do redis.call('set', 'key:' .. i, i) end"
+COUNT = "SELECT count(*) FROM pgbench_accounts WHERE filler LIKE '%x%';"
+MIGRATION = """
+BEGIN;
+LOCK TABLE pgbench_accounts;
+\\sleep 60 s
+END;
+"""
 HOT_ROW = """
 BEGIN;
 UPDATE pgbench_branches SET bbalance = bbalance + 1;
@@ -105,9 +124,155 @@ KNOWN = [
 ]
 
 
+# These were written once the rules were fixed.
+LATER = [
+    Incident(
+        "a compiler's short jobs",
+        Nginx,
+        [load(4), neighbour("build.service", *COMPILER)],
+        {"neighbour": "^service-build$"},
+    ),
+    Incident(
+        "a light load, and a hog in no target",
+        Redis,
+        [load(0), neighbour("stray/hog", *BUSY_PYTHON)],
+        {"neighbour": "stray/hog"},
+    ),
+    Incident(
+        "three hogs that are not pinned",
+        JavaShop,
+        [
+            ask("price_basket", 1, None),
+            neighbour("backup.service", *XZ, cpu=None),
+            neighbour("backup.service", *XZ, cpu=None),
+            neighbour("backup.service", *XZ, cpu=None),
+        ],
+        {"neighbour": "backup"},
+        cpu=None,
+    ),
+    Incident(
+        "a sibling uses up the parent's limit",
+        PostgreSQL,
+        [load(2), limit("slice", 0.3), neighbour("slice/sibling", *XZ, cpu=None)],
+        {"limit": ""},
+    ),
+    Incident(
+        "its own limit",
+        GoShop,
+        [ask("greet", 8), limit(VICTIM, 0.25)],
+        {"limit": ""},
+        cpu=None,
+    ),
+    Incident(
+        "twelve heavy queries", PostgreSQL, [queries(COUNT, 12)], {"own_threads": ""}
+    ),
+    Incident(
+        "KEYS on many keys",
+        Redis,
+        [redis_cli("eval", MANY_KEYS, 0), redis_benchmark("-c", 1, "keys", "*x*y*")],
+        {"code": "keysCommand|stringmatch|dictNext"},
+    ),
+    Incident("gzip for each request", Nginx, [gzipped_pages], {"code": "gzip|deflate"}),
+    Incident("a hot loop", JavaShop, [ask("price_basket", 1)], {"code": "priceBasket"}),
+    Incident(
+        "stalls, on SIMULATED hardware",
+        StallingRedis,
+        [load(8)],
+        {"hardware": ""},
+        guest=("--cpus", "2", "--sockets", "1"),
+    ),
+    Incident(
+        "it swaps, in an EMULATED guest",
+        PythonShop,
+        [swap_on_a_ram_disk, memory_limit(64), ask("touch_sessions", 1)],
+        {"memory": "sessions"},
+        guest=DEBIAN,
+    ),
+    Incident(
+        "appendfsync always",
+        Redis,
+        [
+            redis_cli("config", "set", "appendonly", "yes", "appendfsync", "always"),
+            redis_benchmark("-c", 4, "-t", "set"),
+        ],
+        {"disk": "flushAppendOnlyFile"},
+    ),
+    Incident(
+        "fsync for each request", GoShop, [ask("save_order", 2)], {"disk": "saveOrder"}
+    ),
+    Incident(
+        "a held lock", PythonShop, [ask("reserve_stock", 4)], {"lock": "reserve_stock"}
+    ),
+    Incident(
+        "a migration holds a table",
+        PostgreSQL,
+        [queries(MIGRATION, 1), load(3)],
+        {"lock": "Lock"},
+    ),
+    Incident(
+        "a slow upstream",
+        JavaShop,
+        [upstream, ask("fetch_quote", 3)],
+        {"network": "fetchQuote"},
+    ),
+    Incident(
+        "pg_sleep in a query",
+        PostgreSQL,
+        [queries("SELECT pg_sleep(0.2);", 2)],
+        {"sleep": "pg_sleep"},
+    ),
+    Incident(
+        "a sleep in each request", JavaShop, [ask("back_off", 3)], {"sleep": "backOff"}
+    ),
+    Incident(
+        "a lock and a slow upstream",
+        PythonShop,
+        [upstream, ask("fetch_quote", 3), ask("reserve_stock", 4)],
+        {"lock": "reserve_stock", "network": "fetch_quote"},
+    ),
+    Incident("idle", Redis, [], {}),
+    Incident("idle beside a hog", Nginx, [neighbour("backup", *XZ)], {}),
+    Incident("idle", GoShop, [], {}, cpu=None),
+    Incident("a light load", PostgreSQL, [load(0)], {}, is_busy=True),
+    Incident(
+        "busy reading, and nothing is pinned",
+        PostgreSQL,
+        [client(lambda service: [*service.client(1), "-S"])],
+        {},
+        cpu=None,
+        is_busy=True,
+    ),
+    Incident(
+        "busy, and nothing is pinned",
+        Nginx,
+        [load(16, None)],
+        {},
+        cpu=None,
+        is_busy=True,
+    ),
+    Incident("busy", JavaShop, [ask("greet", 2)], {}, is_busy=True),
+    Incident("busy", PythonShop, [ask("greet", 1)], {}, is_busy=True),
+]
+
+
+def diagnose_in_guest(incident: Incident) -> tuple[dict, float]:
+    script = "from bench.incidents import *; print(json.dumps(diagnose(LATER[%d])))"
+    command = [SOURCE / "tests/guest/x86/run", *incident.guest, "--memory", "2048"]
+    for setting in (
+        f"CGPERF_BUILD={BUILD}",
+        f"PYTHONPATH={SOURCE}/tests",
+        "CGPERF_MACHINE=bench",
+    ):
+        command += ["--env", setting]
+    command += [sys.executable, "-B", "-c", script % LATER.index(incident)]
+    return json.loads(subprocess.check_output(command).splitlines()[-1])
+
+
 def diagnose(incident: Incident) -> tuple[dict, float]:
     """Returns the answer, and the seconds that the command took."""
-    with Cgroups() as cgroups:
+    if incident.guest and not IN_GUEST:
+        return diagnose_in_guest(incident)
+    with Cgroups(".slice") as cgroups:
         cgroups.control("cpu", VICTIM)
         cgroups.control("memory", VICTIM)
         with incident.service(cgroups, VICTIM, incident.cpu) as service:
@@ -117,7 +282,9 @@ def diagnose(incident: Incident) -> tuple[dict, float]:
             began = time.monotonic()
             answer = cgperf("why", "--json", f"{cgroups.path}/{VICTIM}").stdout
             took = time.monotonic() - began
-    return json.loads(answer.replace(cgroups.path[1:], "test")), took
+    return json.loads(
+        answer.replace(cgroups.path[1:].removesuffix(".slice"), "test")
+    ), took
 
 
 def in_short(cause: dict) -> str:
@@ -143,12 +310,12 @@ def judge(title: str, incidents: list[Incident]) -> None:
     results, times, blamed = [], [], 0
     for incident in incidents:
         name = f"{incident.service.__name__}, {incident.name}"
-        if not re.search(os.environ.get("INCIDENTS", ""), name):
+        if not re.search(os.environ.get("INCIDENTS", ""), f"{title} {name}"):
             continue
         answer, took = diagnose(incident)
         causes = answer["causes"]
         results.append(incident.is_right(causes))
-        times.append(took)
+        times += [] if incident.guest else [took]
         blamed += not incident.right and any(
             cause["kind"] in ("neighbour", "limit", "lock") for cause in causes
         )
@@ -159,11 +326,13 @@ def judge(title: str, incidents: list[Incident]) -> None:
     if results:
         print(
             f"  {sum(results)} of {len(results)} are right; {blamed} healthy services "
-            f"were told of a neighbour, a limit or a lock; it took "
-            f"{median(times):.1f} s (at most {max(times):.1f} s)"
+            f"were told of a neighbour, a limit or a lock"
         )
+    if times:
+        print(f"  it took {median(times):.1f} s, and at most {max(times):.1f} s")
 
 
 def staged(_folder: Path) -> None:
     """cgperf why, on staged incidents"""
     judge("Those that the rules were written for:", KNOWN)
+    judge("Those that were written afterwards:", LATER)

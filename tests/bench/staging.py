@@ -2,12 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from harness.cgroups import Cgroups
-from harness.services import PostgreSQL, Service
+from harness.cgroups import IN_GUEST, Cgroups
+from harness.services import PostgreSQL, Redis, Service
 
 VICTIM = "slice/victim"
 HERE, ELSEWHERE = 1, 0  # the service's CPU, and its client's
@@ -34,6 +35,7 @@ class Incident:
     right: dict[str, str]
     cpu: int | None = HERE
     is_busy: bool = False  # it is healthy, but may be said to run its code
+    guest: tuple[str, ...] = ()  # options for the x86 guest, if it must run there
 
     def is_right(self, causes: list[dict]) -> bool:
         if not self.right:
@@ -105,3 +107,27 @@ def redis_cli(*words: object) -> Act:
         check=True,
         capture_output=True,
     )
+
+
+def redis_benchmark(*words: object) -> Act:
+    return client(lambda redis: ["redis-benchmark", "-p", redis.port, "-l", *words])
+
+
+def gzipped_pages(cgroups: Cgroups, nginx: Service) -> None:
+    (nginx.folder / "index.html").write_text(os.urandom(100000).hex())
+    client(lambda _: [*nginx.client(4), "-H", "Accept-Encoding: gzip"])(cgroups, nginx)
+
+
+def swap_on_a_ram_disk(_cgroups: Cgroups, _service: Service) -> None:
+    assert IN_GUEST
+    for command in "mkswap", "swapon":
+        subprocess.run([command, "/dev/ram0"], check=True, capture_output=True)
+
+
+class StallingRedis(Redis):
+    """The guest's simulated PMU takes a task's CPI from its name."""
+
+    def prepare(self) -> list[object]:
+        program, *arguments = super().prepare()
+        (self.folder / "cpi-300").symlink_to(shutil.which(program))
+        return [self.folder / "cpi-300", *arguments]
