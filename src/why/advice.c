@@ -183,7 +183,9 @@ static void explain_code(struct advice *advice) {
           stands_out ? function_of(advice) : "");
   add_own_place(advice, "its CPU time");
   confirm(advice, "profile record -o cpu.svg", advice->evidence->argument);
-  if (stands_out)
+  if (stands_out && *cause->place->callee)
+    RELIEVE(advice, "reduce the work that %s gives to %s.", function_of(advice), cause->place->callee);
+  else if (stands_out)
     RELIEVE(advice, "make %s do less, or call it less often.",
             function_of(advice));
   else

@@ -163,6 +163,15 @@ static void add_place(struct activity_total *total, struct row_range rows) {
   total->places[at] = place;
 }
 
+/*
+ * The root cgroup has the kernel's threads, which are no neighbour. And a target
+ * may have cgperf's own helpers, which wait on their sockets.
+ */
+static bool is_bystander(const struct stack_reading *at) {
+  return at->is_kernel_thread || (at->activity >= NR_CPU_ACTIVITIES &&
+        text_fits_any("cgperf cgperf-*", at->process));
+}
+
 int places_find(const struct profile *profile, double seconds,
                 struct activity_total totals[NR_ACTIVITIES]) {
   struct place_row *all = calloc(profile->samples.count + 1, sizeof(*all));
@@ -175,9 +184,7 @@ int places_find(const struct profile *profile, double seconds,
   ARRAY_FOREACH (sample, &profile->samples) {
     if (status < 0 || (status = stack_read(&reader, sample, &rows.end->at)) < 0)
       break;
-    /* Our own helpers may be in the target, and they wait on their sockets. */
-    if (rows.end->at.activity >= NR_CPU_ACTIVITIES &&
-        text_fits_any("cgperf cgperf-*", rows.end->at.process))
+    if (is_bystander(&rows.end->at))
       continue;
     rows.end->thread = profile_label_number(sample, PROFILE_TID);
     rows.end->count = (double)sample->values[0];

@@ -220,6 +220,8 @@ int stack_read(struct stack_reader *reader, const struct profile_sample *sample,
                                 .caller = "",
                                 .callee = last_call(frames, count),
                                 .file = ""};
+  for (int i = 0; i < count; i++)
+    ret->is_kernel_thread |= frames[i].facts->origin == ORIGIN_KERNEL && strcmp(frames[i].facts->name, "kthread") == 0;
   if (chosen < 0)
     return 0;
   ret->function = frames[chosen].facts->name;

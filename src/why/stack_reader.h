@@ -19,6 +19,7 @@ struct stack_reading {
   enum activity activity;
   const char *function, *process, *caller, *callee, *file;
   uint32_t line;
+  bool is_kernel_thread;
 };
 
 /* Borrows a profile of CPU time or of waits. Returns 0 or -ENOMEM. */

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import SOURCE
+from harness import SOURCE, has_pmu
 from harness.cgroups import find_hierarchy
 
 pytestmark = [pytest.mark.timed, pytest.mark.usefixtures("root")]
@@ -18,18 +18,18 @@ def leftovers():
     return list(find_hierarchy()[0].glob("cgperf-demo-*"))
 
 
-def test_it_shows_the_contrast():
+def test_it_shows_the_contrast_and_explains_a_fight():
     text = subprocess.check_output([DEMO], text=True)
-    faults = {
-        name: [
-            int(row.split()[4])
-            for row in text.splitlines()
-            if re.match(name + "  ", row)
-        ]
-        for name in ("compute", "memory")
-    }
-    assert len(faults["memory"]) == 6
-    assert min(faults["memory"]) > 1000 > max(faults["compute"])
+    tables = re.findall(r"^(TARGET .*)\n(compute .*)\n(memory .*)", text, re.M)
+    assert len(tables) == 6
+    for titles, compute, memory in (map(str.split, table) for table in tables):
+        faults = titles.index("FAULTS/S")
+        assert int(memory[faults]) > 1000 > int(compute[faults])
+        assert ("-", "-") not in zip(compute, memory, strict=True)
+        assert ("CPI" in titles) == has_pmu()
+    assert re.search(
+        r"service-demo-backup had the CPU for \d+% of that, mostly in lzma_code", text
+    )
     assert not leftovers()
 
 
@@ -60,3 +60,4 @@ def test_in_the_guest():
         r"^compute +[\d.]+ +0\.50 +5\.00 .* [1-9]\d* +[1-9]\d*$", text, re.M
     )
     assert re.search(r"^memory +[\d.]+ +2\.50 ", text, re.M)
+    assert "service-demo-backup had the CPU" in text

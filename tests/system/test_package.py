@@ -21,6 +21,7 @@ DOCS = f"usr/share/doc/{PACKAGE}"
 SCRIPTS = SOURCE / "tests/package"
 ENABLED = "etc/collectd/collectd.conf.d/cgperf.conf"
 PAGES = 20000
+RELEASE = "2ff3423"  # version 0.1.0
 
 # The one step, as the manual gives it.
 LINK, RESTART = re.search(
@@ -54,6 +55,17 @@ def amd64(work):
     )
     run("dpkg-buildpackage", "--no-sign", cwd=tree)
     assert not (tree / "config.status").exists()  # or scripts/test would refuse
+    return only(tree.parent, f"{PACKAGE}_*_amd64.deb")
+
+
+@pytest.fixture(scope="module")
+def released(work):
+    """The package of the last release, from the history in git."""
+    tree = work / "released/cgperf"
+    tree.mkdir(parents=True)
+    script = f'git -c safe.directory=$PWD archive {RELEASE} | tar -xC "$0"'
+    run("bash", "-eo", "pipefail", "-c", script, tree, cwd=SOURCE)
+    run("env", "DEB_BUILD_OPTIONS=nocheck", "dpkg-buildpackage", "-b", "--no-sign", cwd=tree)
     return only(tree.parent, f"{PACKAGE}_*_amd64.deb")
 
 
@@ -203,6 +215,37 @@ def test_install_measure_upgrade_remove_purge(system, cgroups):
     assert system.sh("find /etc /usr /run -name '*cgperf*'") == ""
     system.sh("dpkg --install /package.deb")
     assert not is_loaded(system)
+
+
+def test_an_upgrade_from_the_release_keeps_its_configuration(
+    system, released, cgroups, endpoint
+):
+    shutil.copy(released, system / "released.deb")
+    system.sh(f"dpkg --purge {PACKAGE} && apt-get -qy install /released.deb && {LINK}")
+    config = system / "etc/collectd/cgperf.conf"
+    profiles = f"<Profile>\n{endpoint.listen}AllowAnonymous true\n</Profile>\n"
+    with config.open("a") as file:
+        file.write(f"<Plugin cgperf>\n{cgroups.block()}{profiles}</Plugin>\n")
+    edited = config.read_text()
+    system.write("etc/collectd/collectd.conf.d/0-test.conf", f"Interval 1\n{CSV}")
+    worker = cgroups.start("a", "faults", PAGES).ready()
+
+    def names_sent():
+        with Collectd(Path("/etc/collectd/collectd.conf"), system.enter) as daemon:
+            mark = daemon.started().mark()
+            worker.step()
+            reads = daemon.since(mark)
+            assert total(reads, "a", "os-page_faults") == approx(PAGES, rel=0.01)
+            assert endpoint.get("heap?target=a").status == 200
+        assert daemon.process.returncode == 0
+        return {name for read in reads for name in read}
+
+    before = names_sent()
+    system.sh("apt-get -qy -o Dpkg::Options::=--force-confold install /package.deb")
+    assert system.sh("cgperf --version") == cgperf("--version").stdout
+    assert config.read_text() == edited
+    assert before < names_sent()
+    assert "Nothing" in system.sh(f"cgperf why --seconds 1 {cgroups.path}/a")
 
 
 def test_removal_keeps_the_administrators_own_files(system):

@@ -4,7 +4,10 @@ A long life, shortened, and a host that misbehaves.
 CGPERF_SOAK is the number of cgroups to make and remove; `make soak` sets it.
 """
 
+import concurrent.futures
+import json
 import math
+import operator
 import os
 import re
 import subprocess
@@ -18,6 +21,7 @@ from harness.cgroups import find_hierarchy
 from harness.hardware import CYCLES_PER_SECOND, collecting
 from harness.host_root import HostRoot
 from harness.notifications import put_notification, unixsock
+from harness.processes import descendants
 from harness.servers import free_ports
 
 IN_GUEST = "CGPERF_MACHINE" in os.environ
@@ -140,6 +144,36 @@ def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine, tmp_
         daemon.stop()
     assert not has_resctrl() or not resctrl.ours()
     assert daemon.logged("left 0 blocks and 0 descriptors")
+
+
+@pytest.mark.slow
+def test_the_service_keeps_nothing_of_a_diagnosis(cgroups, endpoint):
+    cgroups.start("steady.service", "duty", 10)
+    churn = [WORKLOAD, "jobs", cgroups.make("jobs.service"), str(CGROUPS // 4), "10"]
+    targets = ["service-steady", "service-jobs"] * max(10, CGROUPS // 1000)
+    memory = []
+
+    def holdings_of(process):
+        folder = Path(f"/proc/{process.pid}")
+        counts = [len(list((folder / name).iterdir())) for name in ("fd", "task")]
+        return *counts, len(descendants(process.pid))
+
+    def ask(target):
+        return json.loads(endpoint.get(f"why?seconds=1&target={target}").body)["target"]
+
+    with (
+        endpoint.serve(f"{cgroups.path}/*") as service,
+        subprocess.Popen(churn),
+        concurrent.futures.ThreadPoolExecutor(3) as pool,
+    ):
+        assert endpoint.get("").status == 200
+        held = holdings_of(service)
+        for half in targets[: len(targets) // 2], targets[len(targets) // 2 :]:
+            assert list(pool.map(ask, half)) == half
+            wait_for(lambda: all(map(operator.le, holdings_of(service), held)), f"only {held}")
+            memory.append(anonymous_kib(service))
+    print(held, memory)
+    assert sanitizer() or memory[1] - memory[0] < 4096
 
 
 def within(now, limits):

@@ -99,6 +99,7 @@ TEST(the_largest_places_are_kept_and_the_total_has_all) {
     add(profile, 1, NULL, i, i, frames);
   }
   add(profile, 2, NULL, 12, 12, "/app f3 retry");
+  add(profile, 3, NULL, 99, 99, "[kernel] worker_thread kthread");
   assert_int_equal(places_find(profile, 10, totals), 0);
   assert_near(running->time, 4);
   assert_int_equal(running->nr_places, MAX_PLACES);
@@ -107,7 +108,7 @@ TEST(the_largest_places_are_kept_and_the_total_has_all) {
   assert_near(running->places[0].threads, 2);
   assert_near(running->places[MAX_PLACES - 1].time, 0.4);
   assert_int_equal(places_weigh(profile, running, shares), 0);
-  assert_near(shares[0], 13.0 / 40);
+  assert_near(shares[0], 13.0 / 139);
   profile_free(profile);
 }
 
