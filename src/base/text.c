@@ -221,9 +221,11 @@ void text_unescape(char *text, const char *mark) {
 }
 
 void text_make_printable(char *text) {
-  for (; *text; text++)
-    if ((unsigned char)*text < ' ' || *text == 0x7f)
-      *text = '?';
+  for (unsigned char *at = (unsigned char *)text; *at; at++)
+    if (*at < ' ' || *at == 0x7f)
+      *at = '?';
+    else if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
+      at[0] = at[1] = '?';
 }
 
 /* The bytes of the first character and its code, or 0 if it is not UTF-8. */

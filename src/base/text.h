@@ -81,7 +81,7 @@ int text_mark_list(const char *text, bool *marks, size_t count);
  * is 0. */
 void text_unescape(char *text, const char *mark);
 
-/* Replaces control characters by '?'. */
+/* Replaces the bytes of control characters by '?', also U+0080 to U+009F. */
 void text_make_printable(char *text);
 
 /* Steps over one character and gives its code, or over a stray byte and 0. */

@@ -172,6 +172,7 @@ static int start(struct standalone *standalone, struct options *options,
   roster_done(&chosen);
   text_format(settings.host_root, PATH_MAX, "%s", options->settings.host_root);
   settings.self = getpid();
+  settings.engine = options->settings.engine;
   if (status == 0)
     status = settings_default_groups(&options->settings, LOAD_GROUPS, error);
   if (status == 0)

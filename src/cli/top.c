@@ -34,7 +34,8 @@ struct top {
   bool measured;
   uint64_t empty_tables;
   uint64_t roster_version;
-  char *answer; /* of the key w, shown in place of the table; or NULL */
+  char *answer;    /* of the key w, shown in place of the table; or NULL */
+  int answer_line; /* the first that is shown */
 };
 
 static bool opens_all; /* --processes */
@@ -79,6 +80,13 @@ static void draw_heading(const struct top *top) {
   table_line(table, NULL, COLS, line);
   mvaddnstr(1, 0, line, COLS);
   mvchgat(1, 0, -1, A_REVERSE, 0, NULL);
+}
+
+/* The text from that line on, or NULL if it has fewer. */
+static const char *line_of(const char *text, int line) {
+  for (; text && line > 0; line--)
+    text = (text = strchr(text, '\n')) && text[1] ? text + 1 : NULL;
+  return text;
 }
 
 static void draw_answer(const char *text, const char *keys) {
@@ -167,33 +175,45 @@ static int ask_why(struct top *top, const char *name) {
   struct roster targets = {0};
   char heading[TABLE_LINE_SIZE];
   struct error error;
-  struct inquiry inquiry = {.host = &top->options->host,
-                            .others = &targets,
-                            .seconds = WHY_DEFAULT_SECONDS,
-                            .engine = top->options->settings.engine,
-                            .stop = {top->session.signals, STDIN_FILENO}};
+  struct why_request request = {.host = &top->options->host,
+                                .others = &targets,
+                                .seconds = WHY_DEFAULT_SECONDS,
+                                .engine = top->options->settings.engine,
+                                .stop = {top->session.signals, STDIN_FILENO}};
 
   text_format(heading, sizeof(heading), "Watching %s for %d s...", name,
               WHY_DEFAULT_SECONDS);
   draw_answer(heading, "any key goes back");
 
   int status = monitor_roster(top->session.monitor, &targets);
-  const struct roster_entry *target = inquiry.target =
+  const struct roster_entry *target = request.target =
       roster_find(&targets, name);
 
   /* A name that only this table uses would mean nothing to another command. */
   if (target && target->cgroups.count == 1 && top->options->nr_arguments)
-    inquiry.argument = *target->cgroups.items;
+    request.argument = *target->cgroups.items;
   if (status == 0 && !target)
     log_message(LOG_NOTICE, "%s is not a running target; choose another row",
                 name);
-  else if (status == 0 && why_watch(inquiry, &evidence, &error) < 0)
+  else if (status == 0 && why_watch(request, &evidence, &error) < 0)
     log_message(LOG_WARNING, "%s", error.text);
   else if (status == 0 && !(top->answer = why_text(evidence)))
     status = -ENOMEM;
   free(evidence);
   roster_done(&targets);
   return status;
+}
+
+static void take_key_in_answer(struct top *top, int key, int step) {
+  if (step) {
+    top->answer_line = MAX(0, top->answer_line + step);
+    while (!line_of(top->answer, top->answer_line))
+      top->answer_line--;
+  } else if (key != KEY_RESIZE) {
+    free(top->answer);
+    top->answer = NULL;
+    top->answer_line = 0;
+  }
 }
 
 /* Returns false to quit. */
@@ -208,9 +228,8 @@ static bool read_keys(struct top *top) {
 
     if (key == 'q')
       return false;
-    if (top->answer && key != KEY_RESIZE) {
-      free(top->answer);
-      top->answer = NULL;
+    if (top->answer) {
+      take_key_in_answer(top, key, step);
       continue;
     }
     if (key == KEY_LEFT || key == '<')
@@ -236,7 +255,8 @@ static bool wait_for_read(struct top *top, uint64_t deadline) {
     struct winsize size;
 
     if (top->answer)
-      draw_answer(top->answer, "q quit  any other key goes back");
+      draw_answer(line_of(top->answer, top->answer_line),
+                  "q quit  up/down scroll  any other key goes back");
     else if (top->screen)
       draw_table(top);
     enum wake wake =

@@ -30,16 +30,16 @@ static int take_option(int val, const char *value, struct error *error) {
   return status;
 }
 
-int why_watch(struct inquiry inquiry, struct evidence **ret,
+int why_watch(struct why_request request, struct evidence **ret,
               struct error *error) {
   struct answer answer = {0};
 
-  if (!inquiry.history &&
-      service_ask_directory(inquiry.host, (struct span){0}, SERVICE_PATIENCE,
+  if (!request.history &&
+      service_ask_directory(request.host, (struct span){0}, SERVICE_PATIENCE,
                             &answer, error) == 0)
-    inquiry.history = answer.body;
+    request.history = answer.body;
 
-  int status = evidence_gather(&inquiry, ret, error);
+  int status = evidence_gather(&request, ret, error);
   answer_done(&answer);
   return status;
 }
@@ -89,15 +89,15 @@ static int explain(const struct options *options, int signals,
             options->seconds);
   if (status == 0)
     status = why_watch(
-        (struct inquiry){.host = &options->host,
-                         .target = as_known(chosen.entries.items, &known),
-                         .argument = options->arguments[0],
-                         .others = &known,
-                         .seconds = options->seconds,
-                         .engine = options->settings.engine,
-                         .sampling = {.debuginfod = debuginfod},
-                         .history = directory,
-                         .stop = {signals, -1}},
+        (struct why_request){.host = &options->host,
+                             .target = as_known(chosen.entries.items, &known),
+                             .argument = options->arguments[0],
+                             .others = &known,
+                             .seconds = options->seconds,
+                             .engine = options->settings.engine,
+                             .sampling = {.debuginfod = debuginfod},
+                             .history = directory,
+                             .stop = {signals, -1}},
         &evidence, error);
   if (isatty(STDERR_FILENO))
     fputs("\r\033[K", stderr);

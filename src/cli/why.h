@@ -6,10 +6,10 @@
 #include "why/gather.h"
 
 /*
- * As evidence_gather(). If the inquiry names no history, it uses that of the
+ * As evidence_gather(). If the request names no history, it uses that of the
  * running profile service.
  */
-int why_watch(struct inquiry inquiry, struct evidence **ret,
+int why_watch(struct why_request request, struct evidence **ret,
               struct error *error);
 
 #endif

@@ -224,6 +224,7 @@ static void start_profiles(struct plugin *plugin) {
 
   text_format(settings->host_root, PATH_MAX, "%s", config.settings.host_root);
   settings->self = getpid();
+  settings->engine = config.settings.engine;
   settings->ignores_cpus = ignored;
   if (ignored)
     memcpy(settings->ignored_cpus, ignored, sizeof(settings->ignored_cpus));

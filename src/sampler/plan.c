@@ -143,7 +143,7 @@ static int plan_tracking(const struct sampling *sampling,
       copier_new(cpus->host, cpus->online.count, sampling, &ret->copier, error);
 
   if (status < 0)
-    return fail_in(error, status, "--type %s needs BPF",
+    return fail_in(error, status, "a profile of type %s needs BPF",
                    type_names[sampling->type]);
   ret->event = (struct sampling_event){.attrs[0].type = PERF_TYPE_SOFTWARE,
                                        .host_wide = true,

@@ -144,7 +144,7 @@ static int sample(struct errand *errand, struct profile **ret) {
   return status;
 }
 
-/* Take one from `recordings` afterwards, even if this fails. */
+/* The caller must decrement `recordings` afterwards, even if this fails. */
 static int count_recording(struct errand *errand) {
   size_t most = errand->desk->settings->max_recordings;
 

@@ -8,10 +8,11 @@ int diagnosis_gather(const struct profile_settings *settings,
                      size_t seconds, int cancel, struct evidence **ret,
                      struct error *error) {
   struct roster running = {0};
-  struct inquiry inquiry = {
+  struct why_request request = {
       .host = setup->host,
       .others = &running,
       .seconds = (double)seconds,
+      .engine = settings->engine,
       .sampling = setup->sampling,
       .history = settings->continuous ? settings->directory : NULL,
       .stop = {cancel, -1}};
@@ -19,10 +20,10 @@ int diagnosis_gather(const struct profile_settings *settings,
 
   if (status < 0)
     fail_errno(error, status);
-  else if (!(inquiry.target = roster_search(&running, target)))
+  else if (!(request.target = roster_search(&running, target)))
     status = fail(error, ESRCH, "the target \"%s\" is not running", target);
   else
-    status = evidence_gather(&inquiry, ret, error);
+    status = evidence_gather(&request, ret, error);
   roster_done(&running);
   if (status < 0 || poll(&(struct pollfd){cancel, POLLIN, 0}, 1, 0) <= 0)
     return status;

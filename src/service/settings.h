@@ -4,6 +4,7 @@
 #define CGPERF_SERVICE_SETTINGS_H
 
 #include "base/file.h"
+#include "counters/engine.h"
 #include "service/access.h"
 #include "stacks/hazards.h"
 
@@ -44,6 +45,7 @@ struct profile_settings {
 
   /* From outside the block. */
   char host_root[PATH_MAX];
+  enum engine_kind engine;
   bool ignores_cpus, ignored_cpus[CPUS_MAX];
   pid_t self; /* the process that is the target _self */
 };

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "cgroup/name.h"
-#include "profile/words.h"
 #include "why/timers.h"
 
 #include <string.h>
@@ -60,7 +59,7 @@ static void add_place(struct advice *advice, const struct place *place,
     return;
   text_format(where, sizeof(where), "%s",
               *place->function ? place->function
-                               : "no named function of its own");
+                               : "libraries or code without symbols");
   if (*place->file && place->line > 0)
     text_append(where, sizeof(where), " (%s:%.0f)", basename(place->file),
                 place->line);
@@ -139,8 +138,8 @@ static void explain_limit(struct advice *advice) {
              100 * evidence->limit_reached);
   if (evidence->limit_is_above)
     EVIDENCE(advice,
-             "That cgroup is above it, and all under it share the limit. It "
-             "used %.2f CPUs itself.",
+             "That is a parent cgroup, and all its children share the limit. "
+             "This one used %.2f CPUs.",
              diagnosis->running);
   add_place(advice, diagnosis->hottest, diagnosis->hottest_share,
             "its CPU time");
@@ -184,7 +183,8 @@ static void explain_code(struct advice *advice) {
   add_own_place(advice, "its CPU time");
   confirm(advice, "profile record -o cpu.svg", advice->evidence->argument);
   if (stands_out && *cause->place->callee)
-    RELIEVE(advice, "reduce the work that %s gives to %s.", function_of(advice), cause->place->callee);
+    RELIEVE(advice, "reduce the work that %s gives to %s.", function_of(advice),
+            cause->place->callee);
   else if (stands_out)
     RELIEVE(advice, "make %s do less, or call it less often.",
             function_of(advice));
@@ -234,7 +234,7 @@ static void explain_memory(struct advice *advice) {
              bytes(evidence->memory_usage).text,
              bytes(evidence->memory_limit).text);
   if (evidence->swap > 0)
-    EVIDENCE(advice, "%s of it was in swap.", bytes(evidence->swap).text);
+    EVIDENCE(advice, "It also had %s in swap.", bytes(evidence->swap).text);
   if (evidence->major_faults >= 1)
     EVIDENCE(advice, "It had %.0f major faults a second.",
              evidence->major_faults);
@@ -284,14 +284,15 @@ static void explain_blocked(struct advice *advice) {
           has_function ? ", mostly in " : "",
           has_function ? function_of(advice) : "");
   add_own_place(advice, "that time");
-  if (place && place->count > place->threads)
-    EVIDENCE(advice, "On average %.1f threads were blocked there.",
-             place->time);
-  else if (place)
+  if (place && place_mean_wait(evidence, place) >= 0.9 * evidence->seconds)
     EVIDENCE(
-        advice, "%.0f thread%s blocked there, for %s on average.",
-        place->threads, place->threads == 1 ? " was" : "s were",
-        amount_of(1e9 * place_mean_wait(evidence, place), "nanoseconds").text);
+        advice, "%s blocked there without a break.%s",
+        threads_of(place->time).text,
+        cause->kind == CAUSE_NETWORK
+            ? " Either an answer is overdue, or this is how it waits for work."
+            : "");
+  else if (place)
+    EVIDENCE(advice, "%s blocked there.", threads_of(place->time).text);
   if (cause->kind == CAUSE_DISK &&
       evidence->read_bytes + evidence->write_bytes > 0)
     EVIDENCE(advice, "It read %s and wrote %s a second.",

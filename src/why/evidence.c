@@ -8,8 +8,9 @@
 #include <string.h>
 
 const char *const activity_names[NR_ACTIVITIES] = {
-    "running", "faulting", "reclaiming", "paging",    "disk", "lock",
-    "network", "sleep",    "other",      "listening", "idle"};
+    "running", "faulting",  "reclaiming", "paging",    "disk",
+    "lock",    "network",   "sleep",      "full_pipe", "stopped",
+    "other",   "listening", "idle"};
 
 // clang-format off
 #define FIELD(tag, member)                                                     \
@@ -58,7 +59,7 @@ const struct evidence_field neighbour_fields[] = {
     {0}};
 
 const struct evidence_field past_fields[] = {
-    FIELD(past, seconds_ago), FIELD(past, time), FIELD(past, count),
+    FIELD(earlier_profile, seconds_ago), FIELD(earlier_profile, time), FIELD(earlier_profile, count),
     {0}};
 // clang-format on
 
@@ -115,7 +116,8 @@ static void put_activity(yajl_gen json, const struct activity_total *total) {
   yajl_gen_map_close(json);
 }
 
-static void put_past(yajl_gen json, const struct past *past, size_t nr_places) {
+static void put_past(yajl_gen json, const struct earlier_profile *past,
+                     size_t nr_places) {
   open_with(json, past_fields, past);
   open_array(json, "shares");
   for (size_t i = 0; i < nr_places; i++)

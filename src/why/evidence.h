@@ -32,6 +32,8 @@ enum activity {
   ACTIVITY_LOCK,
   ACTIVITY_NETWORK,
   ACTIVITY_SLEEP,
+  ACTIVITY_FULL_PIPE, /* it writes, and nobody reads */
+  ACTIVITY_STOPPED,   /* by a signal, a debugger or the freezer */
   ACTIVITY_OTHER,
   ACTIVITY_LISTENING, /* it waits for a client */
   ACTIVITY_IDLE,      /* it waits for any other work */
@@ -71,7 +73,7 @@ struct seen_neighbour {
 };
 
 /* The target's CPU profile at an earlier time, from the history. */
-struct past {
+struct earlier_profile {
   double seconds_ago, time, count;
   double shares[MAX_PLACES]; /* of the places of ACTIVITY_RUNNING, by index */
 };
@@ -110,7 +112,7 @@ struct evidence {
 
   size_t nr_neighbours, nr_pasts, nr_unseen;
   struct seen_neighbour neighbours[MAX_NEIGHBOURS]; /* the worst first */
-  struct past pasts[MAX_PASTS];                     /* the preferred first */
+  struct earlier_profile pasts[MAX_PASTS];          /* the preferred first */
   char unseen[MAX_UNSEEN][2 * EVIDENCE_TEXT_SIZE];  /* whole sentences */
 };
 

@@ -3,13 +3,15 @@
 #include "why/explain.h"
 
 #include "base/text.h"
-#include "profile/words.h"
+#include "why/timers.h"
 
 #include <stdarg.h>
 
 /* Shares that are worth a sentence. */
 #define NOTABLE_STEAL 0.1
 #define NOTABLE_WAIT 0.2
+
+#define LEAST_SECONDS 0.9
 
 void sentences_add(struct sentences *sentences, const char *format, ...) {
   va_list args;
@@ -22,6 +24,17 @@ void sentences_add(struct sentences *sentences, const char *format, ...) {
   vsnprintf(text, SENTENCE_SIZE, format, args);
   va_end(args);
   text_make_printable(text);
+}
+
+struct amount threads_of(double time) {
+  struct amount words;
+
+  if (fabs(time - 1) < 0.05)
+    text_format(words.text, sizeof(words.text), "One thread was");
+  else
+    text_format(words.text, sizeof(words.text), "On average %.1f threads were",
+                time);
+  return words;
 }
 
 static double busy_time(const struct diagnosis *diagnosis) {
@@ -57,12 +70,31 @@ static void add_division(const struct evidence *evidence,
                 evidence->seconds, evidence->target, list);
 }
 
+/* Says that some threads did something in a place, if that is worth saying. */
+static void add_threads(struct sentences *sentences, const struct place *place,
+                        double time, const char *did, const char *more) {
+  if (time >= NOTABLE_WAIT)
+    sentences_add(sentences, "%s %s%s%s.%s", threads_of(time).text, did,
+                  *place->function ? ", in " : "", place->function, more);
+}
+
 /* These can slow a target down, and are none of the kinds of cause. */
-static void add_remarks(const struct evidence *evidence,
-                        const struct diagnosis *diagnosis,
-                        struct sentences *sentences) {
+void explain_remarks(const struct evidence *evidence,
+                     const struct diagnosis *diagnosis,
+                     struct sentences *sentences) {
+  const struct activity_total *totals = evidence->activities;
   double wanted = diagnosis->running + diagnosis->waiting;
 
+  sentences->count = 0;
+  add_threads(sentences, totals[ACTIVITY_STOPPED].places,
+              totals[ACTIVITY_STOPPED].time,
+              "stopped by a signal, a debugger or the cgroup freezer", "");
+  add_threads(sentences, totals[ACTIVITY_FULL_PIPE].places,
+              totals[ACTIVITY_FULL_PIPE].time, "blocked on a full pipe",
+              " Look at the process that reads from it.");
+  add_threads(sentences, totals[ACTIVITY_OTHER].places,
+              delay_in(evidence, ACTIVITY_OTHER),
+              "blocked on something else, such as a read from a pipe", "");
   if (evidence->oom_kills > 0)
     sentences_add(sentences, "The kernel killed some of its processes for "
                              "lack of memory.");
@@ -97,14 +129,16 @@ void explain_overview(const struct evidence *evidence,
                   evidence->target);
     return;
   }
-  add_remarks(evidence, diagnosis, &remarks);
-  if (is_unhindered(diagnosis) && !remarks.count)
+  explain_remarks(evidence, diagnosis, &remarks);
+  if (evidence->seconds < LEAST_SECONDS)
+    sentences_add(ret, "It was watched too briefly for a sure answer.");
+  else if (is_unhindered(diagnosis) && !remarks.count)
     sentences_add(ret, "Nothing %sholds %s back%s",
                   saw_all ? "" : "that can be seen here ", evidence->target,
                   diagnosis->nr_causes ? ". If it is slow, look at its code."
                   : saw_all            ? ": it mostly waits for work."
                                        : ".");
-  if (diagnosis->nr_causes || busy_time(diagnosis) >= NOTABLE_WAIT)
+  if (saw_all && (diagnosis->nr_causes || busy_time(diagnosis) >= NOTABLE_WAIT))
     add_division(evidence, diagnosis, ret);
   else
     sentences_add(ret, "In %.1f s, %s used %.2f CPUs.", evidence->seconds,
@@ -159,6 +193,27 @@ void explain_changes(const struct evidence *evidence,
                   time_ago(evidence->pasts->seconds_ago).text);
 }
 
+/* The rules can only guess that such a thread delays nobody: see timers.h. */
+static void add_discounted(const struct evidence *evidence,
+                           struct sentences *sentences) {
+  static const char *const words[NR_ACTIVITIES] = {
+      [ACTIVITY_LOCK] = "takes turns to wait for work",
+      [ACTIVITY_NETWORK] = "waits for a message",
+      [ACTIVITY_SLEEP] = "sleeps like a timer",
+      [ACTIVITY_OTHER] = "is blocked all the time"};
+
+  for (enum activity activity = 0; activity < NR_ACTIVITIES; activity++) {
+    const struct place *place = evidence->activities[activity].places;
+
+    if (words[activity] && *place->function &&
+        place->time - delay_at(evidence, activity, place) >= 0.5)
+      sentences_add(sentences,
+                    "Whether anyone waits for %s: a thread %s there, and was "
+                    "taken to be idle.",
+                    place->function, words[activity]);
+  }
+}
+
 void explain_unseen(const struct evidence *evidence,
                     const struct diagnosis *diagnosis, struct sentences *ret) {
   ret->count = 0;
@@ -168,6 +223,8 @@ void explain_unseen(const struct evidence *evidence,
           0)
     sentences_add(ret, "Waits in an event loop, a goroutine or a pool, such as "
                        "for another server: they look like waiting for work.");
+  if (is_unhindered(diagnosis))
+    add_discounted(evidence, ret);
   for (size_t i = 0; i < evidence->nr_unseen; i++)
     sentences_add(ret, "%s", evidence->unseen[i]);
 }

@@ -3,10 +3,11 @@
 #ifndef CGPERF_WHY_EXPLAIN_H
 #define CGPERF_WHY_EXPLAIN_H
 
+#include "profile/words.h"
 #include "why/rules.h"
 
 #define SENTENCE_SIZE 1024
-#define MAX_SENTENCES (MAX_UNSEEN + 4)
+#define MAX_SENTENCES (MAX_UNSEEN + 8)
 
 /* They have no control characters. */
 struct sentences {
@@ -25,6 +26,12 @@ struct cause_text {
 void explain_overview(const struct evidence *evidence,
                       const struct diagnosis *diagnosis, struct sentences *ret);
 
+/* What may slow it down, but is none of the kinds of cause. The above has them
+ * too. */
+void explain_remarks(const struct evidence *evidence,
+                     const struct diagnosis *diagnosis,
+                     struct sentences *sentences);
+
 void explain_cause(const struct evidence *evidence,
                    const struct diagnosis *diagnosis, const struct cause *cause,
                    struct cause_text *ret);
@@ -36,6 +43,9 @@ void explain_changes(const struct evidence *evidence,
 /* What could not be seen. */
 void explain_unseen(const struct evidence *evidence,
                     const struct diagnosis *diagnosis, struct sentences *ret);
+
+/* "One thread was", or "On average 2.5 threads were". */
+struct amount threads_of(double time);
 
 /* Adds a sentence, if there is room. */
 void sentences_add(struct sentences *sentences, const char *format, ...)

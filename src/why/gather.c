@@ -23,7 +23,7 @@
 #define LEAST_DELAY 0.005
 
 struct gathering {
-  const struct inquiry *inquiry;
+  const struct why_request *request;
   struct settings settings;
   struct monitor *monitor;
   struct snapshot snapshot;
@@ -49,14 +49,15 @@ static int add_block(struct settings *settings,
 }
 
 static int choose_settings(struct settings *settings,
-                           const struct inquiry *inquiry, struct error *error) {
-  const bool *ignored = inquiry->sampling.ignored_cpus;
+                           const struct why_request *request,
+                           struct error *error) {
+  const bool *ignored = request->sampling.ignored_cpus;
 
-  settings->engine = inquiry->engine;
+  settings->engine = request->engine;
   settings->skip_idle = settings->whole_host = false;
-  settings->observer = host_check_pids(inquiry->host) == 0 ? getpid() : 0;
-  if (*inquiry->host->prefix)
-    memcpy(settings->host_root, inquiry->host->prefix, PATH_MAX);
+  settings->observer = host_check_pids(request->host) == 0 ? getpid() : 0;
+  if (*request->host->prefix)
+    memcpy(settings->host_root, request->host->prefix, PATH_MAX);
   if (ignored && !(settings->ignored_cpus = malloc(CPUS_MAX)))
     return fail_errno(error, -ENOMEM);
   if (ignored)
@@ -64,9 +65,9 @@ static int choose_settings(struct settings *settings,
 
   int status = settings_default_groups(settings, FIGURES_GROUPS, error);
   if (status == 0)
-    status = add_block(settings, inquiry->target, NULL, error);
-  ARRAY_FOREACH (entry, &inquiry->others->entries)
-    if (status == 0 && strcmp(entry->name, inquiry->target->name) != 0)
+    status = add_block(settings, request->target, NULL, error);
+  ARRAY_FOREACH (entry, &request->others->entries)
+    if (status == 0 && strcmp(entry->name, request->target->name) != 0)
       status = add_block(settings, entry, "sched", error);
   return status;
 }
@@ -74,15 +75,15 @@ static int choose_settings(struct settings *settings,
 static int start_monitor(struct gathering *gathering, struct error *error) {
   /* Two threads must not be in libpfm while it sets itself up. */
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  const struct inquiry *inquiry = gathering->inquiry;
+  const struct why_request *request = gathering->request;
 
   pthread_mutex_lock(&lock);
 
   int status = settings_init(&gathering->settings, error);
   if (status == 0)
-    status = choose_settings(&gathering->settings, inquiry, error);
+    status = choose_settings(&gathering->settings, request, error);
   if (status == 0)
-    status = monitor_new_for_command(&gathering->settings, inquiry->host,
+    status = monitor_new_for_command(&gathering->settings, request->host,
                                      &gathering->monitor, error);
   pthread_mutex_unlock(&lock);
   return status;
@@ -93,8 +94,8 @@ static int start_monitor(struct gathering *gathering, struct error *error) {
 /* Returns false if it is to stop early. */
 static bool wait_until(struct gathering *gathering, uint64_t deadline) {
   struct pollfd fds[] = {
-      {.fd = gathering->inquiry->stop[0], .events = POLLIN},
-      {.fd = gathering->inquiry->stop[1], .events = POLLIN},
+      {.fd = gathering->request->stop[0], .events = POLLIN},
+      {.fd = gathering->request->stop[1], .events = POLLIN},
       {.fd = monitor_fd(gathering->monitor), .events = POLLIN}};
 
   for (uint64_t now; (now = clock_now()) < deadline;) {
@@ -115,7 +116,7 @@ static void sample_neighbours(struct gathering *gathering) {
   for (size_t i = 0; i < MIN(figures->delays.count, MAX_NEIGHBOURS); i++) {
     struct delay_total *delay = &figures->delays.items[i];
     const struct roster_entry *target =
-        delay->is_target ? roster_find(gathering->inquiry->others, delay->name)
+        delay->is_target ? roster_find(gathering->request->others, delay->name)
                          : NULL;
     const strings_t path = {.items = &(char *){delay->name}, .count = 1};
 
@@ -128,8 +129,8 @@ static void sample_neighbours(struct gathering *gathering) {
 
 /* An empty cgroup is watched further, as its next job may be about to start. */
 static int watch(struct gathering *gathering, struct error *error) {
-  const struct inquiry *inquiry = gathering->inquiry;
-  uint64_t length = (uint64_t)(inquiry->seconds * NS_PER_SECOND);
+  const struct why_request *request = gathering->request;
+  uint64_t length = (uint64_t)(request->seconds * NS_PER_SECOND);
   uint64_t nr_reads = MAX(1, length / READ_INTERVAL);
   bool goes_on = true;
 
@@ -142,7 +143,7 @@ static int watch(struct gathering *gathering, struct error *error) {
     monitor_read(gathering->monitor, &gathering->snapshot);
 
     int was_active = figures_add(&gathering->figures, &gathering->snapshot,
-                                 inquiry->target->name);
+                                 request->target->name);
     if (was_active < 0)
       return fail_errno(error, was_active);
     gathering->presence = target_cgroups_look(&gathering->cgroups);
@@ -161,7 +162,7 @@ static void note_missing_figures(const struct gathering *gathering,
                                  struct evidence *evidence) {
   if (isnan(evidence->waiting))
     evidence_note_unseen(
-        evidence, "Who has the CPU while it waits: %s.",
+        evidence, "Which cgroups keep it waiting: %s.",
         snapshot_value(&gathering->snapshot, NAME_SELF, "sched-available") > 0
             ? "too many of the scheduler's events were lost"
             : monitor_why_no_waits(gathering->monitor));
@@ -204,7 +205,7 @@ static double stolen_since(const struct host *host,
 
 static int gather(struct gathering *gathering, struct evidence *evidence,
                   struct error *error) {
-  const struct inquiry *inquiry = gathering->inquiry;
+  const struct why_request *request = gathering->request;
   const struct figures *figures = &gathering->figures;
   struct busy_time busy = {.total = UINT64_MAX};
   int64_t began = date_ms();
@@ -212,17 +213,17 @@ static int gather(struct gathering *gathering, struct evidence *evidence,
   int status = start_monitor(gathering, error);
   if (status < 0)
     return status;
-  profiles_start(&gathering->profiles, inquiry->host, inquiry->target,
-                 inquiry->sampling);
-  status = target_cgroups_open(&gathering->cgroups, inquiry->host,
-                               &inquiry->target->cgroups, error);
-  host_busy_time(inquiry->host, NULL, &busy);
+  profiles_start(&gathering->profiles, request->host, request->target,
+                 request->sampling);
+  status = target_cgroups_open(&gathering->cgroups, request->host,
+                               &request->target->cgroups, error);
+  host_busy_time(request->host, NULL, &busy);
   if (status < 0 || (status = watch(gathering, error)) < 0)
     return status;
 
   figures_put(figures, evidence);
   evidence->has_ended = gathering->presence != TARGET_HAS_THREADS;
-  evidence->stolen = stolen_since(inquiry->host, &busy);
+  evidence->stolen = stolen_since(request->host, &busy);
   target_cgroups_put(&gathering->cgroups, evidence);
   if (evidence->seconds <= 0)
     return 0;
@@ -231,7 +232,7 @@ static int gather(struct gathering *gathering, struct evidence *evidence,
   name_neighbours(evidence);
   note_missing_figures(gathering, evidence);
   if (evidence->has_cpu_profile)
-    past_look_up(evidence, inquiry->history, began);
+    past_look_up(evidence, request->history, began);
   if (isnan(evidence->running) && isnan(evidence->cpu_some) &&
       !evidence->has_cpu_profile)
     return fail(error, EPERM, "nothing could be measured: %s",
@@ -239,7 +240,7 @@ static int gather(struct gathering *gathering, struct evidence *evidence,
   return 0;
 }
 
-int evidence_gather(const struct inquiry *inquiry, struct evidence **ret,
+int evidence_gather(const struct why_request *request, struct evidence **ret,
                     struct error *error) {
   struct gathering *gathering = calloc(1, sizeof(*gathering));
   struct evidence *evidence = evidence_new();
@@ -249,11 +250,11 @@ int evidence_gather(const struct inquiry *inquiry, struct evidence **ret,
     free(evidence);
     return fail_errno(error, -ENOMEM);
   }
-  gathering->inquiry = inquiry;
+  gathering->request = request;
   text_format(evidence->target, EVIDENCE_TEXT_SIZE, "%s",
-              inquiry->target->name);
+              request->target->name);
   text_format(evidence->argument, EVIDENCE_TEXT_SIZE, "%s",
-              inquiry->argument ? inquiry->argument : inquiry->target->name);
+              request->argument ? request->argument : request->target->name);
 
   log_mute(true);
   int status = gather(gathering, evidence, error);

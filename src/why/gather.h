@@ -14,7 +14,7 @@
 #define WHY_DEFAULT_SECONDS 5
 
 /* What to watch, and how. All of it is borrowed. */
-struct inquiry {
+struct why_request {
   const struct host *host;
   const struct roster_entry *target;
   const char *argument; /* names it on a command line; NULL for its name */
@@ -30,7 +30,7 @@ struct inquiry {
  * Gives evidence for the caller to free. What this host cannot measure is no
  * failure: the evidence says what is missing. It logs nothing.
  */
-int evidence_gather(const struct inquiry *inquiry, struct evidence **ret,
+int evidence_gather(const struct why_request *request, struct evidence **ret,
                     struct error *error);
 
 #endif

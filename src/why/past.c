@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* A past has windows until they hold this much CPU time, or are this long. */
+/* Windows are read until they hold this much CPU time, or span this long. */
 #define ENOUGH_CPU_MS (3 * SECOND_MS)
 #define LONGEST_MS (10 * MINUTE_MS)
 
@@ -46,7 +46,7 @@ static struct span span_from(const window_files_t *files,
 static int add_past(struct evidence *evidence,
                     const struct history_dir *history, struct span span,
                     int64_t now, struct error *error) {
-  struct past *past = &evidence->pasts[evidence->nr_pasts];
+  struct earlier_profile *past = &evidence->pasts[evidence->nr_pasts];
   struct excerpt excerpt = {.wanted = span};
   struct profile *profile = NULL;
   int64_t recorded_ms = 0;

@@ -102,6 +102,8 @@ static void put_answer(yajl_gen json, const struct evidence *evidence,
   for (size_t i = 0; i < diagnosis.nr_causes; i++)
     put_cause(json, evidence, &diagnosis, &diagnosis.causes[i]);
   yajl_gen_array_close(json);
+  explain_remarks(evidence, &diagnosis, &sentences);
+  put_sentences(json, "remarks", &sentences);
   explain_changes(evidence, &diagnosis, &sentences);
   put_sentences(json, "changes", &sentences);
   explain_unseen(evidence, &diagnosis, &sentences);

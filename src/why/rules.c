@@ -40,6 +40,8 @@ static const struct threshold {
 /* Stall times include the brief waits after a wake-up, so they need more. */
 #define LEAST_ESTIMATED_FOR_NEIGHBOURS 0.25
 
+#define LEAST_RUNNING 0.02
+
 #define NEAR_MEMORY_LIMIT 0.9
 #define LEAST_MEMORY_STALL 0.05
 #define SHORT_LOCK_SECONDS 0.25
@@ -66,17 +68,31 @@ static double or_zero(double number) {
 
 /* Waiting for a CPU */
 
+/* Without BPF, the kernel's stall times stand in. They are means over its CPUs.
+ */
+static void estimate_waits(const struct evidence *evidence,
+                           struct diagnosis *diagnosis) {
+  double cpus = fmax(1, diagnosis->running);
+
+  /* An ancestor's limit may have held back only the cgroups beside it. */
+  diagnosis->limited =
+      isnan(evidence->cpu_some) && !(diagnosis->running >= LEAST_RUNNING)
+          ? 0
+          : or_zero(
+                fmin(or_zero(evidence->throttled), cpus * evidence->cpu_some));
+  diagnosis->waiting = or_zero(cpus * evidence->cpu_some - diagnosis->limited);
+  /* While none of its threads runs, someone else must have the CPU. */
+  diagnosis->waiting_others =
+      or_zero(cpus * evidence->cpu_full - diagnosis->limited);
+}
+
 static void divide_cpu_time(const struct evidence *evidence,
                             struct diagnosis *diagnosis) {
   diagnosis->running =
       isnan(evidence->running) ? ON_CPU(evidence, time) : evidence->running;
   diagnosis->is_estimated = isnan(evidence->waiting);
   if (diagnosis->is_estimated) {
-    diagnosis->limited = or_zero(evidence->throttled);
-    diagnosis->waiting = or_zero(evidence->cpu_some - diagnosis->limited);
-    /* While none of its threads runs, someone else must have the CPU. */
-    diagnosis->waiting_others =
-        or_zero(evidence->cpu_full - diagnosis->limited);
+    estimate_waits(evidence, diagnosis);
   } else {
     diagnosis->limited = or_zero(evidence->limited);
     diagnosis->waiting = evidence->waiting;
@@ -185,7 +201,7 @@ static void pass_on_lock_time(const struct evidence *evidence,
 
   for (size_t i = 0; i < locks->nr_places; i++)
     if (place_mean_wait(evidence, &locks->places[i]) < SHORT_LOCK_SECONDS)
-      behind += locks->places[i].time;
+      behind += delay_at(evidence, ACTIVITY_LOCK, &locks->places[i]);
   for (size_t kind = CAUSE_NEIGHBOUR; kind <= CAUSE_OWN_THREADS; kind++) {
     double moved = or_zero(behind * times[kind] / wanted);
 
@@ -207,10 +223,12 @@ static void divide_time(const struct evidence *evidence,
       diagnosis->running - reclaiming;
 
   divide_disk_time(evidence, times);
-  times[CAUSE_LOCK] = evidence->activities[ACTIVITY_LOCK].time;
+  times[CAUSE_LOCK] = delay_in(evidence, ACTIVITY_LOCK);
   times[CAUSE_NETWORK] = delay_in(evidence, ACTIVITY_NETWORK);
   times[CAUSE_SLEEP] = delay_in(evidence, ACTIVITY_SLEEP);
-  diagnosis->blocked = delay_in(evidence, ACTIVITY_OTHER) - reclaiming;
+  diagnosis->blocked = delay_in(evidence, ACTIVITY_FULL_PIPE) +
+                       delay_in(evidence, ACTIVITY_STOPPED) +
+                       delay_in(evidence, ACTIVITY_OTHER) - reclaiming;
   for (size_t kind = CAUSE_MEMORY; kind <= CAUSE_SLEEP; kind++)
     diagnosis->blocked += times[kind];
   diagnosis->blocked = or_zero(diagnosis->blocked);
@@ -277,11 +295,11 @@ static void locate(const struct evidence *evidence, struct cause *cause) {
 }
 
 /*
- * Every service runs, so that is no news beside a wait for a CPU. Nor must it
- * stand before another cause, unless it is far larger.
+ * Every service runs. So "code" is left out when a wait for a CPU explains the
+ * slowness, and comes before another cause only if it is twice as large.
  */
-static bool is_distraction(const struct diagnosis *diagnosis,
-                           const struct cause *running) {
+static bool should_omit_running(const struct diagnosis *diagnosis,
+                                const struct cause *running) {
   for (size_t i = 0; i < diagnosis->nr_causes; i++) {
     const struct cause *other = &diagnosis->causes[i];
 
@@ -312,7 +330,7 @@ static bool is_beyond_chance(double share_then, double count_then,
 }
 
 static struct past_change compare_with(const struct evidence *evidence,
-                                       const struct past *past) {
+                                       const struct earlier_profile *past) {
   const struct activity_total *running =
       &evidence->activities[ACTIVITY_RUNNING];
   struct past_change change = {.time_now = ON_CPU(evidence, time)};
@@ -367,7 +385,7 @@ void diagnose(const struct evidence *evidence, struct diagnosis *ret) {
 
     if (!(cause.time >= thresholds[kind].time &&
           cause.share >= thresholds[kind].share) ||
-        (kind >= CAUSE_HARDWARE && is_distraction(ret, &cause)))
+        (kind >= CAUSE_HARDWARE && should_omit_running(ret, &cause)))
       continue;
     cause.share = fmin(cause.share, 1);
     locate(evidence, &cause);

@@ -33,7 +33,7 @@ struct cause {
 
 /* How the target's CPU time differs from that of some past. */
 struct past_change {
-  const struct past *past;   /* NULL if nothing has changed */
+  const struct earlier_profile *past; /* NULL if nothing has changed */
   const struct place *place; /* the function whose share has risen, or NULL */
   double share_then, share_now;
   bool has_other_load; /* it uses far more CPU time, or far less */

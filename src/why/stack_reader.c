@@ -11,30 +11,38 @@
 /* A function further from the leaf than this does not explain the leaf. */
 #define MAX_FRAMES 256
 
-/* These are shell patterns, with spaces between them. */
-static const char reclaiming_functions[] =
-    "try_to_free_*pages *mem_cgroup_handle_over_high reclaim_throttle "
-    "shrink_node* try_to_compact_pages do_swap_page swapin_readahead "
-    "shmem_swapin* filemap_fault";
-static const char faulting_functions[] =
-    "handle_mm_fault do_user_addr_fault *exc_page_fault do_page_fault "
-    "do_mem_abort";
-static const char listening_functions[] =
-    "*epoll* ep_poll *accept* *_poll *_select *recvmsg*";
+/*
+ * The kernel's functions that tell an activity. They are shell patterns, with
+ * spaces between them.
+ */
+static const char *const kernel_signs[NR_ACTIVITIES] = {
+    [ACTIVITY_RECLAIMING] =
+        "try_to_free_*pages *mem_cgroup_handle_over_high reclaim_throttle "
+        "shrink_node* try_to_compact_pages do_swap_page swapin_readahead "
+        "shmem_swapin* filemap_fault",
+    [ACTIVITY_FAULTING] =
+        "handle_mm_fault do_user_addr_fault *exc_page_fault do_page_fault "
+        "do_mem_abort",
+    [ACTIVITY_FULL_PIPE] = "*pipe_write",
+    [ACTIVITY_STOPPED] =
+        "do_signal_stop ptrace_stop do_freezer_trap __refrigerator get_signal",
+    [ACTIVITY_LISTENING] =
+        "*epoll* ep_poll *accept* *_poll *_select *recvmsg*"};
+
 /* An interpreter runs these whatever the program does. */
 static const char interpreter_functions[] =
     "_Py* Py* *vectorcall* Builtin* "
     "runtime.*.abi0 runtime.asmcgocall runtime.systemstack*";
 
 /* How well a function's name tells the operator where the program is. */
-enum worth { WORTH_NOTHING, WORTH_STANDARD, WORTH_LIBRARY, WORTH_OWN };
+enum name_rank { RANK_NONE, RANK_STANDARD, RANK_LIBRARY, RANK_OWN };
 
 struct function_facts {
   char *name; /* the lasting one; NULL until the function is first seen */
   enum origin origin;
-  enum worth worth;
+  enum name_rank rank;
   bool is_named, is_known_wait;
-  bool reclaims, faults, listens; /* in the kernel */
+  unsigned signs; /* the activities that it is a sign of, as bits */
 };
 
 struct stack_frame {
@@ -58,18 +66,18 @@ void stack_reader_done(struct stack_reader *reader) {
   free(reader->functions);
 }
 
-static enum worth worth_of(enum origin origin,
-                           const struct profile_function *function) {
+static enum name_rank rank_of(enum origin origin,
+                              const struct profile_function *function) {
   if (origin == ORIGIN_OWN)
-    return strcmp(function->name, "_start") == 0 ? WORTH_NOTHING : WORTH_OWN;
+    return strcmp(function->name, "_start") == 0 ? RANK_NONE : RANK_OWN;
   if (origin == ORIGIN_LIBRARY)
-    return WORTH_LIBRARY;
+    return RANK_LIBRARY;
   /* The standard library is all that some stacks of these languages have. */
   return text_fits_any("*.py *.java *.go", function->file) &&
                  !text_fits_any("runtime[./]* syscall.* internal/*",
                                 function->name)
-             ? WORTH_STANDARD
-             : WORTH_NOTHING;
+             ? RANK_STANDARD
+             : RANK_NONE;
 }
 
 /* Code that a JVM generates for its own needs, such as call_stub. */
@@ -90,11 +98,11 @@ static int learn(const struct profile *profile,
   facts->is_named = function_is_named(name) && !strstr(function->name, "+0x") &&
                     !is_stub(location, function);
   if (facts->origin == ORIGIN_KERNEL) {
-    facts->reclaims = text_fits_any(reclaiming_functions, name);
-    facts->faults = text_fits_any(faulting_functions, name);
-    facts->listens = text_fits_any(listening_functions, name);
+    for (size_t i = 0; i < NR_ACTIVITIES; i++)
+      if (kernel_signs[i] && text_fits_any(kernel_signs[i], name))
+        facts->signs |= 1U << i;
   } else if (facts->is_named) {
-    facts->worth = worth_of(facts->origin, function);
+    facts->rank = rank_of(facts->origin, function);
     facts->is_known_wait = wait_function_is_known(name);
     facts->is_named = !text_fits_any(interpreter_functions, name) ||
                       facts->origin == ORIGIN_OWN;
@@ -133,40 +141,42 @@ static enum activity activity_of(const char *wait,
       [WAIT_LOCK] = ACTIVITY_LOCK,       [WAIT_DISK] = ACTIVITY_DISK,
       [WAIT_NETWORK] = ACTIVITY_NETWORK, [WAIT_SLEEP] = ACTIVITY_SLEEP,
       [WAIT_OTHER] = ACTIVITY_OTHER,     [WAIT_IDLE] = ACTIVITY_IDLE};
-  bool reclaims = false, faults = false, listens = false;
-
-  for (int i = 0; i < count; i++) {
-    reclaims |= frames[i].facts->reclaims;
-    faults |= frames[i].facts->faults;
-    listens |= frames[i].facts->listens;
-  }
-  if (!wait)
-    return reclaims ? ACTIVITY_RECLAIMING
-           : faults ? ACTIVITY_FAULTING
-                    : ACTIVITY_RUNNING;
-
   enum wait_kind kind = wait_kind_named(wait);
-  if (reclaims || (faults && kind != WAIT_LOCK))
+  bool has[NR_ACTIVITIES] = {0};
+
+  for (int i = 0; i < count; i++)
+    for (size_t sign = 0; frames[i].facts->signs >> sign; sign++)
+      has[sign] |= frames[i].facts->signs >> sign & 1;
+  if (!wait)
+    return has[ACTIVITY_RECLAIMING] ? ACTIVITY_RECLAIMING
+           : has[ACTIVITY_FAULTING] ? ACTIVITY_FAULTING
+                                    : ACTIVITY_RUNNING;
+  if (has[ACTIVITY_RECLAIMING] || (has[ACTIVITY_FAULTING] && kind != WAIT_LOCK))
     return ACTIVITY_PAGING;
-  return kind == WAIT_IDLE && listens ? ACTIVITY_LISTENING : of_waits[kind];
+  if (kind == WAIT_OTHER && has[ACTIVITY_STOPPED])
+    return ACTIVITY_STOPPED;
+  if (kind == WAIT_OTHER && has[ACTIVITY_FULL_PIPE])
+    return ACTIVITY_FULL_PIPE;
+  return kind == WAIT_IDLE && has[ACTIVITY_LISTENING] ? ACTIVITY_LISTENING
+                                                      : of_waits[kind];
 }
 
 /*
- * It is the innermost frame of the greatest worth, or -1. For a wait it skips
+ * It is the innermost frame of the highest rank, or -1. For a wait it skips
  * the program's own means of waiting, so that PostgreSQL is in pg_sleep, and
  * not in the WaitLatch that all its waits share.
  */
 static int choose_frame(const struct stack_frame *frames, int count,
                         bool is_wait) {
-  enum worth best = WORTH_NOTHING;
+  enum name_rank best = RANK_NONE;
   int chosen = -1;
 
   for (int i = 0; i < count; i++) {
     const struct function_facts *facts = frames[i].facts;
 
-    if (facts->worth > best ||
-        (is_wait && facts->is_known_wait && facts->worth == WORTH_OWN)) {
-      best = facts->worth;
+    if (facts->rank > best ||
+        (is_wait && facts->is_known_wait && facts->rank == RANK_OWN)) {
+      best = facts->rank;
       chosen = i;
     }
   }
@@ -197,7 +207,7 @@ static const char *last_call(const struct stack_frame *frames, int count) {
 static const char *caller_of(const struct stack_frame *frames, int count,
                              int chosen) {
   for (int i = chosen + 1; i < count; i++)
-    if (frames[i].facts->worth == WORTH_OWN &&
+    if (frames[i].facts->rank == RANK_OWN &&
         strcmp(frames[i].facts->name, frames[chosen].facts->name) != 0)
       return frames[i].facts->name;
   return "";
@@ -221,7 +231,8 @@ int stack_read(struct stack_reader *reader, const struct profile_sample *sample,
                                 .callee = last_call(frames, count),
                                 .file = ""};
   for (int i = 0; i < count; i++)
-    ret->is_kernel_thread |= frames[i].facts->origin == ORIGIN_KERNEL && strcmp(frames[i].facts->name, "kthread") == 0;
+    ret->is_kernel_thread |= frames[i].facts->origin == ORIGIN_KERNEL &&
+                             strcmp(frames[i].facts->name, "kthread") == 0;
   if (chosen < 0)
     return 0;
   ret->function = frames[chosen].facts->name;

@@ -70,6 +70,31 @@ static double delay_of_network(const struct evidence *evidence,
              : place->time;
 }
 
+static bool is_same_function(const char *a, const char *b) {
+  return *a && strcmp(a, b) == 0 && strcmp(a, "main") != 0;
+}
+
+/*
+ * Idle workers may take turns: one waits for work while it holds the lock, and
+ * the others wait for that lock in the same function.
+ */
+static double delay_of_lock(const struct evidence *evidence,
+                            const struct place *place) {
+  for (size_t activity = ACTIVITY_LISTENING; activity <= ACTIVITY_IDLE;
+       activity++) {
+    const struct activity_total *total = &evidence->activities[activity];
+
+    for (const struct place *holder = total->places;
+         holder < total->places + total->nr_places; holder++)
+      if (holder->time > 0.8 && holder->time < 1.05 &&
+          (is_same_function(holder->function, place->function) ||
+           (activity == ACTIVITY_LISTENING &&
+            is_same_function(holder->caller, place->caller))))
+        return 0;
+  }
+  return place->time;
+}
+
 double delay_at(const struct evidence *evidence, enum activity activity,
                 const struct place *place) {
   switch (activity) {
@@ -77,6 +102,8 @@ double delay_at(const struct evidence *evidence, enum activity activity,
     return delay_of_sleep(evidence, place);
   case ACTIVITY_NETWORK:
     return delay_of_network(evidence, place);
+  case ACTIVITY_LOCK:
+    return delay_of_lock(evidence, place);
   case ACTIVITY_OTHER:
     return place->time - place->dedicated;
   default:

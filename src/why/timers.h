@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Many healthy services have a thread that only sleeps between two chores, or
- * only waits for news on a connection. It delays no request. These rules tell
- * such a thread from one that keeps a client waiting.
+ * only waits for a message on a connection, or for its turn to accept a client.
+ * It delays no request. These rules tell such a thread from one that does.
  */
 #ifndef CGPERF_WHY_TIMERS_H
 #define CGPERF_WHY_TIMERS_H

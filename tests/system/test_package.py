@@ -65,7 +65,14 @@ def released(work):
     tree.mkdir(parents=True)
     script = f'git -c safe.directory=$PWD archive {RELEASE} | tar -xC "$0"'
     run("bash", "-eo", "pipefail", "-c", script, tree, cwd=SOURCE)
-    run("env", "DEB_BUILD_OPTIONS=nocheck", "dpkg-buildpackage", "-b", "--no-sign", cwd=tree)
+    run(
+        "env",
+        "DEB_BUILD_OPTIONS=nocheck",
+        "dpkg-buildpackage",
+        "-b",
+        "--no-sign",
+        cwd=tree,
+    )
     return only(tree.parent, f"{PACKAGE}_*_amd64.deb")
 
 

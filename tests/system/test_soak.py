@@ -170,7 +170,10 @@ def test_the_service_keeps_nothing_of_a_diagnosis(cgroups, endpoint):
         held = holdings_of(service)
         for half in targets[: len(targets) // 2], targets[len(targets) // 2 :]:
             assert list(pool.map(ask, half)) == half
-            wait_for(lambda: all(map(operator.le, holdings_of(service), held)), f"only {held}")
+            wait_for(
+                lambda: all(map(operator.le, holdings_of(service), held)),
+                f"only {held}",
+            )
             memory.append(anonymous_kib(service))
     print(held, memory)
     assert sanitizer() or memory[1] - memory[0] < 4096

@@ -60,7 +60,7 @@ def test_a_target_that_waits_for_work_has_no_cause(cgroups, engine):
     assert (answer["target"], answer["causes"]) == ("service-idle", [])
     assert answer["text"].startswith("Nothing ")
     unseen = "\n".join(answer["unseen"])
-    assert ("Who has the CPU" in unseen) == (engine == "fd")
+    assert ("Which cgroups keep it" in unseen) == (engine == "fd")
     assert "Continuous true" in unseen
 
 
@@ -94,6 +94,13 @@ def test_a_wrong_target_gets_the_nearest_names(cgroups):
     assert "is not one service" in refusal("_other")
     assert "name a TARGET" in cgperf("why", status=2).stderr
     assert "no history" in cgperf("why", "--dir", "/", "/", status=2).stderr
+
+
+def test_a_stopped_process_is_not_waiting_for_work(cgroups):
+    sleeper(cgroups, "a").pause()
+    answer = why(cgroups, "a", seconds=1)
+    assert answer["causes"] == [] and "Nothing" not in answer["text"]
+    assert "stopped by a signal" in answer["remarks"][0]
 
 
 def test_an_empty_target(cgroups):
@@ -134,6 +141,8 @@ def test_the_key_in_top(cgroups, tmp_path):
         terminal.shows(r"(?s)_other.*service-whytop.* w why")
         terminal.tmux("send-keys", "Down", "w")
         terminal.shows("^Nothing holds service-whytop back")
+        terminal.tmux("send-keys", "Down")
+        terminal.shows(r"\AIn 5")
         terminal.tmux("send-keys", "x")
         terminal.shows("TARGET")
         terminal.tmux("send-keys", "Up", "w")

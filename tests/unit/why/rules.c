@@ -60,7 +60,7 @@ TEST(stored_incidents_have_their_causes) {
     count++;
   }
   closedir(folder);
-  assert_true(count >= 18);
+  assert_true(count >= 24);
 }
 
 /* The members of the JSON, with ' for ". Later ones do not replace earlier. */
@@ -112,7 +112,7 @@ TEST(a_wait_for_a_cpu_is_blamed_on_whoever_had_it) {
         "'limit_cpus': 0.5, 'limit_reached': 1, 'limit_is_above': true",
         "limit",
         "/pod may use 0.5 CPUs, and reached that in 100% of its periods.\n  "
-        "That cgroup is above it");
+        "That is a parent");
 }
 
 TEST(the_waits_of_a_healthy_service_are_no_cause) {
@@ -144,6 +144,10 @@ TEST(what_is_no_kind_of_cause_is_still_said) {
 }
 
 TEST(stall_times_stand_in_for_what_needs_bpf) {
+  check("'running': 0.001, 'cpu_some': 0.001, 'throttled': 0.5", "", "Nothing");
+  check("'running': 0.001, 'throttled': 0.5", "", "web used 0.00 CPUs");
+  check("'running': 8, 'allowed_cpus': 8, 'cpu_some': 1, 'cpu_full': 0",
+        "own_threads", "web used 8.00 CPUs");
   check("'running': 0.5, 'cpu_some': 0.5, 'cpu_full': 0.5", "neighbour",
         "For 100% of that, other cgroups had the CPU.");
   check("'running': 0.2, 'cpu_some': 0.8, 'cpu_full': 0.8, 'throttled': 0.8",
@@ -203,10 +207,27 @@ TEST(a_timer_is_not_a_sleep_in_a_request) {
 TEST(a_subscriber_is_not_a_hung_request) {
   check(QUIET DOING(
             ONE("network", 1, "'count': 1, 'threads': 1, 'dedicated': 1")),
-        "network f", "1 thread was blocked there, for 5 s");
+        "network f",
+        "One thread was blocked there without a break. Either an answer");
   check("'running': 1, 'waiting': 0" DOING(
             ONE("network", 1, "'count': 1, 'threads': 1, 'dedicated': 1")),
         "code", "Nothing holds");
+}
+
+TEST(workers_that_take_turns_to_accept_are_idle) {
+  check(QUIET DOING(ONE("lock", 3, "'count': 3") LISTENER(1)), "",
+        "Whether anyone waits for f: a thread takes turns");
+  check(QUIET DOING(ONE("lock", 3, "'count': 3") ", " ONE("listening", 9,
+                                                          "'count': 9")),
+        "lock f", "waited for a lock");
+}
+
+TEST(a_stuck_target_is_not_called_healthy) {
+  check(QUIET DOING(ONE("stopped", 1, "'count': 1")), "",
+        "blocked.\nOne thread was stopped by a signal");
+  check(QUIET DOING(ONE("full_pipe", 2, "'count': 2")), "",
+        "2.0 threads were blocked on a full pipe, in f.");
+  check(QUIET ", 'seconds': 0.3", "", "It was watched too briefly");
 }
 
 TEST(a_queue_behind_a_throttled_holder_is_the_limits_doing) {
@@ -254,12 +275,13 @@ TEST(a_name_is_no_command) {
   struct evidence *evidence =
       made_up("'running': 0.6, 'waiting': 0.4, 'waiting_others': 0.4" HOG);
 
-  text_format(evidence->neighbours->name, EVIDENCE_TEXT_SIZE, "/a\033[2J");
+  text_format(evidence->neighbours->name, EVIDENCE_TEXT_SIZE,
+              "/a\033[2J\302\233é");
   text_format(evidence->neighbours->argument, EVIDENCE_TEXT_SIZE, "/it's $(x)");
 
   char *text = why_text(evidence);
   assert_contains(text, "neighbour.svg '/it'\\''s $(x)'\n");
-  assert_null(strchr(text, '\033'));
+  assert_contains(text, "/a?[2J??é had the CPU");
   free(text);
   free(evidence);
 }
@@ -272,6 +294,8 @@ SUITE(PLAIN(stored_incidents_have_their_causes),
       PLAIN(stalls_need_both_slow_instructions_and_misses),
       PLAIN(a_timer_is_not_a_sleep_in_a_request),
       PLAIN(a_subscriber_is_not_a_hung_request),
+      PLAIN(workers_that_take_turns_to_accept_are_idle),
+      PLAIN(a_stuck_target_is_not_called_healthy),
       PLAIN(a_queue_behind_a_throttled_holder_is_the_limits_doing),
       PLAIN(reading_what_memory_could_not_keep_is_not_the_disks_fault),
       PLAIN(a_change_must_be_large_and_beyond_chance),
