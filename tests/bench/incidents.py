@@ -27,7 +27,7 @@ from bench.staging import (
     queries,
     redis_benchmark,
     redis_cli,
-    swap_on_a_ram_disk,
+    swap_on_ram_disks,
     upstream,
 )
 from harness import BUILD, SOURCE, cgperf
@@ -184,7 +184,7 @@ LATER = [
     Incident(
         "it swaps, in an EMULATED guest",
         PythonShop,
-        [swap_on_a_ram_disk, memory_limit(64), ask("touch_sessions", 1)],
+        [swap_on_ram_disks, memory_limit(64), ask("touch_sessions", 1)],
         {"memory": "sessions"},
         guest=DEBIAN,
     ),

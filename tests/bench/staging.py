@@ -1,5 +1,6 @@
 """What the staged incidents of `cgperf why` are made of."""
 
+import itertools
 import os
 import re
 import shutil
@@ -118,10 +119,11 @@ def gzipped_pages(cgroups: Cgroups, nginx: Service) -> None:
     client(lambda _: [*nginx.client(4), "-H", "Accept-Encoding: gzip"])(cgroups, nginx)
 
 
-def swap_on_a_ram_disk(_cgroups: Cgroups, _service: Service) -> None:
+def swap_on_ram_disks(_cgroups: Cgroups, _service: Service) -> None:
+    """Each has 16 MiB."""
     assert IN_GUEST
-    for command in "mkswap", "swapon":
-        subprocess.run([command, "/dev/ram0"], check=True, capture_output=True)
+    for disk, command in itertools.product(range(8), ("mkswap", "swapon")):
+        subprocess.run([command, f"/dev/ram{disk}"], check=True, capture_output=True)
 
 
 class StallingRedis(Redis):
