@@ -22,7 +22,7 @@ const char *const cause_kind_names[NR_CAUSE_KINDS] = {
 static const struct threshold {
   double time, share;
 } thresholds[NR_CAUSE_KINDS] = {
-    [CAUSE_NEIGHBOUR] = {0.03, 0.05},
+    [CAUSE_NEIGHBOUR] = {0.01, 0.05},
     [CAUSE_LIMIT] = {0.02, 0.05},
     [CAUSE_OWN_THREADS] = {LEAST_FOR_OWN_THREADS, 0.15},
     [CAUSE_MEMORY] = {0.05, 0.15},

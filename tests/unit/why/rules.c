@@ -123,7 +123,7 @@ TEST(the_waits_of_a_healthy_service_are_no_cause) {
   /* Its threads wake each other, and have room. */
   check("'running': 1, 'waiting': 0.4, 'waiting_others': 0", "code",
         "Nothing holds");
-  check("'running': 0.001, 'waiting': 0.01, 'waiting_others': 0.01" HOG, "",
+  check("'running': 0.001, 'waiting': 0.009, 'waiting_others': 0.009" HOG, "",
         "it mostly waits for work");
   check("'running': 0.95, 'waiting': 0, 'limited': 0.05", "code",
         "Nothing holds");
