@@ -135,11 +135,11 @@ const struct command why_command = {
         "a CPU limit, its own threads, memory, a disk, a lock, the network, a "
         "sleep, the\n"
         "caches, or its own code. It needs no daemon, and changes "
-        "nothing.\n\n" HELP_TARGET "\n"
+        "nothing.\n\n" HELP_TARGET "It must stand for one target only.\n\n"
         "  --seconds N        how long to watch (default 5); Ctrl-C ends it "
         "early\n"
         "  --json             print the answer as JSON\n"
-        "  --dir DIR          compare with the history in this Directory "
+        "  --dir DIR          compare with the profile history in DIR "
         "(default: the\n"
         "                     running profile service's)\n" HELP_DEBUGINFOD
             HELP_ENGINE HELP_HOST_ROOT "\nExamples:\n"

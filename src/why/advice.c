@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 #include "cgroup/name.h"
-#include "why/timers.h"
+#include "why/background.h"
+#include "why/stack_reader.h"
 
 #include <string.h>
 
@@ -50,7 +51,7 @@ static double percent_of_wanted(const struct diagnosis *diagnosis,
          (diagnosis->running + diagnosis->waiting + diagnosis->limited);
 }
 
-/* "62% of that time was in parse (app.c:12), inside read, called by serve." */
+/* "62% of that time was in parse (app.c:12), called by serve." */
 static void add_place(struct advice *advice, const struct place *place,
                       double share, const char *of_what) {
   char where[SENTENCE_SIZE];
@@ -65,10 +66,14 @@ static void add_place(struct advice *advice, const struct place *place,
                 place->line);
   else if (*place->process)
     text_append(where, sizeof(where), " (%s)", place->process);
-  if (*place->callee)
-    text_append(where, sizeof(where), ", inside %s", place->callee);
   if (*place->caller)
     text_append(where, sizeof(where), ", called by %s", place->caller);
+  if (*place->callee)
+    text_append(where, sizeof(where),
+                *place->function && strcmp(place->callee, CALLEE_KERNEL) != 0
+                    ? "; it was mostly calling %s"
+                    : "; it was mostly in %s",
+                place->callee);
   EVIDENCE(advice, "%.0f%% of %s was in %s.", 100 * share, of_what, where);
 }
 
@@ -128,12 +133,13 @@ static void explain_limit(struct advice *advice) {
   const struct diagnosis *diagnosis = advice->diagnosis;
 
   SUMMARY(advice,
-          "%s was held by a CPU limit for %.0f%% of the time that it wanted a "
-          "CPU.",
+          "%s was throttled by a CPU limit for %.0f%% of the time that it "
+          "wanted a CPU.",
           evidence->target, percent_of_wanted(diagnosis, diagnosis->limited));
   if (*evidence->limit_cgroup)
     EVIDENCE(advice,
-             "%s may use %.3g CPUs, and reached that in %.0f%% of its periods.",
+             "%s may use %.3g CPUs, and reached that in %.0f%% of its cpu.max "
+             "periods.",
              evidence->limit_cgroup, evidence->limit_cpus,
              100 * evidence->limit_reached);
   if (evidence->limit_is_above)
@@ -158,11 +164,11 @@ static void explain_own_threads(struct advice *advice) {
           evidence->target,
           percent_of_wanted(diagnosis, diagnosis->waiting_own));
   if (!diagnosis->is_estimated && evidence->allowed_cpus > 0)
-    EVIDENCE(advice,
-             "On average %.1f threads were ready to run, and it may use %.0f "
-             "CPU%s.",
-             diagnosis->running + diagnosis->waiting, evidence->allowed_cpus,
-             evidence->allowed_cpus == 1 ? "" : "s");
+    EVIDENCE(
+        advice,
+        "On average %.1f threads were ready to run, and it may use %.0f CPU%s.",
+        diagnosis->running + diagnosis->waiting, evidence->allowed_cpus,
+        evidence->allowed_cpus == 1 ? "" : "s");
   add_own_place(advice, "its CPU time");
   confirm(advice, "stat --collect os,sched", evidence->argument);
   RELIEVE(advice, "give it more CPUs, or run fewer workers at once.");
@@ -183,8 +189,8 @@ static void explain_code(struct advice *advice) {
   add_own_place(advice, "its CPU time");
   confirm(advice, "profile record -o cpu.svg", advice->evidence->argument);
   if (stands_out && *cause->place->callee)
-    RELIEVE(advice, "reduce the work that %s gives to %s.", function_of(advice),
-            cause->place->callee);
+    RELIEVE(advice, "make %s call %s less often, or with less data.",
+            function_of(advice), cause->place->callee);
   else if (stands_out)
     RELIEVE(advice, "make %s do less, or call it less often.",
             function_of(advice));
@@ -197,12 +203,11 @@ static void explain_code(struct advice *advice) {
 static void explain_hardware(struct advice *advice) {
   const struct evidence *evidence = advice->evidence;
 
-  SUMMARY(
-      advice,
-      "%s kept %.2f CPUs busy, but stalled on caches or memory: it took %.1f "
-      "cycles for each instruction.",
-      evidence->target, advice->diagnosis->running,
-      evidence->cycles / evidence->instructions);
+  SUMMARY(advice,
+          "%s kept %.2f CPUs busy, but stalled on caches or memory: it took "
+          "%.1f cycles for each instruction.",
+          evidence->target, advice->diagnosis->running,
+          evidence->cycles / evidence->instructions);
   EVIDENCE(advice,
            "It missed the last-level cache %.1f times in 1,000 instructions.",
            1000 * evidence->cache_misses / evidence->instructions);
@@ -238,19 +243,18 @@ static void explain_memory(struct advice *advice) {
   if (evidence->major_faults >= 1)
     EVIDENCE(advice, "It had %.0f major faults a second.",
              evidence->major_faults);
-  if (evidence->memory_some >= 0.01)
+  if (evidence->memory_some >= advice->cause->time / 2)
     EVIDENCE(advice,
              "The kernel counts a stall on memory for %.0f%% of the time.",
              100 * evidence->memory_some);
-  add_own_place(advice, "that time");
+  add_own_place(advice, "the time for memory");
   confirm(advice,
           only_faults ? "profile record --type faults -o faults.svg"
                       : "stat --collect memory,pressure",
           evidence->argument);
-  RELIEVE(advice, only_faults
-                      ? "reuse buffers, in place of mapping new memory."
-                      : "give it more memory (memory.max and memory.high), or "
-                        "make it use less.");
+  RELIEVE(advice, only_faults ? "reuse buffers, in place of mapping new memory."
+                              : "give it more memory (memory.max and "
+                                "memory.high), or make it use less.");
 }
 
 /* Blocked */
@@ -267,8 +271,8 @@ static void explain_blocked(struct advice *advice) {
                       "read and sync less often, or use a faster disk. "
                       "\"cgperf top --collect io\" shows who else uses it."},
       [CAUSE_LOCK] = {"waited for a lock",
-                      "find who holds the lock, and make them hold it for less "
-                      "time."},
+                      "hold the lock for less time. The profile shows what the "
+                      "other threads do meanwhile."},
       [CAUSE_NETWORK] = {"waited for the network",
                          "look at the server on the other end. If that is a "
                          "target here, ask \"cgperf why\" about it."},
@@ -287,12 +291,12 @@ static void explain_blocked(struct advice *advice) {
   if (place && place_mean_wait(evidence, place) >= 0.9 * evidence->seconds)
     EVIDENCE(
         advice, "%s blocked there without a break.%s",
-        threads_of(place->time).text,
+        format_threads(place->time).text,
         cause->kind == CAUSE_NETWORK
             ? " Either an answer is overdue, or this is how it waits for work."
             : "");
   else if (place)
-    EVIDENCE(advice, "%s blocked there.", threads_of(place->time).text);
+    EVIDENCE(advice, "%s blocked there.", format_threads(place->time).text);
   if (cause->kind == CAUSE_DISK &&
       evidence->read_bytes + evidence->write_bytes > 0)
     EVIDENCE(advice, "It read %s and wrote %s a second.",
@@ -308,10 +312,9 @@ static void explain_blocked(struct advice *advice) {
               : "stat --collect io,pressure",
           evidence->argument);
   RELIEVE(advice, "%s",
-          waits_for_gil(place)
-              ? "this is Python's GIL, which lets one thread run at a time, "
-                "so use more processes."
-              : words[cause->kind].relief);
+          waits_for_gil(place) ? "this is Python's GIL, which lets one thread "
+                                 "run at a time, so use more processes."
+                               : words[cause->kind].relief);
 }
 
 void explain_cause(const struct evidence *evidence,
@@ -331,6 +334,9 @@ void explain_cause(const struct evidence *evidence,
 
   ret->evidence.count = 0;
   explain[cause->kind](&(struct advice){evidence, diagnosis, cause, ret});
+  if (cause->behind_locks >= cause->time / 5)
+    sentences_add(&ret->evidence, "Meanwhile other threads waited for locks, "
+                                  "probably for those that these held.");
   text_make_printable(ret->summary);
   text_make_printable(ret->confirm);
   text_make_printable(ret->relieve);

@@ -81,7 +81,7 @@ void target_cgroups_close(struct target_cgroups *cgroups) {
 }
 
 /* What cannot be read counts as still there. */
-enum presence target_cgroups_look(struct target_cgroups *cgroups) {
+enum presence target_cgroups_presence(struct target_cgroups *cgroups) {
   enum presence presence = TARGET_REMOVED;
   tids_t tids = {0};
 
@@ -111,8 +111,8 @@ static double gained(const struct pressure *before, const struct pressure *now,
   return (double)now->totals[total] - (double)before->totals[total];
 }
 
-void target_cgroups_put(const struct target_cgroups *cgroups,
-                        struct evidence *evidence) {
+void target_cgroups_report(const struct target_cgroups *cgroups,
+                           struct evidence *evidence) {
   double most = 0;
 
   evidence->allowed_cpus = cgroups->allowed_cpus;

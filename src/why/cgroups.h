@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What a target's cgroups tell beside the values: its limits and its threads.
- */
+/* Reads a target's CPU limits, its allowed CPUs, and whether it has threads. */
 #ifndef CGPERF_WHY_CGROUPS_H
 #define CGPERF_WHY_CGROUPS_H
 
@@ -29,10 +28,10 @@ int target_cgroups_open(struct target_cgroups *cgroups, const struct host *host,
 void target_cgroups_close(struct target_cgroups *cgroups);
 
 enum presence { TARGET_REMOVED, TARGET_EMPTY, TARGET_HAS_THREADS };
-enum presence target_cgroups_look(struct target_cgroups *cgroups);
+enum presence target_cgroups_presence(struct target_cgroups *cgroups);
 
 /* Writes the allowed CPUs, and the limit that has held it back the most. */
-void target_cgroups_put(const struct target_cgroups *cgroups,
-                        struct evidence *evidence);
+void target_cgroups_report(const struct target_cgroups *cgroups,
+                           struct evidence *evidence);
 
 #endif

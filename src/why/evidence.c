@@ -58,7 +58,7 @@ const struct evidence_field neighbour_fields[] = {
     FIELD(seen_neighbour, process), FIELD(seen_neighbour, function_share),
     {0}};
 
-const struct evidence_field past_fields[] = {
+const struct evidence_field earlier_fields[] = {
     FIELD(earlier_profile, seconds_ago), FIELD(earlier_profile, time), FIELD(earlier_profile, count),
     {0}};
 // clang-format on
@@ -118,7 +118,7 @@ static void put_activity(yajl_gen json, const struct activity_total *total) {
 
 static void put_past(yajl_gen json, const struct earlier_profile *past,
                      size_t nr_places) {
-  open_with(json, past_fields, past);
+  open_with(json, earlier_fields, past);
   open_array(json, "shares");
   for (size_t i = 0; i < nr_places; i++)
     json_put_number(json, past->shares[i]);
@@ -142,9 +142,9 @@ void evidence_put(yajl_gen json, const struct evidence *evidence) {
     yajl_gen_map_close(json);
   }
   yajl_gen_array_close(json);
-  open_array(json, "pasts");
-  for (size_t i = 0; i < evidence->nr_pasts; i++)
-    put_past(json, &evidence->pasts[i],
+  open_array(json, "earlier");
+  for (size_t i = 0; i < evidence->nr_earlier; i++)
+    put_past(json, &evidence->earlier[i],
              evidence->activities[ACTIVITY_RUNNING].nr_places);
   yajl_gen_array_close(json);
   yajl_gen_map_close(json);

@@ -15,7 +15,7 @@
 
 #define EVIDENCE_TEXT_SIZE 256
 #define MAX_PLACES 5
-#define MAX_PASTS 4
+#define MAX_EARLIER 4
 #define MAX_UNSEEN 12
 
 /* What a thread was doing, as its stack shows. */
@@ -110,9 +110,9 @@ struct evidence {
   bool has_cpu_profile, has_wait_profile;
   struct activity_total activities[NR_ACTIVITIES];
 
-  size_t nr_neighbours, nr_pasts, nr_unseen;
+  size_t nr_neighbours, nr_earlier, nr_unseen;
   struct seen_neighbour neighbours[MAX_NEIGHBOURS]; /* the worst first */
-  struct earlier_profile pasts[MAX_PASTS];          /* the preferred first */
+  struct earlier_profile earlier[MAX_EARLIER];      /* the preferred first */
   char unseen[MAX_UNSEEN][2 * EVIDENCE_TEXT_SIZE];  /* whole sentences */
 };
 
@@ -134,7 +134,7 @@ struct evidence_field {
 };
 
 extern const struct evidence_field evidence_fields[], activity_fields[],
-    place_fields[], neighbour_fields[], past_fields[];
+    place_fields[], neighbour_fields[], earlier_fields[];
 extern const char *const activity_names[NR_ACTIVITIES];
 
 #endif

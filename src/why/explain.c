@@ -3,7 +3,7 @@
 #include "why/explain.h"
 
 #include "base/text.h"
-#include "why/timers.h"
+#include "why/background.h"
 
 #include <stdarg.h>
 
@@ -26,7 +26,7 @@ void sentences_add(struct sentences *sentences, const char *format, ...) {
   text_make_printable(text);
 }
 
-struct amount threads_of(double time) {
+struct amount format_threads(double time) {
   struct amount words;
 
   if (fabs(time - 1) < 0.05)
@@ -55,7 +55,7 @@ static void add_division(const struct evidence *evidence,
     const char *words;
   } parts[] = {{diagnosis->running, "running"},
                {diagnosis->waiting, "waiting for a CPU"},
-               {diagnosis->limited, "held by a limit"},
+               {diagnosis->limited, "throttled"},
                {diagnosis->blocked, "blocked"}};
   char list[SENTENCE_SIZE] = "", item[64];
 
@@ -74,7 +74,7 @@ static void add_division(const struct evidence *evidence,
 static void add_threads(struct sentences *sentences, const struct place *place,
                         double time, const char *did, const char *more) {
   if (time >= NOTABLE_WAIT)
-    sentences_add(sentences, "%s %s%s%s.%s", threads_of(time).text, did,
+    sentences_add(sentences, "%s %s%s%s.%s", format_threads(time).text, did,
                   *place->function ? ", in " : "", place->function, more);
 }
 
@@ -96,8 +96,9 @@ void explain_remarks(const struct evidence *evidence,
               delay_in(evidence, ACTIVITY_OTHER),
               "blocked on something else, such as a read from a pipe", "");
   if (evidence->oom_kills > 0)
-    sentences_add(sentences, "The kernel killed some of its processes for "
-                             "lack of memory.");
+    sentences_add(
+        sentences,
+        "The kernel killed some of its processes for lack of memory.");
   if (!(wanted >= NOTABLE_WAIT))
     return;
   if (evidence->stolen >= NOTABLE_STEAL)
@@ -133,20 +134,25 @@ void explain_overview(const struct evidence *evidence,
   if (evidence->seconds < LEAST_SECONDS)
     sentences_add(ret, "It was watched too briefly for a sure answer.");
   else if (is_unhindered(diagnosis) && !remarks.count)
-    sentences_add(ret, "Nothing %sholds %s back%s",
-                  saw_all ? "" : "that can be seen here ", evidence->target,
-                  diagnosis->nr_causes ? ". If it is slow, look at its code."
-                  : saw_all            ? ": it mostly waits for work."
-                                       : ".");
+    sentences_add(
+        ret,
+        !saw_all ? "Nothing is wrong with %s that cgperf can see on this host."
+        : diagnosis->nr_causes ? "Nothing keeps %s waiting: it spends its time "
+                                 "running its own code."
+                               : "Nothing is wrong with %s that cgperf can "
+                                 "see: it mostly waits for work.",
+        evidence->target);
   if (saw_all && (diagnosis->nr_causes || busy_time(diagnosis) >= NOTABLE_WAIT))
     add_division(evidence, diagnosis, ret);
   else
     sentences_add(ret, "In %.1f s, %s used %.2f CPUs.", evidence->seconds,
                   evidence->target, diagnosis->running);
-  if (is_unhindered(diagnosis) && diagnosis->waiting >= NOTABLE_WAIT &&
+  if (!diagnosis_find(diagnosis, CAUSE_NEIGHBOUR) &&
+      !diagnosis_find(diagnosis, CAUSE_OWN_THREADS) &&
+      diagnosis->waiting >= NOTABLE_WAIT &&
       evidence->waiting_brief >= diagnosis->waiting / 2)
-    sentences_add(ret, "Its waits for a CPU were brief, as they are when it "
-                       "shares one with its clients.");
+    sentences_add(ret, "Its waits for a CPU were brief, as when threads or "
+                       "clients share one, and are not counted as a cause.");
   if (evidence->has_ended)
     sentences_add(ret, "After that time it had no processes left.");
   for (size_t i = 0; i < remarks.count; i++)
@@ -184,33 +190,34 @@ void explain_changes(const struct evidence *evidence,
                   change->place->function, 100 * change->share_then,
                   time_ago(change->past->seconds_ago).text,
                   100 * change->share_now);
-  if (change->has_other_load)
+  if (change->cpu_use_changed)
     sentences_add(ret, "Its code ran on %.2f CPUs %s, and runs on %.2f now.",
                   change->past->time, time_ago(change->past->seconds_ago).text,
                   change->time_now);
-  if (!change->past && evidence->nr_pasts)
+  if (!change->past && evidence->nr_earlier)
     sentences_add(ret, "Its CPU time shows no clear change from %s.",
-                  time_ago(evidence->pasts->seconds_ago).text);
+                  time_ago(evidence->earlier->seconds_ago).text);
 }
 
-/* The rules can only guess that such a thread delays nobody: see timers.h. */
+/* The rules can only guess that such a thread delays nobody: see background.h.
+ */
 static void add_discounted(const struct evidence *evidence,
                            struct sentences *sentences) {
   static const char *const words[NR_ACTIVITIES] = {
-      [ACTIVITY_LOCK] = "takes turns to wait for work",
-      [ACTIVITY_NETWORK] = "waits for a message",
-      [ACTIVITY_SLEEP] = "sleeps like a timer",
-      [ACTIVITY_OTHER] = "is blocked all the time"};
+      [ACTIVITY_LOCK] = "idle workers take turns on a lock",
+      [ACTIVITY_NETWORK] = "an idle thread waits for a message",
+      [ACTIVITY_SLEEP] = "a background timer sleeps",
+      [ACTIVITY_OTHER] = "an idle thread waits"};
 
   for (enum activity activity = 0; activity < NR_ACTIVITIES; activity++) {
     const struct place *place = evidence->activities[activity].places;
 
     if (words[activity] && *place->function &&
         place->time - delay_at(evidence, activity, place) >= 0.5)
-      sentences_add(sentences,
-                    "Whether anyone waits for %s: a thread %s there, and was "
-                    "taken to be idle.",
-                    place->function, words[activity]);
+      sentences_add(
+          sentences,
+          "Whether the wait in %s delays anyone: cgperf assumed that %s there.",
+          place->function, words[activity]);
   }
 }
 

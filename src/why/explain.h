@@ -26,8 +26,10 @@ struct cause_text {
 void explain_overview(const struct evidence *evidence,
                       const struct diagnosis *diagnosis, struct sentences *ret);
 
-/* What may slow it down, but is none of the kinds of cause. The above has them
- * too. */
+/*
+ * What may slow it down, but is none of the kinds of cause. explain_overview()
+ * includes these.
+ */
 void explain_remarks(const struct evidence *evidence,
                      const struct diagnosis *diagnosis,
                      struct sentences *sentences);
@@ -45,7 +47,7 @@ void explain_unseen(const struct evidence *evidence,
                     const struct diagnosis *diagnosis, struct sentences *ret);
 
 /* "One thread was", or "On average 2.5 threads were". */
-struct amount threads_of(double time);
+struct amount format_threads(double time);
 
 /* Adds a sentence, if there is room. */
 void sentences_add(struct sentences *sentences, const char *format, ...)

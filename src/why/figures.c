@@ -101,7 +101,7 @@ int figures_add(struct figures *figures, const struct snapshot *snapshot,
   return waits.waiting > 0 || snapshot_value(snapshot, target, "os-cpus") > 0;
 }
 
-void figures_put(const struct figures *figures, struct evidence *evidence) {
+void figures_report(const struct figures *figures, struct evidence *evidence) {
   const struct figure_sums *sums = &figures->alive;
 
   evidence->seconds = sums->seconds;

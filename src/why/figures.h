@@ -35,11 +35,11 @@ int figures_add(struct figures *figures, const struct snapshot *snapshot,
                 const char *target);
 
 /* Says that the target was still there in the last read. */
-static inline void figures_keep(struct figures *figures) {
+static inline void figures_mark_alive(struct figures *figures) {
   figures->alive = figures->all;
 }
 
 /* Writes the averages, and each neighbour's name and time. */
-void figures_put(const struct figures *figures, struct evidence *evidence);
+void figures_report(const struct figures *figures, struct evidence *evidence);
 
 #endif

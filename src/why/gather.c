@@ -6,8 +6,8 @@
 #include "history/span.h"
 #include "monitor/monitor.h"
 #include "why/cgroups.h"
+#include "why/earlier.h"
 #include "why/figures.h"
-#include "why/past.h"
 #include "why/profiles.h"
 
 #include <poll.h>
@@ -146,12 +146,12 @@ static int watch(struct gathering *gathering, struct error *error) {
                                  request->target->name);
     if (was_active < 0)
       return fail_errno(error, was_active);
-    gathering->presence = target_cgroups_look(&gathering->cgroups);
+    gathering->presence = target_cgroups_presence(&gathering->cgroups);
     if (was_active || gathering->presence == TARGET_HAS_THREADS)
-      figures_keep(&gathering->figures);
+      figures_mark_alive(&gathering->figures);
     goes_on &= gathering->presence != TARGET_REMOVED;
     sample_neighbours(gathering);
-    profiles_tend(&gathering->profiles);
+    profiles_drain(&gathering->profiles);
   }
   return 0;
 }
@@ -221,18 +221,18 @@ static int gather(struct gathering *gathering, struct evidence *evidence,
   if (status < 0 || (status = watch(gathering, error)) < 0)
     return status;
 
-  figures_put(figures, evidence);
+  figures_report(figures, evidence);
   evidence->has_ended = gathering->presence != TARGET_HAS_THREADS;
   evidence->stolen = stolen_since(request->host, &busy);
-  target_cgroups_put(&gathering->cgroups, evidence);
+  target_cgroups_report(&gathering->cgroups, evidence);
   if (evidence->seconds <= 0)
     return 0;
-  profiles_put(&gathering->profiles,
-               figures->all.seconds - figures->alive.seconds, evidence);
+  profiles_report(&gathering->profiles,
+                  figures->all.seconds - figures->alive.seconds, evidence);
   name_neighbours(evidence);
   note_missing_figures(gathering, evidence);
   if (evidence->has_cpu_profile)
-    past_look_up(evidence, request->history, began);
+    earlier_look_up(evidence, request->history, began);
   if (isnan(evidence->running) && isnan(evidence->cpu_some) &&
       !evidence->has_cpu_profile)
     return fail(error, EPERM, "nothing could be measured: %s",

@@ -123,7 +123,7 @@ void profiles_add_neighbour(struct profiles *profiles, const char *name,
   strings_done(&paths);
 }
 
-void profiles_tend(struct profiles *profiles) {
+void profiles_drain(struct profiles *profiles) {
   struct profile_source *sources[] = {&profiles->cpu, &profiles->waits};
 
   for (size_t i = 0; i < COUNT_OF(sources); i++)
@@ -159,8 +159,8 @@ static int add_up(struct extract *extract, double seconds_gone,
   return status;
 }
 
-static bool put_target(struct profile_source *source, double seconds_gone,
-                       const char *what, struct evidence *evidence) {
+static bool report_target(struct profile_source *source, double seconds_gone,
+                          const char *what, struct evidence *evidence) {
   if (source->sampler && add_up(&source->sampled->extract, seconds_gone,
                                 evidence->activities, evidence) < 0)
     stop_for_memory(source);
@@ -169,8 +169,8 @@ static bool put_target(struct profile_source *source, double seconds_gone,
   return source->sampler;
 }
 
-static void put_neighbour(struct sampled *sampled,
-                          struct seen_neighbour *neighbour) {
+static void report_neighbour(struct sampled *sampled,
+                             struct seen_neighbour *neighbour) {
   struct activity_total *totals = calloc(NR_ACTIVITIES, sizeof(*totals));
 
   if (totals && add_up(&sampled->extract, 0, totals, NULL) == 0 &&
@@ -187,21 +187,21 @@ static void put_neighbour(struct sampled *sampled,
   free(totals);
 }
 
-void profiles_put(struct profiles *profiles, double seconds_gone,
-                  struct evidence *evidence) {
+void profiles_report(struct profiles *profiles, double seconds_gone,
+                     struct evidence *evidence) {
   take_window(&profiles->waits);
   evidence->has_wait_profile =
-      put_target(&profiles->waits, seconds_gone,
-                 "What its threads are blocked on", evidence);
+      report_target(&profiles->waits, seconds_gone,
+                    "What its threads are blocked on", evidence);
   take_window(&profiles->cpu);
-  evidence->has_cpu_profile = put_target(&profiles->cpu, seconds_gone,
-                                         "Which functions it runs", evidence);
+  evidence->has_cpu_profile = report_target(
+      &profiles->cpu, seconds_gone, "Which functions it runs", evidence);
   for (size_t i = 0; profiles->cpu.sampler && i < evidence->nr_neighbours;
        i++) {
     struct sampled *sampled =
         find_neighbour(&profiles->cpu, evidence->neighbours[i].name);
 
     if (sampled)
-      put_neighbour(sampled, &evidence->neighbours[i]);
+      report_neighbour(sampled, &evidence->neighbours[i]);
   }
 }

@@ -41,13 +41,13 @@ void profiles_add_neighbour(struct profiles *profiles, const char *name,
                             bool is_without_descendants);
 
 /* Call it often, so that the samplers' windows stay small. */
-void profiles_tend(struct profiles *profiles);
+void profiles_drain(struct profiles *profiles);
 
 /*
  * Ends the recording, and writes the activities and each neighbour's function.
  * The target was gone for the last `seconds_gone` of it.
  */
-void profiles_put(struct profiles *profiles, double seconds_gone,
-                  struct evidence *evidence);
+void profiles_report(struct profiles *profiles, double seconds_gone,
+                     struct evidence *evidence);
 
 #endif

@@ -7,7 +7,7 @@
  */
 #include "why/rules.h"
 
-#include "why/timers.h"
+#include "why/background.h"
 
 #include <string.h>
 
@@ -192,8 +192,8 @@ static void divide_disk_time(const struct evidence *evidence, double *times) {
  * part of the time belongs to whatever keeps the CPU from the holder.
  */
 static void pass_on_lock_time(const struct evidence *evidence,
-                              const struct diagnosis *diagnosis,
-                              double *times) {
+                              const struct diagnosis *diagnosis, double *times,
+                              double *ret_moved) {
   const struct activity_total *locks = &evidence->activities[ACTIVITY_LOCK];
   double wanted = diagnosis->running + times[CAUSE_NEIGHBOUR] +
                   times[CAUSE_LIMIT] + times[CAUSE_OWN_THREADS];
@@ -203,10 +203,9 @@ static void pass_on_lock_time(const struct evidence *evidence,
     if (place_mean_wait(evidence, &locks->places[i]) < SHORT_LOCK_SECONDS)
       behind += delay_at(evidence, ACTIVITY_LOCK, &locks->places[i]);
   for (size_t kind = CAUSE_NEIGHBOUR; kind <= CAUSE_OWN_THREADS; kind++) {
-    double moved = or_zero(behind * times[kind] / wanted);
-
-    times[kind] += moved;
-    times[CAUSE_LOCK] -= moved;
+    ret_moved[kind] = or_zero(behind * times[kind] / wanted);
+    times[kind] += ret_moved[kind];
+    times[CAUSE_LOCK] -= ret_moved[kind];
   }
 }
 
@@ -232,7 +231,6 @@ static void divide_time(const struct evidence *evidence,
   for (size_t kind = CAUSE_MEMORY; kind <= CAUSE_SLEEP; kind++)
     diagnosis->blocked += times[kind];
   diagnosis->blocked = or_zero(diagnosis->blocked);
-  pass_on_lock_time(evidence, diagnosis, times);
 }
 
 /* Choosing the causes */
@@ -350,9 +348,9 @@ static struct past_change compare_with(const struct evidence *evidence,
       change.share_now = now;
     }
   }
-  change.has_other_load =
+  change.cpu_use_changed =
       more >= LEAST_LOAD_FACTOR * less && more - less >= LEAST_LOAD_CHANGE;
-  change.past = change.place || change.has_other_load ? past : NULL;
+  change.past = change.place || change.cpu_use_changed ? past : NULL;
   return change;
 }
 
@@ -360,8 +358,8 @@ static struct past_change compare_with(const struct evidence *evidence,
 static struct past_change find_change(const struct evidence *evidence) {
   struct past_change found = {0};
 
-  for (size_t i = 0; i < evidence->nr_pasts && !found.place; i++) {
-    struct past_change change = compare_with(evidence, &evidence->pasts[i]);
+  for (size_t i = 0; i < evidence->nr_earlier && !found.place; i++) {
+    struct past_change change = compare_with(evidence, &evidence->earlier[i]);
 
     if (change.place || !found.past)
       found = change;
@@ -370,18 +368,20 @@ static struct past_change find_change(const struct evidence *evidence) {
 }
 
 void diagnose(const struct evidence *evidence, struct diagnosis *ret) {
-  double times[NR_CAUSE_KINDS] = {0};
+  double times[NR_CAUSE_KINDS] = {0}, behind_locks[NR_CAUSE_KINDS] = {0};
   struct cause running = {.kind = CAUSE_CODE};
 
   *ret = (struct diagnosis){.change = find_change(evidence)};
   divide_time(evidence, ret, times);
+  pass_on_lock_time(evidence, ret, times, behind_locks);
   locate(evidence, &running);
   ret->hottest = running.place;
   ret->hottest_share = running.place_share;
 
   double busy = ret->running + ret->waiting + ret->limited + ret->blocked;
   for (enum cause_kind kind = 0; kind < NR_CAUSE_KINDS; kind++) {
-    struct cause cause = {kind, times[kind], .share = times[kind] / busy};
+    struct cause cause = {kind, times[kind], behind_locks[kind],
+                          .share = times[kind] / busy};
 
     if (!(cause.time >= thresholds[kind].time &&
           cause.share >= thresholds[kind].share) ||

@@ -26,7 +26,8 @@ extern const char *const cause_kind_names[NR_CAUSE_KINDS];
 struct cause {
   enum cause_kind kind;
   double time;
-  double share;              /* of all the time that the threads were busy */
+  double behind_locks; /* the part of it in which threads waited for a lock */
+  double share;        /* of all the time that the threads were busy */
   const struct place *place; /* where it happens, or NULL */
   double place_share;        /* of the time in that activity */
 };
@@ -36,7 +37,7 @@ struct past_change {
   const struct earlier_profile *past; /* NULL if nothing has changed */
   const struct place *place; /* the function whose share has risen, or NULL */
   double share_then, share_now;
-  bool has_other_load; /* it uses far more CPU time, or far less */
+  bool cpu_use_changed; /* it uses far more CPU time, or far less */
   double time_now;
 };
 

@@ -49,10 +49,10 @@ static void places(char *input, size_t size) {
   if (profile_parse(input, size, &profile, &(struct error){0}) == 0 &&
       profile->nr_types) {
     evidence->seconds = 1;
-    evidence->nr_pasts = 1;
+    evidence->nr_earlier = 1;
     HOLDS(places_find(profile, 1e-9, evidence->activities) == 0);
     HOLDS(places_weigh(profile, evidence->activities,
-                       evidence->pasts->shares) == 0);
+                       evidence->earlier->shares) == 0);
     explain(evidence);
   }
   profile_free(profile);
@@ -69,7 +69,7 @@ const struct fuzzer why_fuzzers[] = {
          "\"memory_some\": 0.1, \"io_some\": 0.3, \"has_wait_profile\": true, "
          "\"cycles\": 3, \"instructions\": 1, \"cache_misses\": 1, "
          "\"neighbours\": [{\"name\": \"b\", \"caused\": 0.5}], "
-         "\"pasts\": [{\"seconds_ago\": 60, \"time\": 2, \"count\": 90, "
+         "\"earlier\": [{\"seconds_ago\": 60, \"time\": 2, \"count\": 90, "
          "\"shares\": [0]}], "
          "\"activities\": {\"running\": {\"time\": 1, \"count\": 99, "
          "\"places\": "

@@ -264,4 +264,4 @@ def test_the_button_says_why_and_a_warning_shows_what_it_saved(
         browser.get(f"{endpoint.root}/target/service-a/?saved=warning-20260131T235959Z")
         page.wait("#answer", "It waited for <b>hog</b>.")
         page["#why"].click()
-        page.wait("#answer", "Nothing holds service-a back")
+        page.wait("#answer", "Nothing is wrong with service-a")

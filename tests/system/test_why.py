@@ -140,7 +140,7 @@ def test_the_key_in_top(cgroups, tmp_path):
         terminal.start(f"{COMMAND} top --sort target whytop.service")
         terminal.shows(r"(?s)_other.*service-whytop.* w why")
         terminal.tmux("send-keys", "Down", "w")
-        terminal.shows("^Nothing holds service-whytop back")
+        terminal.shows("^Nothing is wrong with service-whytop")
         terminal.tmux("send-keys", "Down")
         terminal.shows(r"\AIn 5")
         terminal.tmux("send-keys", "x")
@@ -241,7 +241,7 @@ def test_each_call_can_fail(cgroups, tmp_path):
         else:
             answer = json.loads(done.stdout)
             assert set(kinds(answer)) <= {"network", "lock"}, done.stderr
-            assert answer["causes"] or "Nothing holds" not in answer["text"], (
+            assert answer["causes"] or "waits for work" not in answer["text"], (
                 done.stderr
             )
 

@@ -111,8 +111,8 @@ TEST(a_wait_for_a_cpu_is_blamed_on_whoever_had_it) {
   check("'running': 0.2, 'waiting': 0, 'limited': 0.8, 'limit_cgroup': '/pod', "
         "'limit_cpus': 0.5, 'limit_reached': 1, 'limit_is_above': true",
         "limit",
-        "/pod may use 0.5 CPUs, and reached that in 100% of its periods.\n  "
-        "That is a parent");
+        "/pod may use 0.5 CPUs, and reached that in 100% of its cpu.max "
+        "periods.\n  That is a parent");
 }
 
 TEST(the_waits_of_a_healthy_service_are_no_cause) {
@@ -122,11 +122,11 @@ TEST(the_waits_of_a_healthy_service_are_no_cause) {
         "code", "Its waits for a CPU were brief");
   /* Its threads wake each other, and have room. */
   check("'running': 1, 'waiting': 0.4, 'waiting_others': 0", "code",
-        "Nothing holds");
+        "Nothing keeps web waiting");
   check("'running': 0.001, 'waiting': 0.009, 'waiting_others': 0.009" HOG, "",
         "it mostly waits for work");
   check("'running': 0.95, 'waiting': 0, 'limited': 0.05", "code",
-        "Nothing holds");
+        "Nothing keeps web waiting");
 }
 
 TEST(what_is_no_kind_of_cause_is_still_said) {
@@ -158,7 +158,7 @@ TEST(stall_times_stand_in_for_what_needs_bpf) {
         "'memory_some': 0.8",
         "memory", "stall on memory for 80%");
   check("'has_wait_profile': false, 'running': 0", "",
-        "Nothing that can be seen here holds web back.");
+        "that cgperf can see on this host.");
 }
 
 TEST(stalls_need_both_slow_instructions_and_misses) {
@@ -172,10 +172,10 @@ TEST(stalls_need_both_slow_instructions_and_misses) {
         "9.0 times");
   text_format(text, sizeof(text), "%s, 'cycles': 3e9, 'cache_misses': 1e5",
               counts);
-  check(text, "code", "Nothing holds");
+  check(text, "code", "Nothing keeps web waiting");
   text_format(text, sizeof(text), "%s, 'cycles': 1e9, 'cache_misses': 9e6",
               counts);
-  check(text, "code", "Nothing holds");
+  check(text, "code", "Nothing keeps web waiting");
 }
 
 #define QUIET "'running': 0.01, 'waiting': 0"
@@ -186,11 +186,11 @@ TEST(a_timer_is_not_a_sleep_in_a_request) {
         "sleep f", "web slept for 99% of its busy time, mostly in f.");
   check(
       QUIET DOING(ONE("sleep", 1, "'count': 5, 'threads': 1, 'dedicated': 1")),
-      "", "Nothing holds");
+      "", "Nothing is wrong with web");
   check(
       QUIET DOING(ONE("sleep", 1, "'count': 100, 'threads': 1, 'dedicated': 1")
                       LISTENER(500)),
-      "", "Nothing holds");
+      "", "Nothing is wrong with web");
   check(
       QUIET DOING(ONE("sleep", 1, "'count': 100, 'threads': 1, 'dedicated': 0")
                       LISTENER(100)),
@@ -201,7 +201,7 @@ TEST(a_timer_is_not_a_sleep_in_a_request) {
       "sleep f", "slept");
   check("'running': 1, 'waiting': 0" DOING(
             ONE("sleep", 1, "'count': 100, 'threads': 1, 'dedicated': 1")),
-        "code", "Nothing holds");
+        "code", "Nothing keeps web waiting");
 }
 
 TEST(a_subscriber_is_not_a_hung_request) {
@@ -211,12 +211,12 @@ TEST(a_subscriber_is_not_a_hung_request) {
         "One thread was blocked there without a break. Either an answer");
   check("'running': 1, 'waiting': 0" DOING(
             ONE("network", 1, "'count': 1, 'threads': 1, 'dedicated': 1")),
-        "code", "Nothing holds");
+        "code", "Nothing keeps web waiting");
 }
 
 TEST(workers_that_take_turns_to_accept_are_idle) {
   check(QUIET DOING(ONE("lock", 3, "'count': 3") LISTENER(1)), "",
-        "Whether anyone waits for f: a thread takes turns");
+        "the wait in f delays anyone: cgperf assumed that idle workers");
   check(QUIET DOING(ONE("lock", 3, "'count': 3") ", " ONE("listening", 9,
                                                           "'count': 9")),
         "lock f", "waited for a lock");
@@ -233,7 +233,7 @@ TEST(a_stuck_target_is_not_called_healthy) {
 TEST(a_queue_behind_a_throttled_holder_is_the_limits_doing) {
   check("'running': 0.1, 'waiting': 0, 'limited': 0.9" DOING(
             ONE("lock", 3, "'count': 500")),
-        "limit", "CPU limit");
+        "limit", "other threads waited for locks");
   check("'running': 0.1, 'waiting': 0, 'limited': 0.9" DOING(
             ONE("lock", 3, "'count': 3")),
         "lock f, limit", "waited for a lock");
@@ -251,7 +251,7 @@ TEST(reading_what_memory_could_not_keep_is_not_the_disks_fault) {
 #define F_IS_60_PERCENT                                                        \
   "'running': 1, 'waiting': 0, 'activities': {'running': {'time': 1, "         \
   "'count': 500, "                                                             \
-  "'places': [{'function': 'f', 'time': 0.6, 'count': 300}]}}, 'pasts': "
+  "'places': [{'function': 'f', 'time': 0.6, 'count': 300}]}}, 'earlier': "
 
 TEST(a_change_must_be_large_and_beyond_chance) {
   check(F_IS_60_PERCENT

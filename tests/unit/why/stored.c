@@ -34,7 +34,7 @@ static size_t take_all(yajl_val array, const struct evidence_field *fields,
 
 struct evidence *evidence_of_json(yajl_val object) {
   struct evidence *evidence = evidence_new();
-  yajl_val pasts = json_get(object, "pasts");
+  yajl_val earlier = json_get(object, "earlier");
 
   if (!evidence)
     abort();
@@ -49,13 +49,13 @@ struct evidence *evidence_of_json(yajl_val object) {
   }
   evidence->nr_neighbours = TAKE_ALL(json_get(object, "neighbours"),
                                      neighbour_fields, evidence->neighbours);
-  evidence->nr_pasts = TAKE_ALL(pasts, past_fields, evidence->pasts);
-  for (size_t i = 0; i < evidence->nr_pasts; i++) {
-    yajl_val shares = json_get(pasts->u.array.values[i], "shares");
+  evidence->nr_earlier = TAKE_ALL(earlier, earlier_fields, evidence->earlier);
+  for (size_t i = 0; i < evidence->nr_earlier; i++) {
+    yajl_val shares = json_get(earlier->u.array.values[i], "shares");
 
     for (size_t j = 0; j < MIN(json_length(shares), MAX_PLACES); j++)
       if (YAJL_IS_DOUBLE(shares->u.array.values[j]))
-        evidence->pasts[i].shares[j] = shares->u.array.values[j]->u.number.d;
+        evidence->earlier[i].shares[j] = shares->u.array.values[j]->u.number.d;
   }
   return evidence;
 }

@@ -4,8 +4,8 @@
  * only waits for a message on a connection, or for its turn to accept a client.
  * It delays no request. These rules tell such a thread from one that does.
  */
-#ifndef CGPERF_WHY_TIMERS_H
-#define CGPERF_WHY_TIMERS_H
+#ifndef CGPERF_WHY_BACKGROUND_H
+#define CGPERF_WHY_BACKGROUND_H
 
 #include "why/evidence.h"
 

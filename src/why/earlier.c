@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "why/past.h"
+#include "why/earlier.h"
 
 #include "history/excerpt.h"
 #include "why/places.h"
@@ -11,7 +11,7 @@
 #define LONGEST_MS (10 * MINUTE_MS)
 
 /* How far back to look, the preferred first. The oldest window comes last. */
-static const int64_t ages[MAX_PASTS - 1] = {HOUR_MS, 10 * MINUTE_MS, DAY_MS};
+static const int64_t ages[MAX_EARLIER - 1] = {HOUR_MS, 10 * MINUTE_MS, DAY_MS};
 
 /* The last window that began at least `age` ago, unless it is far older. */
 static const struct window_file *window_of_age(const window_files_t *files,
@@ -46,7 +46,7 @@ static struct span span_from(const window_files_t *files,
 static int add_past(struct evidence *evidence,
                     const struct history_dir *history, struct span span,
                     int64_t now, struct error *error) {
-  struct earlier_profile *past = &evidence->pasts[evidence->nr_pasts];
+  struct earlier_profile *past = &evidence->earlier[evidence->nr_earlier];
   struct excerpt excerpt = {.wanted = span};
   struct profile *profile = NULL;
   int64_t recorded_ms = 0;
@@ -64,23 +64,23 @@ static int add_past(struct evidence *evidence,
     past->count = (double)profile_total(profile, 0);
     past->time = (double)profile_total(profile, profile->default_type) /
                  (double)NS_PER_MS / (double)recorded_ms;
-    evidence->nr_pasts++;
+    evidence->nr_earlier++;
   }
   profile_free(profile);
   excerpt_done(&excerpt);
   return status == -ENODATA ? 0 : status;
 }
 
-static int add_pasts(struct evidence *evidence,
-                     const struct history_dir *history, int64_t now,
-                     struct error *error) {
-  const struct window_file *firsts[MAX_PASTS];
+static int add_all_earlier(struct evidence *evidence,
+                           const struct history_dir *history, int64_t now,
+                           struct error *error) {
+  const struct window_file *firsts[MAX_EARLIER];
   window_files_t files = {0};
 
   int status = history_list_windows(history, evidence->target, &files);
   if (status < 0)
     fail_errno(error, status);
-  for (size_t i = 0; status == 0 && files.count && i < MAX_PASTS; i++) {
+  for (size_t i = 0; status == 0 && files.count && i < MAX_EARLIER; i++) {
     bool is_new = true;
 
     firsts[i] =
@@ -97,8 +97,8 @@ static int add_pasts(struct evidence *evidence,
   return status;
 }
 
-void past_look_up(struct evidence *evidence, const char *directory,
-                  int64_t began) {
+void earlier_look_up(struct evidence *evidence, const char *directory,
+                     int64_t began) {
   struct history_dir history = {.dir = -1};
   struct error error;
 
@@ -110,10 +110,10 @@ void past_look_up(struct evidence *evidence, const char *directory,
 
   int status = history_open(&history, directory, &error);
   if (status == 0 && history_has_target(&history, evidence->target))
-    status = add_pasts(evidence, &history, began, &error);
+    status = add_all_earlier(evidence, &history, began, &error);
   if (status < 0)
     evidence_note_unseen(evidence, "What has changed: %s.", error.text);
-  else if (!evidence->nr_pasts)
+  else if (!evidence->nr_earlier)
     evidence_note_unseen(evidence,
                          "What has changed: the history has no earlier "
                          "samples of %s.",

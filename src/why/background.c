@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "why/timers.h"
+#include "why/background.h"
 
 #include <string.h>
 
