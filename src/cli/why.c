@@ -66,13 +66,14 @@ static int find_one(const struct options *options, struct roster *ret,
 /* The history knows a cgroup by the name that the plugin has given it. */
 static const struct roster_entry *as_known(const struct roster_entry *target,
                                            const struct roster *known) {
-  const struct roster_entry *found = NULL;
+  const struct roster_entry *found = roster_find(known, target->name);
 
+  if (found && strings_equal(&found->cgroups, &target->cgroups))
+    return found;
   ARRAY_FOREACH (entry, &known->entries)
-    if (strings_equal(&entry->cgroups, &target->cgroups) &&
-        (!found || strcmp(entry->name, target->name) == 0))
-      found = entry;
-  return found ? found : target;
+    if (strings_equal(&entry->cgroups, &target->cgroups))
+      return entry;
+  return target;
 }
 
 static int explain(const struct options *options, int signals,

@@ -36,8 +36,8 @@ struct profile_settings {
   size_t max_seconds, max_connections;
 
   /* Recordings on a notification. */
-  bool on_notification;
   size_t record_seconds, cool_down, max_directory_mib;
+  bool on_notification;
 
   /* The history. */
   bool continuous;
@@ -45,9 +45,9 @@ struct profile_settings {
 
   /* From outside the block. */
   char host_root[PATH_MAX];
-  enum engine_kind engine;
   bool ignores_cpus, ignored_cpus[CPUS_MAX];
   pid_t self; /* the process that is the target _self */
+  enum engine_kind engine;
 };
 
 #define PROFILE_DEFAULTS                                                       \

@@ -56,7 +56,7 @@ int target_cgroups_open(struct target_cgroups *cgroups, const struct host *host,
   ARRAY_FOREACH (path, paths) {
     struct cgroup *top;
 
-    if (status < 0 || tree_scan_under(cgroups->tree, *path, &top) < 0)
+    if (status < 0 || tree_scan_under(cgroups->tree, *path, &top) < 0 || !top)
       continue;
     for (const struct cgroup *at = top; at && status == 0;
          at = cgroup_next(at, top)) {

@@ -60,7 +60,7 @@ static int add_past(struct evidence *evidence,
     status = fail_errno(error, -ENOMEM);
   if (status == 0 && recorded_ms > 0) {
     past->seconds_ago =
-        (double)(now - span.from - span_length(span) / 2) / SECOND_MS;
+        ((double)(now - span.from) - (double)span_length(span) / 2) / SECOND_MS;
     past->count = (double)profile_total(profile, 0);
     past->time = (double)profile_total(profile, profile->default_type) /
                  (double)NS_PER_MS / (double)recorded_ms;

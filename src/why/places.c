@@ -164,12 +164,13 @@ static void add_place(struct activity_total *total, struct row_range rows) {
 }
 
 /*
- * The root cgroup has the kernel's threads, which are no neighbour. And a target
- * may have cgperf's own helpers, which wait on their sockets.
+ * The root cgroup has the kernel's threads, which are no neighbour. And a
+ * target may have cgperf's own helpers, which wait on their sockets.
  */
 static bool is_bystander(const struct stack_reading *at) {
-  return at->is_kernel_thread || (at->activity >= NR_CPU_ACTIVITIES &&
-        text_fits_any("cgperf cgperf-*", at->process));
+  return at->is_kernel_thread ||
+         (at->activity >= NR_CPU_ACTIVITIES &&
+          text_fits_any("cgperf cgperf-*", at->process));
 }
 
 int places_find(const struct profile *profile, double seconds,

@@ -17,12 +17,11 @@
  */
 static const char *const kernel_signs[NR_ACTIVITIES] = {
     [ACTIVITY_RECLAIMING] =
-        "try_to_free_*pages *mem_cgroup_handle_over_high reclaim_throttle "
-        "shrink_node* try_to_compact_pages do_swap_page swapin_readahead "
-        "shmem_swapin* filemap_fault",
+        ("try_to_free_*pages *mem_cgroup_handle_over_high reclaim_throttle "
+         "shrink_node* try_to_compact_pages do_swap_page swapin_readahead "
+         "shmem_swapin* filemap_fault"),
     [ACTIVITY_FAULTING] =
-        "handle_mm_fault do_user_addr_fault *exc_page_fault do_page_fault "
-        "do_mem_abort",
+        "handle_mm_fault do_user_addr_fault *_page_fault do_mem_abort",
     [ACTIVITY_FULL_PIPE] = "*pipe_write",
     [ACTIVITY_STOPPED] =
         "do_signal_stop ptrace_stop do_freezer_trap __refrigerator get_signal",
