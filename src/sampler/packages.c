@@ -1,31 +1,41 @@
 // SPDX-License-Identifier: MIT
 #include "sampler/packages.h"
 
-#include "base/file.h"
+#include "base/child.h"
 #include "base/text.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#define FILE_LISTS "/var/lib/dpkg/info"
-#define MAX_LIST_BYTES ((size_t)4 << 20)
+#define DPKG_QUERY "/usr/bin/dpkg-query"
+#define PATIENCE_MS 5000
 
-/* dpkg knows /usr/lib/libc.so.6 as /lib/libc.so.6 where that is a link. */
-static bool lists(int dir, const char *name, const char *path) {
+/* Gives dpkg's lines, such as "libc6:amd64: /lib/libc.so.6"; or "". */
+static void search(const char *path, char *ret, size_t size) {
+  /* dpkg knows /usr/lib/libc.so.6 as /lib/libc.so.6 where that is a link. */
   const char *without_usr = text_after(path, "/usr/") ? path + 4 : path;
-  char *list;
+  const char *argv[] = {DPKG_QUERY, "--search", path, without_usr, NULL};
+  struct child child = {0};
+  ssize_t length = 0;
+  int ends[2];
 
-  if (!text_ends_with(name, ".list") ||
-      file_read(dir, name, MAX_LIST_BYTES, &list) < 0)
-    return false;
-
-  bool found =
-      strstr(list, without_usr) && (text_has_word(list, "\n", path) ||
-                                    text_has_word(list, "\n", without_usr));
-  free(list);
-  return found;
+  /* It would take anything but a plain path for a pattern or an option. */
+  if (*path == '/' && !strpbrk(path, "*?[\\") &&
+      pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0) {
+    if (child_start(&(struct launch){DPKG_QUERY,
+                                     (char *const *)argv,
+                                     (char *const[]){NULL},
+                                     {-1, ends[1], -1},
+                                     3},
+                    &child) == 0 &&
+        child_reap(&child, PATIENCE_MS))
+      length = read(ends[0], ret, size - 1);
+    child_end(&child, PATIENCE_MS);
+    close(ends[0]);
+    close(ends[1]);
+  }
+  ret[length > 0 ? length : 0] = '\0';
 }
 
 /* A few packages have older names than PACKAGE-dbgsym. */
@@ -46,17 +56,13 @@ static void name_debug_package(const char *package,
 }
 
 bool find_debug_package(const char *path, char ret[PACKAGE_NAME_SIZE]) {
-  DIR *dir = dir_open(AT_FDCWD, FILE_LISTS);
-  char package[NAME_MAX + 1] = "";
+  char lines[4096], *rest = lines, *package;
 
-  for (const struct dirent *entry; dir && !*package && (entry = readdir(dir));)
-    if (lists(dirfd(dir), entry->d_name, path))
-      text_format(package, sizeof(package), "%.*s",
-                  (int)(strlen(entry->d_name) - strlen(".list")),
-                  entry->d_name);
-  if (dir)
-    closedir(dir);
-  package[strcspn(package, ":")] = '\0'; /* the architecture */
+  search(path, lines, sizeof(lines));
+  do
+    package = strsep(&rest, "\n");
+  while (rest && text_fits_any("diversion?* local?diversion?*", package));
+  package[strcspn(package, ":,")] = '\0';
   name_debug_package(package, ret);
   return *package;
 }
