@@ -52,7 +52,9 @@ struct stack_frame {
 
 int stack_reader_init(struct stack_reader *reader,
                       const struct profile *profile) {
-  reader->profile = profile;
+  *reader = (struct stack_reader){.profile = profile};
+  ARRAY_FOREACH (mapping, &profile->mappings)
+    reader->has_jvm |= text_ends_with(mapping->file, "/libjvm.so");
   reader->functions =
       calloc(profile->functions.count + 1, sizeof(*reader->functions));
   return reader->functions ? 0 : -ENOMEM;
@@ -86,16 +88,16 @@ static bool is_stub(const struct profile_location *location,
          !strpbrk(function->name, ".:");
 }
 
-static int learn(const struct profile *profile,
+static int learn(const struct stack_reader *reader,
                  const struct profile_location *location,
                  const struct profile_function *function,
                  struct function_facts *facts) {
   char name[PROFILE_MAX_STRING];
 
   function_lasting_name(function->name, name);
-  facts->origin = origin_of(profile, location, function);
+  facts->origin = origin_of(reader->profile, location, function);
   facts->is_named = function_is_named(name) && !strstr(function->name, "+0x") &&
-                    !is_stub(location, function);
+                    !(reader->has_jvm && is_stub(location, function));
   if (facts->origin == ORIGIN_KERNEL) {
     for (size_t i = 0; i < NR_ACTIVITIES; i++)
       if (kernel_signs[i] && text_fits_any(kernel_signs[i], name))
@@ -126,7 +128,7 @@ static int list_frames(struct stack_reader *reader,
           &profile->functions.items[line->function - 1];
       struct function_facts *facts = &reader->functions[line->function - 1];
 
-      if (!facts->name && learn(profile, location, function, facts) < 0)
+      if (!facts->name && learn(reader, location, function, facts) < 0)
         return -ENOMEM;
       frames[count++] = (struct stack_frame){facts, function->file, line->line};
     }

@@ -12,6 +12,7 @@
 struct stack_reader {
   const struct profile *profile;
   struct function_facts *functions;
+  bool has_jvm;
 };
 
 /* The texts are those of a `struct place`, and last as long as the reader. */
