@@ -95,7 +95,9 @@ tests_cgperf_la_LDFLAGS = $(cgperf_la_LDFLAGS) -rpath $(plugindir) \
 	$(WRAP_CALLS) `$(WRAP_LINES)/plugin.c`
 
 # The command again, likewise.
+if WITH_BPF
 noinst_PROGRAMS += tests/faulty
+endif
 tests_faulty_SOURCES = $(FAULT_FILES)
 tests_faulty_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir)/tests
 tests_faulty_LDADD = $(cgperf_OBJECTS) $(cgperf_LDADD)

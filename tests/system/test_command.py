@@ -13,7 +13,17 @@ from harness.host_root import HostRoot
 from harness.terminal import Terminal
 from pytest import approx
 
-COMMANDS = ["check", "events", "targets", "stat", "top", "profile", "serve", "cleanup"]
+COMMANDS = [
+    "check",
+    "events",
+    "targets",
+    "stat",
+    "top",
+    "why",
+    "profile",
+    "serve",
+    "cleanup",
+]
 
 
 @pytest.fixture
@@ -50,7 +60,7 @@ def test_each_command_has_examples_and_is_in_the_manual(command):
         ("stat /no/such", 1, 'there is no cgroup "/no/such"'),
         ("stat /../../../etc", 1, "there is no cgroup"),
         ("stat -e nonsense --seconds 0.1 /", 1, 'no event "nonsense"'),
-        ("top --sort cpu", 2, '(did you mean "CPUS"?)'),
+        ("top --sort cpu", 2, '(did you mean "CPUS" or "CPI"?)'),
         ("cleanup extra", 2, 'unexpected argument "extra"'),
         ("targets --host-root /nowhere", 1, "cannot open the host's root"),
         ("events nonsense", 1, "no group or event matches"),

@@ -73,7 +73,10 @@ CGROUPS = '<Cgroups>\nMatch "/a"\n</Cgroups>\n<Cgroups>\n{}\n</Cgroups>'
         ),
         (CGROUPS.format('Name "a.b"'), "a name may have only"),
         (CGROUPS.format('Match "/*"\nName "%{2}"'), "no Match has that many wildcards"),
-        (CGROUPS.format('Send "core-cip"'), 'fits no value (did you mean "core-cpi"?)'),
+        (
+            CGROUPS.format('Send "core-cip"'),
+            'fits no value (did you mean "core-cpi" or "core-ipc"?)',
+        ),
         (
             CGROUPS.format('Send "branch-*"'),
             "block 2: Send fits no value of the groups",
