@@ -15,6 +15,17 @@
 
 #define LAUNCH_STACK_SIZE 32768
 
+/*
+ * ThreadSanitizer takes clone() for a fork, and keeps the signal handlers in
+ * the memory that the child shares. It leaves glibc's other names for them
+ * alone.
+ */
+#ifdef __SANITIZE_THREAD__
+__typeof__(clone) __clone;
+#define clone __clone
+#define signal ssignal
+#endif
+
 struct attempt {
   const struct launch *launch;
   pid_t parent;

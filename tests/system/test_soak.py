@@ -84,9 +84,7 @@ def record_on_alarm(daemon, folder, target):
     def answered():
         put_notification(folder, target)
         daemon.fresh()
-        return set(folder.glob("kept/*.svg")) - before or daemon.logged(
-            'no target "nobody"'
-        )
+        return set(folder.glob("kept/*.svg")) - before
 
     wait_for(answered, "a recording")
 
@@ -103,10 +101,7 @@ def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine, tmp_
         f'AllowAnonymous true\nCommand "{COMMAND}"\nOnNotification true\n'
         f'Directory "{tmp_path}/kept"\nRecordSeconds 1\nCoolDown 1\n</Profile>'
     )
-    url = f"http://127.0.0.1:{port}/debug/pprof/"
-    route, start, alarmed = "heap?target=steady", b"\x1f\x8b", "steady"
-    if "tsan" in str(sanitizer()):  # it takes the child's clone() for a fork
-        route, start, alarmed = "", b"<!", "nobody"
+    url = f"http://127.0.0.1:{port}/debug/pprof/heap?target=steady"
     cpu = Path("/sys/devices/system/cpu/cpu3/online")
 
     for ending in "kill", "stop":
@@ -119,8 +114,8 @@ def test_nothing_grows_and_nothing_is_impossible(cgroups, collectd, engine, tmp_
         memory, held = [], None
         for _ in range(ROUNDS if not IN_GUEST or CGROUPS > 200 else 2):
             with subprocess.Popen(churn) as jobs:
-                assert urllib.request.urlopen(url + route).read(2) == start
-                record_on_alarm(daemon, tmp_path, alarmed)
+                assert urllib.request.urlopen(url).read(2) == b"\x1f\x8b"
+                record_on_alarm(daemon, tmp_path, "steady")
                 for state in "01" if IN_GUEST else "":
                     cpu.write_text(state)
             assert jobs.returncode == 0
