@@ -109,6 +109,7 @@ def test_an_empty_target(cgroups):
     assert answer["causes"] == [] and "has no processes" in answer["text"]
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("ending", ["removed", "interrupted"])
 def test_an_early_end_gives_what_was_seen(cgroups, ending):
     spinner = cgroups.start("a", "spin")
